@@ -1,0 +1,1 @@
+set(OPDOCK_VERSION 0.1.0)

@@ -1,0 +1,14 @@
+add_library(opdock-plugin-api INTERFACE)
+add_library(opdock::plugin-api ALIAS opdock-plugin-api)
+set_target_properties(opdock-plugin-api PROPERTIES EXPORT_NAME plugin-api)
+target_include_directories(opdock-plugin-api INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(opdock-plugin-api INTERFACE cxx_std_20)
+
+include(add-plugin.cmake)
+
+install(TARGETS opdock-plugin-api EXPORT opdock-targets COMPONENT plugin-api)
+install(DIRECTORY include/ DESTINATION include COMPONENT plugin-api)
+install(EXPORT opdock-targets NAMESPACE opdock:: DESTINATION lib/cmake/opdock COMPONENT plugin-api)
+install(FILES opdock-config.cmake add-plugin.cmake plugin.map
+  DESTINATION lib/cmake/opdock COMPONENT plugin-api)

@@ -5,6 +5,7 @@
 #include <opdock/plugin/kernel.hpp>
 
 #include <forward_list>
+#include <memory>
 
 namespace od {
 
@@ -40,6 +41,12 @@ class Plugin {
     return options;
   }
   bool options_checked() const { return options_checked_; }
+
+  // Holds `value` until shutdown: for what the kernels of one load share.
+  template <class T>
+  const T& Keep(T value) {
+    return *static_cast<const T*>(kept_.emplace_front(std::make_shared<T>(std::move(value))).get());
+  }
 
   // The file that calls this includes <opdock/plugin.hpp>. See od_op for the signature's form.
   template <class Task = Gradient>
@@ -107,6 +114,7 @@ class Plugin {
 
   const od_load* load_;
   std::forward_list<OpOptions> ops_;
+  std::forward_list<std::shared_ptr<const void>> kept_;
   bool options_checked_ = false;
 };
 

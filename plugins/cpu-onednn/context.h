@@ -1,0 +1,90 @@
+// What the plugin's kernels share.
+#pragma once
+
+#include <opdock/plugin/registration.hpp>
+
+#include "simd/routines.h"
+
+namespace tuned {
+
+// Who does the work that both can do.
+enum class Engine { kAuto, kOneDnn, kSimd };
+
+// The outcome of the plugin's options on this machine.
+struct Context : Routines {
+  Engine engine;
+
+  bool UsesOneDnn(bool is_faster) const {
+    return engine == Engine::kAuto ? is_faster : engine == Engine::kOneDnn;
+  }
+};
+
+// Less than this is not worth handing to another thread: some 10 microseconds each.
+inline constexpr int64_t kGrainElements = 32768;
+inline constexpr int64_t kGrainMultiplyAdds = 400'000;
+
+inline constexpr od_constraint kFloat32 = od::Where<float>("T");
+
+inline int64_t CeilDiv(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
+
+// Scratch memory with a separate part for each worker, on cache lines of its own.
+class WorkerScratch {
+ public:
+  WorkerScratch(const od::Call& call, int64_t floats)
+      : stride_(CeilDiv(floats, kMaxLanes) * kMaxLanes),
+        memory_(floats > 0 ? call.Scratch<float>(stride_ * call.threads()).data() : nullptr) {}
+
+  float* operator[](int worker) const { return memory_ + worker * stride_; }
+
+ private:
+  int64_t stride_;
+  float* memory_;
+};
+
+// What a kernel derived from each of its last few geometries.
+template <class Plan>
+class PlanCache {
+ public:
+  template <class Make>
+  const Plan& Get(const common::WindowGeometry& geometry, const Make& make) {
+    for (const auto& [key, plan] : plans_) {
+      if (key == geometry) return plan;
+    }
+    if (plans_.size() == kCapacity) plans_.erase(plans_.begin());
+    return plans_.emplace_back(geometry, make()).second;
+  }
+
+ private:
+  static constexpr size_t kCapacity = 4;
+  std::vector<std::pair<common::WindowGeometry, Plan>> plans_;
+};
+
+// The BiasAdd, and perhaps the Relu, that a product has absorbed. The bias is its third input.
+struct Fusion {
+  bool bias = false;
+  bool relu = false;
+
+  Epilogue Read(const od::Call& call, int64_t channels) const {
+    if (!bias) return {};
+    const od::In<float> values = call.input(2);
+    RequireBias(values, channels);
+    return {values.data(), relu};
+  }
+  static void RequireBias(od::Tensor bias, int64_t channels) {
+    bias.RequireRank(1, "bias");
+    od::Require(bias.size() == channels, "bias has ", bias.size(), " elements, but there are ",
+                channels, " channels");
+  }
+};
+
+// y[j] is the sum over the `rows` rows of x[i * width + j], in an order that no thread affects.
+void SumRows(const od::Call& call, const Context& context, const float* x, int64_t rows, float* y,
+             int64_t width);
+
+void RegisterConvolutions(od::Plugin& plugin, const Context& context);
+void RegisterElementwise(od::Plugin& plugin, const Context& context);
+void RegisterFusions(od::Plugin& plugin, const Context& context);
+void RegisterMatMuls(od::Plugin& plugin, const Context& context);
+void RegisterPooling(od::Plugin& plugin, const Context& context);
+
+}  // namespace tuned

@@ -1,0 +1,165 @@
+#include "matmul.h"
+
+#include "common/broadcast.h"
+#include "onednn.h"
+
+namespace tuned {
+namespace {
+
+double MultiplyAdds(int64_t m, int64_t n, int64_t k) {
+  return static_cast<double>(m * n) * static_cast<double>(k);
+}
+
+// Cuts C into tiles for the threads. The cut depends on the shapes alone.
+struct Tiling {
+  Tiling(const Product& product, int64_t batch) : rows(product.m), cols(product.n) {
+    // Halving a tile doubles the traffic of one operand, so large tiles are halved only until
+    // there are enough.
+    constexpr int64_t kEnoughTiles = 8;
+    constexpr int64_t kLargestSide = 512;
+    constexpr int64_t kFewestRows = 32;
+    constexpr int64_t kColUnit = 64;
+    // With few rows, reading B takes longer than the arithmetic.
+    constexpr int64_t kRowsPerRead = 8;
+    const auto work = [&] { return MultiplyAdds(std::max(rows, kRowsPerRead), cols, product.k); };
+    while (work() >= 2 * kGrainMultiplyAdds &&
+           (batch * count < kEnoughTiles || std::max(rows, cols) > kLargestSide)) {
+      if (cols > kColUnit && 2 * cols > rows) {
+        cols = CeilDiv(cols, 2 * kColUnit) * kColUnit;
+      } else if (rows >= 2 * kFewestRows) {
+        rows = CeilDiv(rows, 4) * 2;
+      } else {
+        break;
+      }
+      across = CeilDiv(product.n, cols);
+      count = across * CeilDiv(product.m, rows);
+    }
+    grain = static_cast<int64_t>(kGrainMultiplyAdds / work()) + 1;
+  }
+
+  Product Tile(Product product, int64_t index) const {
+    const int64_t row = index / across * rows;
+    const int64_t col = index % across * cols;
+    product.m = std::min(rows, product.m - row);
+    product.n = std::min(cols, product.n - col);
+    product.a += product.a_rows[row];
+    product.b += product.b_transposed ? col * product.b_stride : col;
+    product.c += row * product.c_stride + col;
+    product.epilogue = product.epilogue.From(col);
+    return product;
+  }
+
+  int64_t rows, cols;  // of a tile
+  int64_t across = 1;
+  int64_t count = 1;
+  int64_t grain = 1;
+};
+
+od::Dims BatchDims(od::Tensor matrices) { return matrices.dims().first(matrices.rank() - 2); }
+
+// Which matrix of an operand goes into matrix `index` of the result.
+int64_t BroadcastIndex(od::Dims operand, od::Dims result, int64_t index) {
+  int64_t found = 0;
+  int64_t stride = 1;
+  for (size_t axis = result.size(); axis-- > 0; index /= result[axis]) {
+    const int64_t size = common::AlignedSize(operand, result.size(), axis);
+    found += index % size * stride;
+    stride *= size;
+  }
+  return found;
+}
+
+}  // namespace
+
+MatMul::MatMul(const od::Node& node, const Context& context, Fusion fusion)
+    : context_(context),
+      fusion_(fusion),
+      is_batched_(node.op() != "MatMul"),
+      broadcasts_(node.op() != "BatchMatMul"),
+      transpose_a_(node.Bool(is_batched_ ? "adj_x" : "transpose_a")),
+      transpose_b_(node.Bool(is_batched_ ? "adj_y" : "transpose_b")) {}
+
+void MatMul::RequireRanks(od::Tensor a, od::Tensor b) const {
+  if (!is_batched_) {
+    a.RequireRank(2, "a");
+    b.RequireRank(2, "b");
+  }
+  od::Require(a.rank() >= 2 && b.rank() >= 2, "x and y must have rank 2 or more, but have shapes ",
+              a.dims(), " and ", b.dims());
+  od::Require(broadcasts_ || od::SameDims(BatchDims(a), BatchDims(b)),
+              "x and y must have the same batch dimensions, but have shapes ", a.dims(), " and ",
+              b.dims());
+}
+
+void MatMul::MultiplyTile(const Product& tile) const {
+  // oneDNN copies both operands first, which pays once each element is used often.
+  const bool is_large = std::min({tile.m, tile.n, tile.k}) >= 256;
+  if (!context_.UsesOneDnn(is_large) || !dnn::Multiply(tile)) return context_.matrix.multiply(tile);
+  if (tile.epilogue.empty()) return;
+  for (float* row = tile.c; row != tile.c + tile.m * tile.c_stride; row += tile.c_stride) {
+    context_.elementwise.finish_rows(row, tile.epilogue, row, 1, tile.n);
+  }
+}
+
+void MatMul::operator()(od::Call& call) const {
+  const od::In<float> a = call.input(0);
+  const od::In<float> b = call.input(1);
+  RequireRanks(a, b);
+  const od::Dims a_dims = a.dims().last(2);
+  const od::Dims b_dims = b.dims().last(2);
+  const int64_t m = a_dims[transpose_a_ ? 1 : 0];
+  const int64_t k = a_dims[transpose_a_ ? 0 : 1];
+  const int64_t n = b_dims[transpose_b_ ? 0 : 1];
+  od::Require(k == b_dims[transpose_b_ ? 1 : 0], "matrices of shapes ", a.dims(),
+              transpose_a_ ? " (transposed)" : "", " and ", b.dims(),
+              transpose_b_ ? " (transposed)" : "", " do not agree in their inner dimension");
+  const Epilogue epilogue = fusion_.Read(call, n);
+  const od::DimVector batch_dims = common::BroadcastDims(BatchDims(a), BatchDims(b));
+  od::DimVector dims = batch_dims;
+  dims.push_back(m);
+  dims.push_back(n);
+  const od::Out<float> c = call.Output<float>(0, dims);
+  if (c.size() == 0) return;
+  if (k == 0) {
+    std::fill(c.begin(), c.end(), 0.F);
+    return context_.elementwise.finish_rows(c.data(), epilogue, c.data(), c.size() / n, n);
+  }
+
+  // Matrices that all meet the same B are the rows of one tall A.
+  const bool is_stacked = !transpose_a_ && b.size() == k * n;
+  const int64_t batch = is_stacked ? 1 : od::Product(batch_dims);
+  const Product whole{.m = is_stacked ? c.size() / n : m,
+                      .n = n,
+                      .k = k,
+                      .a = a.data(),
+                      .a_rows = {transpose_a_ ? 1 : k},
+                      .a_cols = {transpose_a_ ? m : 1},
+                      .b = b.data(),
+                      .b_stride = b_dims[1],
+                      .b_transposed = transpose_b_,
+                      .c = c.data(),
+                      .c_stride = n,
+                      .epilogue = epilogue};
+  const Tiling tiling(whole, batch);
+  call.ParallelFor(batch * tiling.count, tiling.grain, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t matrix = task / tiling.count;
+      Product tile = tiling.Tile(whole, task % tiling.count);
+      tile.a += BroadcastIndex(BatchDims(a), batch_dims, matrix) * m * k;
+      tile.b += BroadcastIndex(BatchDims(b), batch_dims, matrix) * k * n;
+      tile.c += matrix * m * n;
+      MultiplyTile(tile);
+    }
+  });
+}
+
+void RegisterMatMuls(od::Plugin& plugin, const Context& context) {
+  for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
+    plugin.KernelWith<MatMul>(op, {kFloat32}, &context);
+  }
+  plugin.KernelWith<MatMul>(
+      "BatchMatMulV3", {od::Where<float>("Ta"), od::Where<float>("Tb"), od::Where<float>("Tout")},
+      &context);
+}
+
+}  // namespace tuned

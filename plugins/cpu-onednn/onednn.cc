@@ -1,0 +1,241 @@
+#include "onednn.h"
+
+#include <dlfcn.h>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+namespace tuned::dnn {
+
+struct Primitive::State {
+  struct Argument {
+    int id;
+    dnnl::memory::desc layout;
+  };
+  dnnl::engine engine;
+  dnnl::primitive primitive;
+  std::vector<Argument> arguments;  // the inputs, the output, the scratch memory
+};
+
+namespace {
+
+using Layout = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+using Sizes = dnnl::memory::dims;
+using common::WindowGeometry;
+
+constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+struct OpenMp {
+  int (*get_max_threads)() = nullptr;
+  void (*set_num_threads)(int) = nullptr;
+};
+
+// The runtime that oneDNN has brought into the process, if it was built on one.
+const OpenMp& FindOpenMp() {
+  static const OpenMp kOpenMp = [] {
+    OpenMp found;
+    void* symbol = dlsym(RTLD_DEFAULT, "omp_set_num_threads");
+    Dl_info library{};
+    if (symbol == nullptr || dladdr(symbol, &library) == 0) return found;
+    dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+    found.set_num_threads = reinterpret_cast<void (*)(int)>(symbol);
+    found.get_max_threads = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"));
+    return found;
+  }();
+  return kOpenMp;
+}
+
+// oneDNN asks OpenMP for the number of threads both when it makes a primitive and when it runs one.
+// The setting belongs to the thread, which may be the application's, so it is put back.
+class OneThread {
+ public:
+  OneThread() : saved_(FindOpenMp().get_max_threads ? FindOpenMp().get_max_threads() : 1) {
+    if (saved_ != 1) FindOpenMp().set_num_threads(1);
+  }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+  ~OneThread() {
+    if (saved_ != 1) FindOpenMp().set_num_threads(saved_);
+  }
+
+ private:
+  int saved_;
+};
+
+// Makes primitives. With the default scratchpad, one could run only on the thread that made it.
+class Factory {
+ public:
+  Factory() { attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user); }
+
+  // These two hide the difference between versions 2 and 3. The result is empty if there is no
+  // implementation.
+  template <class Op, class... Arguments>
+  typename Op::primitive_desc Forward(const Arguments&... arguments) const {
+#if DNNL_VERSION_MAJOR >= 3
+    return {engine_, arguments..., attributes_, true};
+#else
+    return {typename Op::desc(arguments...), attributes_, engine_, true};
+#endif
+  }
+  template <class Op, class Hint, class... Arguments>
+  typename Op::primitive_desc Backward(const Hint& forward, const Arguments&... arguments) const {
+#if DNNL_VERSION_MAJOR >= 3
+    return {engine_, arguments..., forward, attributes_, true};
+#else
+    return {typename Op::desc(arguments...), attributes_, engine_, forward, true};
+#endif
+  }
+
+  Primitive Make(const dnnl::primitive_desc_base& description,
+                 std::vector<Primitive::State::Argument> arguments) const {
+    arguments.push_back({DNNL_ARG_SCRATCHPAD, description.scratchpad_desc()});
+    return Primitive(std::make_shared<Primitive::State>(
+        Primitive::State{engine_, dnnl::primitive(description.get()), std::move(arguments)}));
+  }
+  Primitive Reorder(const Layout& from, const Layout& to) const {
+    return Make(dnnl::reorder::primitive_desc(engine_, from, engine_, to, attributes_),
+                {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  }
+
+ private:
+  OneThread one_thread_;
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::primitive_attr attributes_;
+};
+
+bool IsTuned(const dnnl::primitive_desc_base& description) {
+  return description && !std::string_view(description.impl_info_str()).starts_with("ref");
+}
+
+// oneDNN's generated code counts bytes in 32 bits, and expects every window to meet the input.
+bool IsOrdinary(const WindowGeometry& g) {
+  constexpr int64_t kMaxElements = int64_t{1} << 28;
+  for (const common::WindowAxis& axis : {g.rows, g.cols}) {
+    const int64_t span = (axis.window - 1) * axis.dilation + 1;
+    if (std::max(span, axis.stride) > axis.input) return false;
+    if (std::max(axis.pad_before, axis.pad_after) >= span) return false;
+  }
+  return std::max(od::Product(g.InputDims()), od::Product(g.OutputDims())) < kMaxElements;
+}
+
+// A geometry in oneDNN's terms.
+struct Shapes {
+  explicit Shapes(const WindowGeometry& g)
+      : x({g.batch, g.in_channels, g.rows.input, g.cols.input}, kFloat,
+          g.channels_first ? Tag::nchw : Tag::nhwc),
+        y({g.batch, g.out_channels, g.rows.output, g.cols.output}, kFloat,
+          g.channels_first ? Tag::nchw : Tag::nhwc),
+        window{g.rows.window, g.cols.window},
+        strides{g.rows.stride, g.cols.stride},
+        gaps{g.rows.dilation - 1, g.cols.dilation - 1},
+        before{g.rows.pad_before, g.cols.pad_before},
+        after{g.rows.pad_after, g.cols.pad_after} {}
+
+  Layout x, y;
+  Sizes window, strides, gaps, before, after;
+};
+
+int64_t FloatsIn(const Layout& layout) {
+  return static_cast<int64_t>((layout.get_size() + sizeof(float) - 1) / sizeof(float));
+}
+
+#if DNNL_VERSION_MAJOR >= 3
+using PoolingForward = dnnl::pooling_forward;
+using PoolingBackward = dnnl::pooling_backward;
+#else
+using PoolingForward = dnnl::pooling_v2_forward;
+using PoolingBackward = dnnl::pooling_v2_backward;
+#endif
+
+}  // namespace
+
+void PinOpenMp() { FindOpenMp(); }
+
+bool Multiply(const Product& p) {
+  if (p.a_rows.table != nullptr || p.a_cols.table != nullptr) return false;
+  const bool a_transposed = p.a_cols.stride != 1 || p.a_rows.stride < p.k;
+  const OneThread one_thread;
+  return dnnl_sgemm(a_transposed ? 'T' : 'N', p.b_transposed ? 'T' : 'N', p.m, p.n, p.k, 1, p.a,
+                    a_transposed ? p.a_cols.stride : p.a_rows.stride, p.b, p.b_stride,
+                    p.accumulate ? 1 : 0, p.c, p.c_stride) == dnnl_success;
+}
+
+int64_t Primitive::scratch_floats() const { return FloatsIn(state_->arguments.back().layout); }
+
+void Primitive::Run(std::initializer_list<const float*> inputs, float* output,
+                    float* scratch) const {
+  const OneThread one_thread;
+  std::unordered_map<int, dnnl::memory> memories;
+  const auto bind = [&](const float* data) {
+    const auto& [id, layout] = state_->arguments[memories.size()];
+    memories.emplace(id, dnnl::memory(layout, state_->engine, const_cast<float*>(data)));
+  };
+  std::ranges::for_each(inputs, bind);
+  bind(output);
+  bind(scratch);
+  dnnl::stream stream(state_->engine);
+  state_->primitive.execute(stream, memories);
+  stream.wait();
+}
+
+std::optional<Convolution> MakeConvolution(Pass pass, const WindowGeometry& g) {
+  if (!IsOrdinary(g)) return std::nullopt;
+  const Factory factory;
+  const Shapes s(g);
+  Sizes sizes{g.out_channels / g.groups, g.in_channels / g.groups, g.rows.window, g.cols.window};
+  if (g.groups > 1) sizes.insert(sizes.begin(), g.groups);
+  const Layout hwio(sizes, kFloat, g.groups > 1 ? Tag::hwigo : Tag::hwio);
+  const Layout any(sizes, kFloat, Tag::any);
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+  const auto forward = factory.Forward<dnnl::convolution_forward>(
+      pass == Pass::kForward ? dnnl::prop_kind::forward_inference
+                             : dnnl::prop_kind::forward_training,
+      kDirect, s.x, any, s.y, s.strides, s.gaps, s.before, s.after);
+  if (!IsTuned(forward)) return std::nullopt;
+  if (pass == Pass::kForward) {
+    const Layout filter = forward.weights_desc();
+    return Convolution{
+        factory.Make(forward,
+                     {{DNNL_ARG_SRC, s.x}, {DNNL_ARG_WEIGHTS, filter}, {DNNL_ARG_DST, s.y}}),
+        factory.Reorder(hwio, filter), FloatsIn(filter)};
+  }
+  if (pass == Pass::kInputGradient) {
+    const auto backward = factory.Backward<dnnl::convolution_backward_data>(
+        forward, kDirect, s.x, any, s.y, s.strides, s.gaps, s.before, s.after);
+    if (!IsTuned(backward)) return std::nullopt;
+    const Layout filter = backward.weights_desc();
+    return Convolution{factory.Make(backward, {{DNNL_ARG_DIFF_DST, s.y},
+                                               {DNNL_ARG_WEIGHTS, filter},
+                                               {DNNL_ARG_DIFF_SRC, s.x}}),
+                       factory.Reorder(hwio, filter), FloatsIn(filter)};
+  }
+  const auto backward = factory.Backward<dnnl::convolution_backward_weights>(
+      forward, kDirect, s.x, any, s.y, s.strides, s.gaps, s.before, s.after);
+  if (!IsTuned(backward)) return std::nullopt;
+  const Layout filter = backward.diff_weights_desc();
+  return Convolution{factory.Make(backward, {{DNNL_ARG_SRC, s.x},
+                                             {DNNL_ARG_DIFF_DST, s.y},
+                                             {DNNL_ARG_DIFF_WEIGHTS, filter}}),
+                     factory.Reorder(filter, hwio), FloatsIn(filter)};
+}
+
+std::optional<Primitive> MakePooling(PoolingKind kind, const WindowGeometry& g) {
+  if (!IsOrdinary(g)) return std::nullopt;
+  const Factory factory;
+  const Shapes s(g);
+  const bool is_gradient = kind == PoolingKind::kAverageGradient;
+  const auto algorithm = kind == PoolingKind::kMax ? dnnl::algorithm::pooling_max
+                                                   : dnnl::algorithm::pooling_avg_exclude_padding;
+  const auto forward = factory.Forward<PoolingForward>(
+      is_gradient ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference,
+      algorithm, s.x, s.y, s.strides, s.window, s.gaps, s.before, s.after);
+  if (!IsTuned(forward)) return std::nullopt;
+  if (!is_gradient) return factory.Make(forward, {{DNNL_ARG_SRC, s.x}, {DNNL_ARG_DST, s.y}});
+  const auto backward = factory.Backward<PoolingBackward>(forward, algorithm, s.x, s.y, s.strides,
+                                                          s.window, s.gaps, s.before, s.after);
+  if (!IsTuned(backward)) return std::nullopt;
+  return factory.Make(backward, {{DNNL_ARG_DIFF_DST, s.y}, {DNNL_ARG_DIFF_SRC, s.x}});
+}
+
+}  // namespace tuned::dnn

@@ -1,0 +1,49 @@
+// The one place that calls oneDNN, in version 2 or 3.
+//
+// Everything here runs on the calling thread alone, and kernels spread slices of their work over
+// the host's pool. OpenMP's own threads would spin at a barrier whenever one of them lost its core.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "simd/routines.h"
+
+namespace tuned::dnn {
+
+// Keeps oneDNN's OpenMP runtime mapped for good: its threads may outlive the plugin.
+void PinOpenMp();
+
+// Returns false, having done nothing, unless A is a plain or a transposed matrix. It ignores the
+// epilogue.
+bool Multiply(const Product& product);
+
+// Compiled for fixed shapes. Many threads may run it at once, each with scratch memory of its own.
+class Primitive {
+ public:
+  struct State;
+  explicit Primitive(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  int64_t scratch_floats() const;
+  void Run(std::initializer_list<const float*> inputs, float* output, float* scratch) const;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+enum class Pass { kForward, kInputGradient, kFilterGradient };
+
+// A convolution in NHWC, whose filter has a layout of oneDNN's choice.
+struct Convolution {
+  Primitive convolve;  // takes {x, filter}, {dy, filter} or {x, dy}
+  Primitive reorder;   // from HWIO to that layout; for the filter's gradient, the other way
+  int64_t filter_floats;
+};
+
+enum class PoolingKind { kAverage, kAverageGradient, kMax };
+
+// These give nothing if oneDNN has no tuned code for the geometry, which must not be empty.
+std::optional<Convolution> MakeConvolution(Pass pass, const common::WindowGeometry& geometry);
+std::optional<Primitive> MakePooling(PoolingKind kind, const common::WindowGeometry& geometry);
+
+}  // namespace tuned::dnn

@@ -1,0 +1,208 @@
+// Matrix products. B is cut into panels that stay in the L1 cache while all rows of A pass by, and
+// a tile of C stays in registers along a panel. A is read in place, one element at a time.
+
+#include "simd/vector.h"
+
+namespace tuned::OPDOCK_ISA {
+namespace {
+
+constexpr int kPanelVectors = kRegisters / 8;
+constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+constexpr int64_t kPanelFloats = 8192;
+constexpr int64_t kMaxDepth = 256;
+// A's share of one panel's depth should stay in the L2 cache from one panel to the next.
+constexpr int64_t kBlockRows = 384;
+// With fewer rows than this, copying a panel costs more than reading it in place.
+constexpr int64_t kRowsWorthPacking = 16;
+
+// Some rows and columns of B, and what a tile needs to know of the product.
+struct Panel {
+  const float* b;
+  int64_t b_stride;
+  int64_t depth;
+  int64_t width;
+  const int64_t* a_cols;
+  float* c;
+  int64_t c_stride;
+  bool accumulate;
+  Epilogue epilogue;
+};
+
+// `Last` accesses the last vector of each row.
+template <int kRows, int kVectors, class Last>
+[[gnu::flatten]] void MultiplyTile(const Product& product, const Panel& panel, int64_t row,
+                                   Last last) {
+  const auto load = [&](const float* start, int v) {
+    return v + 1 < kVectors ? Whole::Load(start + v * kLanes) : last.Load(start + v * kLanes);
+  };
+  const float* a[kRows];
+  Unrolled<kRows>([&](int r) { a[r] = product.a + product.a_rows[row + r]; });
+  float* c = panel.c + row * panel.c_stride;
+  Vec sums[kRows][kVectors];
+  Unrolled<kRows>([&](int r) {
+    Unrolled<kVectors>([&](int v) {
+      __builtin_prefetch(c + r * panel.c_stride + v * kLanes);
+      sums[r][v] = Vec{};
+    });
+  });
+
+  const float* b = panel.b;
+  const int64_t* col = panel.a_cols;
+  const int64_t* const end = col + panel.depth;
+  do {
+    Vec b_row[kVectors];
+    Unrolled<kVectors>([&](int v) { b_row[v] = load(b, v); });
+    Unrolled<kRows>(
+        [&](int r) { Unrolled<kVectors>([&](int v) { sums[r][v] += a[r][*col] * b_row[v]; }); });
+    b += panel.b_stride;
+  } while (++col != end);
+
+  Unrolled<kVectors>([&](int v) {
+    if (panel.accumulate) {
+      Unrolled<kRows>([&](int r) { sums[r][v] += load(c + r * panel.c_stride, v); });
+    }
+    if (panel.epilogue.bias != nullptr) {
+      const Vec bias = load(panel.epilogue.bias, v);
+      Unrolled<kRows>([&](int r) { sums[r][v] += bias; });
+    }
+    if (panel.epilogue.relu) Unrolled<kRows>([&](int r) { sums[r][v] = Relu(sums[r][v]); });
+  });
+  Unrolled<kRows>([&](int r) {
+    Unrolled<kVectors>([&](int v) {
+      float* target = c + r * panel.c_stride + v * kLanes;
+      v + 1 < kVectors ? Whole::Store(target, sums[r][v]) : last.Store(target, sums[r][v]);
+    });
+  });
+}
+
+template <int kVectors, class Last>
+void MultiplyTiles(const Product& product, const Panel& panel, common::Interval rows, Last last) {
+  // More than 8 rows would run out of registers for their addresses.
+  constexpr int kRows = std::min(8, kRegisters * 3 / 4 / kVectors);
+  int64_t row = rows.begin;
+  const auto cover = [&]<int kSize>() {
+    for (; row + kSize <= rows.end; row += kSize) {
+      MultiplyTile<kSize, kVectors>(product, panel, row, last);
+    }
+  };
+  cover.template operator()<kRows>();
+  cover.template operator()<4>();
+  cover.template operator()<2>();
+  cover.template operator()<1>();
+}
+
+template <int kVectors = kPanelVectors>
+void MultiplyPanel(const Product& product, const Panel& panel, common::Interval rows) {
+  const int64_t in_last = panel.width - (kVectors - 1) * kLanes;
+  if constexpr (kVectors > 1) {
+    if (in_last <= 0) return MultiplyPanel<kVectors - 1>(product, panel, rows);
+  }
+  if (in_last == kLanes) return MultiplyTiles<kVectors>(product, panel, rows, Whole());
+  MultiplyTiles<kVectors>(product, panel, rows, Part(in_last));
+}
+
+// Of at most kLanes rows and columns.
+[[gnu::flatten]] void TransposeSquare(const float* x, int64_t x_stride, float* y, int64_t y_stride,
+                                      int64_t rows, int64_t cols) {
+  const Part source(cols);
+  const Part target(rows);
+  Vec square[kLanes];
+  Unrolled<kLanes>([&](int i) { square[i] = i < rows ? source.Load(x + i * x_stride) : Vec{}; });
+  Unrolled<std::countr_zero(unsigned{kLanes})>([&](int /*round*/) {
+    Vec zipped[kLanes];
+    Unrolled<kLanes / 2>([&](int i) {
+      zipped[2 * i] = Zip<0>(square[i], square[i + kLanes / 2]);
+      zipped[2 * i + 1] = Zip<1>(square[i], square[i + kLanes / 2]);
+    });
+    Unrolled<kLanes>([&](int i) { square[i] = zipped[i]; });
+  });
+  Unrolled<kLanes>([&](int i) {
+    if (i < cols) target.Store(y + i * y_stride, square[i]);
+  });
+}
+
+void Transpose(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
+               int64_t cols) {
+  for (int64_t i = 0; i < rows; i += kLanes) {
+    for (int64_t j = 0; j < cols; j += kLanes) {
+      TransposeSquare(x + i * x_stride + j, x_stride, y + j * y_stride + i, y_stride, rows - i,
+                      cols - j);
+    }
+  }
+}
+
+int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+// Points the panel at B(k, col), in place or copied to `packed`.
+void LocatePanel(const Product& product, int64_t k, int64_t col, float* packed, Panel& panel) {
+  const int64_t packed_stride = RoundUp(panel.width, kLanes);
+  if (product.b_transposed) {
+    Transpose(product.b + col * product.b_stride + k, product.b_stride, packed, packed_stride,
+              panel.width, panel.depth);
+  } else {
+    panel.b = product.b + k * product.b_stride + col;
+    panel.b_stride = product.b_stride;
+    if (product.m < kRowsWorthPacking || product.b_stride <= packed_stride) return;
+    for (int64_t row = 0; row < panel.depth; ++row) {
+      ForEachVector(panel.width, [&](int64_t i, auto access) {
+        Whole::Store(packed + row * packed_stride + i,
+                     access.Load(panel.b + row * product.b_stride + i));
+      });
+    }
+  }
+  panel.b = packed;
+  panel.b_stride = packed_stride;
+}
+
+void Multiply(const Product& product) {
+  alignas(64) float packed[kPanelFloats];
+  int64_t a_cols[kMaxDepth];
+  const int64_t widest = RoundUp(std::min(product.n, kPanelWidth), kLanes);
+  const int64_t deepest = std::min(kMaxDepth, kPanelFloats / widest);
+  const int64_t steps = (product.k + deepest - 1) / deepest;
+  const int64_t depth = std::min(deepest, RoundUp((product.k + steps - 1) / steps, kLanes));
+
+  for (int64_t row = 0; row < product.m; row += kBlockRows) {
+    for (int64_t k = 0; k < product.k; k += depth) {
+      Panel panel{.depth = std::min(depth, product.k - k),
+                  .a_cols = a_cols,
+                  .c_stride = product.c_stride,
+                  .accumulate = product.accumulate || k > 0};
+      for (int64_t i = 0; i < panel.depth; ++i) a_cols[i] = product.a_cols[k + i];
+      for (int64_t col = 0; col < product.n; col += kPanelWidth) {
+        panel.width = std::min(kPanelWidth, product.n - col);
+        panel.c = product.c + col;
+        if (k + depth >= product.k) panel.epilogue = product.epilogue.From(col);
+        LocatePanel(product, k, col, packed, panel);
+        MultiplyPanel(product, panel, {row, std::min(row + kBlockRows, product.m)});
+      }
+    }
+  }
+}
+
+[[gnu::flatten]] void MultiplyDepthwise(const Product& product) {
+  const Epilogue epilogue = product.epilogue;
+  for (int64_t row = 0; row < product.m; ++row) {
+    const float* patch = product.a + product.a_rows[row];
+    ForEachBlock(product.n, [&](int64_t i, auto vectors, auto access) {
+      Vec sums[vectors] = {};
+      for (int64_t tap = 0; tap < product.k; ++tap) {
+        const float* a = patch + product.a_cols[tap] + i;
+        const float* b = product.b + tap * product.b_stride + i;
+        Unrolled<vectors>(
+            [&](int v) { sums[v] += access.Load(a + v * kLanes) * access.Load(b + v * kLanes); });
+      }
+      Unrolled<vectors>([&](int v) {
+        if (epilogue.bias != nullptr) sums[v] += access.Load(epilogue.bias + i + v * kLanes);
+        access.Store(product.c + row * product.c_stride + i + v * kLanes,
+                     epilogue.relu ? Relu(sums[v]) : sums[v]);
+      });
+    });
+  }
+}
+
+}  // namespace
+
+MatrixRoutines MakeMatrixRoutines() { return {Multiply, MultiplyDepthwise, Transpose}; }
+
+}  // namespace tuned::OPDOCK_ISA

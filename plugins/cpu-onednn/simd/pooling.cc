@@ -1,0 +1,182 @@
+// Pooling. Each output is reduced in registers and stored once.
+
+#include <limits>
+
+#include "simd/vector.h"
+
+namespace tuned::OPDOCK_ISA {
+namespace {
+
+using common::Interval;
+
+struct Averaging {
+  static Vec Neutral() { return Vec{}; }
+  static Vec Combine(Vec a, Vec b) { return a + b; }
+  static Vec Finish(Vec sum, Vec cells) { return sum / cells; }
+};
+
+struct Maximizing {
+  static Vec Neutral() { return Splat(-std::numeric_limits<float>::infinity()); }
+  static Vec Combine(Vec a, Vec b) { return Max(a, b); }
+  static Vec Finish(Vec largest, Vec /*cells*/) { return largest; }
+};
+
+// The input rows under one row of outputs.
+struct Band {
+  const float* first;
+  int64_t count;
+  int64_t stride;
+};
+
+template <class Reducer>
+void PoolAlongChannels(const Pooling& pooling, Band band, float* y) {
+  const int64_t channels = pooling.channels;
+  for (int64_t col = 0; col < pooling.cols.output; ++col, y += channels) {
+    const Interval cols = pooling.cols.Cells(col);
+    const Vec cells = Splat(static_cast<float>(band.count * cols.size()));
+    ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
+      Vec results[vectors];
+      Unrolled<vectors>([&](int v) { results[v] = Reducer::Neutral(); });
+      for (int64_t row = 0; row < band.count; ++row) {
+        const float* x = band.first + row * band.stride + cols.begin * channels + i;
+        for (int64_t left = cols.size(); left > 0; --left, x += channels) {
+          Unrolled<vectors>([&](int v) {
+            results[v] = Reducer::Combine(results[v], access.Load(x + v * kLanes));
+          });
+        }
+      }
+      Unrolled<vectors>(
+          [&](int v) { access.Store(y + i + v * kLanes, Reducer::Finish(results[v], cells)); });
+    });
+  }
+}
+
+// Reduces a window at every position of kVectors vectors, then picks those that the stride keeps.
+template <class Reducer, int kVectors>
+void PoolAlongRow(const Pooling& pooling, Band band, float* y) {
+  for (const Strip& strip : pooling.strips) {
+    Vec results[kVectors];
+    Unrolled<kVectors>([&](int v) { results[v] = Reducer::Neutral(); });
+    for (int64_t tap = strip.taps.begin; tap < strip.taps.end; ++tap) {
+      Unrolled<kVectors>([&](int v) {
+        const int64_t start = strip.input + tap * pooling.channels + v * kLanes;
+        const Part inside(-start, band.stride - start);
+        for (int64_t row = 0; row < band.count; ++row) {
+          const Vec x = inside.Load(band.first + row * band.stride + start, Reducer::Neutral());
+          results[v] = Reducer::Combine(results[v], x);
+        }
+      });
+    }
+    if constexpr (kVectors == 2) {
+      Ints lanes;
+      std::memcpy(&lanes, strip.lanes.data(), sizeof lanes);
+      results[0] = Pick(results[0], results[1], lanes);
+    }
+    const Vec cells = Whole::Load(strip.cells.data()) * static_cast<float>(band.count);
+    Part(strip.count).Store(y + strip.output, Reducer::Finish(results[0], cells));
+  }
+}
+
+// For one channel and a window as wide as the image, whose cells are thus adjacent.
+template <class Reducer>
+float PoolWholeRows(Band band) {
+  const int64_t count = band.count * band.stride;
+  Vec result = Reducer::Neutral();
+  ForEachVector(count, [&](int64_t i, auto access) {
+    result = Reducer::Combine(result, access.Load(band.first + i, Reducer::Neutral()));
+  });
+  return Reducer::Finish(Fold(result, Reducer::Combine), Splat(static_cast<float>(count)))[0];
+}
+
+template <class Reducer>
+[[gnu::flatten]] void PoolRows(const Pooling& shared, const float* x, float* y, Interval rows) {
+  const Pooling pooling = shared;  // which no store can alias
+  const int64_t stride = pooling.cols.input * pooling.channels;
+  const int64_t y_stride = pooling.cols.output * pooling.channels;
+  const bool whole_rows = y_stride == 1 && pooling.cols.Cells(0).size() == stride;
+  int64_t image = rows.begin / pooling.rows.output;
+  int64_t row = rows.begin % pooling.rows.output;
+  for (float* out = y + rows.begin * y_stride; out != y + rows.end * y_stride; out += y_stride) {
+    const Interval cells = pooling.rows.Cells(row);
+    const Band band{x + (image * pooling.rows.input + cells.begin) * stride, cells.size(), stride};
+    if (whole_rows) {
+      *out = PoolWholeRows<Reducer>(band);
+    } else if (pooling.strips.empty()) {
+      PoolAlongChannels<Reducer>(pooling, band, out);
+    } else if (pooling.cols.stride == 1) {
+      PoolAlongRow<Reducer, 1>(pooling, band, out);
+    } else {
+      PoolAlongRow<Reducer, 2>(pooling, band, out);
+    }
+    if (++row == pooling.rows.output) {
+      row = 0;
+      ++image;
+    }
+  }
+}
+
+// Each input cell gathers from the windows that cover it.
+[[gnu::flatten]] void AverageGrad(const Pooling& shared, const float* dy, float* dx,
+                                  Interval rows) {
+  const Pooling pooling = shared;
+  const int64_t channels = pooling.channels;
+  const int64_t dy_stride = pooling.cols.output * channels;
+  dx += rows.begin * pooling.cols.input * channels;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* image = dy + row / pooling.rows.input * pooling.rows.output * dy_stride;
+    const Interval down = pooling.row_windows[row % pooling.rows.input];
+    for (const Interval across : pooling.col_windows) {
+      ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
+        Vec sums[vectors] = {};
+        for (int64_t r = down.begin; r < down.end; ++r) {
+          for (int64_t c = across.begin; c < across.end; ++c) {
+            const float weight = pooling.row_weights[r] * pooling.col_weights[c];
+            const float* source = image + r * dy_stride + c * channels + i;
+            Unrolled<vectors>([&](int v) { sums[v] += weight * access.Load(source + v * kLanes); });
+          }
+        }
+        Unrolled<vectors>([&](int v) { access.Store(dx + i + v * kLanes, sums[v]); });
+      });
+      dx += channels;
+    }
+  }
+}
+
+// Each window's gradient goes to its first largest cell, or to its first NaN.
+[[gnu::flatten]] void MaxGrad(const Pooling& shared, const float* image, const float* dy,
+                              float* dx) {
+  const Pooling pooling = shared;
+  const int64_t channels = pooling.channels;
+  const int64_t stride = pooling.cols.input * channels;
+  std::fill_n(dx, pooling.rows.input * stride, 0.F);
+  for (int64_t row = 0; row < pooling.rows.output; ++row) {
+    const Interval rows = pooling.rows.Cells(row);
+    for (int64_t col = 0; col < pooling.cols.output; ++col, dy += channels) {
+      const Interval cols = pooling.cols.Cells(col);
+      const auto for_each_cell = [&](const auto& visit) {
+        for (int64_t r = rows.begin; r < rows.end; ++r) {
+          for (int64_t c = cols.begin; c < cols.end; ++c) visit(r * stride + c * channels);
+        }
+      };
+      ForEachVector(channels, [&](int64_t i, auto access) {
+        Vec largest = Maximizing::Neutral();
+        for_each_cell([&](int64_t at) { largest = Max(largest, access.Load(image + at + i)); });
+        Vec unclaimed = access.Load(dy + i);
+        for_each_cell([&](int64_t at) {
+          const Vec x = access.Load(image + at + i);
+          const Vec claimed = x != x ? unclaimed : (x == largest ? unclaimed : Vec{});
+          unclaimed = x != x ? Vec{} : (x == largest ? Vec{} : unclaimed);
+          access.Store(dx + at + i, access.Load(dx + at + i) + claimed);
+        });
+      });
+    }
+  }
+}
+
+}  // namespace
+
+PoolingRoutines MakePoolingRoutines() {
+  return {PoolRows<Averaging>, PoolRows<Maximizing>, AverageGrad, MaxGrad};
+}
+
+}  // namespace tuned::OPDOCK_ISA

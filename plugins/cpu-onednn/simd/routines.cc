@@ -1,0 +1,10 @@
+#include "simd/vector.h"
+
+namespace tuned::OPDOCK_ISA {
+
+Routines MakeRoutines() {
+  return {kLanes, UpdateBindings(), MakeElementwiseRoutines(), MakeMatrixRoutines(),
+          MakePoolingRoutines()};
+}
+
+}  // namespace tuned::OPDOCK_ISA

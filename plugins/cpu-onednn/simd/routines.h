@@ -1,0 +1,122 @@
+// The plugin's own inner loops. The sources of this folder are compiled once for each instruction
+// set, and each build fills one table of Routines. A routine runs on the calling thread, and
+// trusts its arguments.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "common/update_loop.h"
+#include "common/window.h"
+
+namespace tuned {
+
+inline constexpr int kMaxLanes = 16;
+
+// What happens to a sum before it is stored.
+struct Epilogue {
+  const float* bias = nullptr;  // one for each column
+  bool relu = false;
+
+  Epilogue From(int64_t column) const { return {bias != nullptr ? bias + column : nullptr, relu}; }
+  bool empty() const { return bias == nullptr && !relu; }
+};
+
+// Where the rows or the columns of a matrix start: evenly spaced, or anywhere.
+struct Offsets {
+  int64_t stride = 0;
+  const int64_t* table = nullptr;
+
+  int64_t operator[](int64_t i) const { return table != nullptr ? table[i] : i * stride; }
+};
+
+// C[m, n] = A[m, k] B[k, n], with k > 0. A(i, j) is a[a_rows[i] + a_cols[j]], so A can be the
+// patches of an image without a copy.
+struct Product {
+  int64_t m, n, k;
+  const float* a;
+  Offsets a_rows, a_cols;
+  const float* b;
+  int64_t b_stride;
+  bool b_transposed = false;
+  float* c;
+  int64_t c_stride;
+  bool accumulate = false;  // add to what C holds
+  Epilogue epilogue;
+};
+
+// Up to one vector of adjacent outputs in a row of a pooling with few channels. Tap t of output i
+// reads element input + t * channels + lanes[i] of the input row, and lanes span two vectors.
+struct Strip {
+  std::array<int32_t, kMaxLanes> lanes;
+  std::array<float, kMaxLanes> cells;  // how many taps of each output fall on the input
+  int64_t input;
+  int64_t output;
+  int64_t count;
+  common::Interval taps;  // that fall on the input for any of the outputs
+};
+
+// A pooling in NHWC that is not empty. NCHW is the case of many images with one channel.
+struct Pooling {
+  common::WindowAxis rows, cols;
+  int64_t channels;
+  std::span<const Strip> strips;  // if there are none, vectors run along the channels
+  // For the gradient of the average: the windows that cover each input row and column, and one over
+  // the number of cells that each window has along that axis.
+  std::span<const common::Interval> row_windows, col_windows;
+  std::span<const float> row_weights, col_weights;
+};
+
+using Unary = void (*)(const float* x, float* y, int64_t count);
+using Binary = void (*)(const float* a, const float* b, float* y, int64_t count);
+// Rows are numbered through the whole batch.
+using Pool = void (*)(const Pooling& pooling, const float* x, float* y, common::Interval rows);
+
+// In element-wise routines, the result may be one of the operands.
+struct ElementwiseRoutines {
+  Unary relu, relu6, tanh, sigmoid;
+  Binary relu_grad, relu6_grad, tanh_grad, sigmoid_grad;
+  void (*finish_rows)(const float* x, Epilogue epilogue, float* y, int64_t rows, int64_t width);
+  void (*add_scalar)(const float* x, float scalar, float* y, int64_t count);
+  float (*sum)(const float* x, int64_t count);
+  void (*sum_rows)(const float* x, int64_t rows, int64_t stride, float* sums, int64_t width);
+  void (*softmax)(const float* logits, float* y, int64_t width);
+  // Returns the loss of one row. `gradient` is distinct from the operands.
+  float (*cross_entropy)(const float* logits, const float* labels, float* gradient, int64_t width);
+};
+
+struct MatrixRoutines {
+  void (*multiply)(const Product& product);
+  // For a depthwise convolution: C(i, j) is the sum over t of a[a_rows[i] + a_cols[t] + j] B(t, j).
+  void (*multiply_depthwise)(const Product& product);
+  // y(j, i) = x(i, j)
+  void (*transpose)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
+                    int64_t cols);
+};
+
+struct PoolingRoutines {
+  Pool average, max;
+  Pool average_grad;  // from the output's gradient to rows of the input's
+  void (*max_grad)(const Pooling& pooling, const float* image, const float* dy, float* dx);
+};
+
+struct Routines {
+  int lanes;
+  std::span<const update::Binding> updates;
+  ElementwiseRoutines elementwise;
+  MatrixRoutines matrix;
+  PoolingRoutines pooling;
+};
+
+namespace baseline {
+Routines MakeRoutines();
+}
+namespace avx2 {
+Routines MakeRoutines();
+}
+namespace avx512 {
+Routines MakeRoutines();
+}
+
+}  // namespace tuned

@@ -1,0 +1,86 @@
+// Products of matrices, and of batches of them.
+#include "expressions.h"
+#include "families.h"
+
+namespace std_ops {
+namespace {
+
+// The last two axes of a product. The operands' ranks are unknown, or at least 2.
+Shape ProductShape(const Shape& a, bool turn_a, const Shape& b, bool turn_b) {
+  const auto rows = [](const Shape& m, bool turn) { return m.dim(m.rank() - (turn ? 1 : 2)); };
+  const auto columns = [&](const Shape& m, bool turn) { return rows(m, !turn); };
+  MergeSizes(columns(a, turn_a), rows(b, turn_b),
+             od::Text("the inner sizes of ", Show(a), " and ", Show(b)));
+  return {rows(a, turn_a), columns(b, turn_b)};
+}
+
+void MatMulShape(Inference& node) {
+  node.Set(0, ProductShape(WithRank(node.shape(0), 2, "a"), node.Bool("transpose_a"),
+                           WithRank(node.shape(1), 2, "b"), node.Bool("transpose_b")));
+}
+
+void BatchMatMulShape(Inference& node) {
+  const Shape x = WithRankAtLeast(node.shape(0), 2, "x");
+  const Shape y = WithRankAtLeast(node.shape(1), 2, "y");
+  const Shape x_batch = Part(x, 0, x.rank() - 2);
+  const Shape y_batch = Part(y, 0, y.rank() - 2);
+  const Shape batch = node.op() == "BatchMatMul" ? Merge(x_batch, y_batch, "the batches of x and y")
+                                                 : Broadcast(x_batch, y_batch);
+  node.Set(0, Join(batch, ProductShape(x, node.Bool("adj_x"), y, node.Bool("adj_y"))));
+}
+
+// The gradient of a product by one operand, as a product of the same op in which no matrix is
+// turned in memory. `other` is the other operand; the names are those of the op's two flags.
+Value ByOperand(const Gradient& g, int input, Value other, const char* first_flag,
+                const char* second_flag) {
+  const auto multiply = [&](Value a, bool turn_a, Value b, bool turn_b) {
+    return Apply(std::string(g.op()).c_str(), {a, b},
+                 {{first_flag, turn_a}, {second_flag, turn_b}});
+  };
+  const bool turn_a = g.Bool(first_flag);
+  const bool turn_b = g.Bool(second_flag);
+  if (input == 0) {
+    return turn_a ? multiply(other, turn_b, g.dy(), true) : multiply(g.dy(), false, other, !turn_b);
+  }
+  return turn_b ? multiply(g.dy(), true, other, turn_a) : multiply(other, !turn_a, g.dy(), false);
+}
+
+void MatMulGradient(Gradient& g) {
+  for (const int i : {0, 1}) {
+    if (g.wants(i)) g.Set(i, ByOperand(g, i, Conj(g.x(1 - i)), "transpose_a", "transpose_b"));
+  }
+}
+
+void BatchMatMulGradient(Gradient& g) {
+  for (const int i : {0, 1}) {
+    if (!g.wants(i)) continue;
+    const Value full = ByOperand(g, i, g.x(1 - i), "adj_x", "adj_y");
+    g.Set(i, g.op() == "BatchMatMul" ? full : UnbroadcastBatch(full, g.x(i), g.x(1 - i)));
+  }
+}
+
+}  // namespace
+
+void DefineMatrixProducts(od::Plugin& plugin) {
+  plugin.Op(
+      "MatMul(a: T, b: T) -> (product: T) "
+      "{transpose_a: bool = false; transpose_b: bool = false; "
+      "T: type in [floats,unsigned,complex,int32,int64]; grad_a: bool = false; "
+      "grad_b: bool = false}",
+      {"The product of two matrices, either of which may be transposed first.", MatMulShape,
+       MatMulGradient});
+  plugin.Op(
+      "BatchMatMul(x: T, y: T) -> (output: T) "
+      "{T: type in [floats,complex,int32,int64]; adj_x: bool = false; adj_y: bool = false; "
+      "grad_x: bool = false; grad_y: bool = false}",
+      {"Multiplies the matrices of two batches of one shape, pair by pair.", BatchMatMulShape,
+       BatchMatMulGradient});
+  plugin.Op(
+      "BatchMatMulV2(x: T, y: T) -> (output: T) "
+      "{T: type in [floats,unsigned,complex,int16,int32,int64]; adj_x: bool = false; "
+      "adj_y: bool = false; grad_x: bool = false; grad_y: bool = false}",
+      {"Multiplies the matrices of two batches that broadcast, pair by pair.", BatchMatMulShape,
+       BatchMatMulGradient});
+}
+
+}  // namespace std_ops

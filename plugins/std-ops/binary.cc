@@ -36,6 +36,16 @@ void FloorModGradient(Gradient& g) {
   SetOperand(g, 1, [&] { return g.dy() * -Apply("FloorDiv", {g.x(0), g.x(1)}); });
 }
 
+void ModGradient(Gradient& g) {
+  SetOperand(g, 0, [&] { return g.dy(); });
+  SetOperand(g, 1, [&] { return g.dy() * Apply("Round", {(g.y() - g.x(0)) / g.x(1)}); });
+}
+
+void MulNoNanGradient(Gradient& g) {
+  SetOperand(g, 0, [&] { return Apply("MulNoNan", {g.dy(), Conj(g.x(1))}); });
+  SetOperand(g, 1, [&] { return Apply("MulNoNan", {Conj(g.x(0)), g.dy()}); });
+}
+
 void PowGradient(Gradient& g) {
   const Value base = g.x(0);
   const Value exponent = g.x(1);
@@ -115,6 +125,11 @@ void SelectV2Gradient(Gradient& g) {
   if (g.wants(2)) g.Set(2, Unbroadcast(Select(g.x(0), zero, g.dy()), g.x(2), g.y()));
 }
 
+void BroadcastArgsShape(Inference& node) {
+  SetSizes(node, 0,
+           Broadcast(ShapeFromValues(node.input(0), "s0"), ShapeFromValues(node.input(1), "s1")));
+}
+
 void BroadcastGradientArgsShape(Inference& node) {
   for (const int i : {0, 1}) {
     WithRank(node.shape(i), 1, "a shape");
@@ -139,7 +154,9 @@ void DefineBinaryOps(od::Plugin& plugin) {
   combine("FloorMod", "real", "The remainder of FloorDiv, with the sign of y.", FloorModGradient);
   combine("Maximum", "real", "The larger of x and y, with broadcasting.", ExtremumGradient);
   combine("Minimum", "real", "The smaller of x and y, with broadcasting.", ExtremumGradient);
+  combine("Mod", "floats,int32,int64", "The remainder of x / y, with the sign of x.", ModGradient);
   combine("Mul", numbers, "x * y, with broadcasting.", MulGradient);
+  combine("MulNoNan", "floats,complex", "x * y, and 0 where y is 0.", MulNoNanGradient);
   combine("Pow", "floats,signed,complex", "x to the power y, with broadcasting.", PowGradient);
   combine("RealDiv", numbers, "x / y, with broadcasting.", DivGradient);
   combine("SquaredDifference", "floats,complex,int32,int64", "The squared magnitude of x - y.",

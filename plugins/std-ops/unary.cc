@@ -76,12 +76,12 @@ void DefineUnaryOps(od::Plugin& plugin) {
   map("Exp", continuous, "Raises e to each element.", ExpGradient);
   map("Expm1", continuous, "exp(x) - 1, accurate near 0.", Expm1Gradient);
   map("Floor", "floats", "Rounds each element down to a whole number.", NoGradient);
-  map("Inv", with_sign, "The older name of Reciprocal.",
-      [](Gradient& g) { g.Set(0, Apply("ReciprocalGrad", {g.y(), g.dy()})); });
+  map("Inv", with_sign, "The older name of Reciprocal.", FusedGradient);
   map("Log", continuous, "The natural logarithm of each element.", LogGradient);
   map("Log1p", continuous, "log(1 + x), accurate near 0.", Log1pGradient);
   map("Neg", with_sign, "Flips the sign of each element.", NegGradient);
   map("Reciprocal", with_sign, "1 / x for each element.", FusedGradient);
+  map("Rint", "floats", "The same as Round, for floats only.", NoGradient);
   map("Round", with_sign, "Rounds each element to a whole number, and ties to even.", NoGradient);
   map("Rsqrt", continuous, "1 / sqrt(x) for each element.", FusedGradient);
   map("Sigmoid", continuous, "1 / (1 + exp(-x)) for each element.", FusedGradient);
@@ -96,6 +96,7 @@ void DefineUnaryOps(od::Plugin& plugin) {
     plugin.Op(od::Text(forward, "Grad(y: T, dy: T) -> (z: T) {T: type in [floats,complex]}"),
               {summary.c_str(), MergedShape, gradient});
   };
+  backprop("Inv", SecondGradient<MinusTwice>);
   backprop("Reciprocal", SecondGradient<MinusTwice>);
   backprop("Rsqrt", SecondGradient<RsqrtSlope>);
   backprop("Sigmoid", SecondGradient<SigmoidSlope>);

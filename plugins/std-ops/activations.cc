@@ -33,7 +33,7 @@ Value SoftsignCurve(const Gradient& g) {
 }
 
 int ChannelAxis(const Inference& node, const Shape& value) {
-  return node.Str("data_format") == "NCHW" ? 1 : value.rank() - 1;
+  return node.Has("data_format") && node.Str("data_format") == "NCHW" ? 1 : value.rank() - 1;
 }
 
 void BiasAddShape(Inference& node) {
@@ -154,6 +154,8 @@ void DefineActivations(od::Plugin& plugin) {
       "BiasAdd(value: T, bias: T) -> (output: T) "
       "{T: type in [numeric]; data_format: string in ['NHWC','NCHW'] = 'NHWC'}",
       {"Adds one number to each channel.", BiasAddShape, BiasAddGradient});
+  plugin.Op("BiasAddV1(value: T, bias: T) -> (output: T) {T: type in [numeric]}",
+            {"The older form of BiasAdd, with the channels last.", BiasAddShape, BiasAddGradient});
   plugin.Op(
       "BiasAddGrad(out_backprop: T) -> (output: T) "
       "{T: type in [numeric]; data_format: string in ['NHWC','NCHW'] = 'NHWC'}",

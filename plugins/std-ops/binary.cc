@@ -188,6 +188,8 @@ void DefineBinaryOps(od::Plugin& plugin) {
   plugin.Op("SelectV2(condition: bool, t: T, e: T) -> (output: T) {T: type}",
             {"Picks t where the condition holds and e elsewhere, broadcasting all three.",
              BroadcastShape, SelectV2Gradient});
+  plugin.Op("BroadcastArgs(s0: T, s1: T) -> (r0: T) {T: type in [int32,int64] = int32}",
+            {"The shape that two shapes broadcast to.", BroadcastArgsShape, NoGradient});
   plugin.Op(
       "BroadcastGradientArgs(s0: T, s1: T) -> (r0: T, r1: T) {T: type in [int32,int64] = int32}",
       {"For each of two shapes that broadcast, the axes to sum its gradient over.",

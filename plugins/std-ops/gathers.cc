@@ -125,7 +125,7 @@ void UnsortedSegmentSumGradient(Gradient& g) {
   if (g.wants(0)) g.Set(0, GatherOrZero(g.dy(), g.x(1)));
 }
 
-// For SparseSegmentSum, SparseSegmentMean and their gradient ops, which are told their rows.
+// For the SparseSegment ops and their gradient ops, which are told their rows.
 void SparseSegmentShape(Inference& node) {
   const Shape data = WithRankAtLeast(node.shape(0), 1, "the data");
   MergeSizes(Length(node.shape(1), "indices"), Length(node.shape(2), "segment_ids"),
@@ -245,6 +245,18 @@ void DefineGathers(od::Plugin& plugin) {
       "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
       "Tsegmentids: type in [int32,int64] = int32}",
       {"The gradient of SparseSegmentMean.", SparseSegmentShape, SparseSegmentGradGradient});
+  plugin.Op(
+      "SparseSegmentSqrtN(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T) "
+      "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
+      "Tsegmentids: type in [int32,int64] = int32; sparse_gradient: bool = false}",
+      {"SparseSegmentSum, divided by the square root of each segment's size.", SparseSegmentShape,
+       SparseSegmentGradient});
+  plugin.Op(
+      "SparseSegmentSqrtNGrad(grad: T, indices: Tidx, segment_ids: Tsegmentids, "
+      "output_dim0: int32) -> (output: T) "
+      "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
+      "Tsegmentids: type in [int32,int64] = int32}",
+      {"The gradient of SparseSegmentSqrtN.", SparseSegmentShape, SparseSegmentGradGradient});
 }
 
 }  // namespace std_ops

@@ -29,13 +29,12 @@ void BatchMatMulShape(Inference& node) {
   node.Set(0, Join(batch, ProductShape(x, node.Bool("adj_x"), y, node.Bool("adj_y"))));
 }
 
-// The gradient of a product by one operand, as a product of the same op in which no matrix is
+// The gradient of a product by one operand, as a product in which no matrix is
 // turned in memory. `other` is the other operand; the names are those of the op's two flags.
-Value ByOperand(const Gradient& g, int input, Value other, const char* first_flag,
+Value ByOperand(const Gradient& g, const char* op, int input, Value other, const char* first_flag,
                 const char* second_flag) {
   const auto multiply = [&](Value a, bool turn_a, Value b, bool turn_b) {
-    return Apply(std::string(g.op()).c_str(), {a, b},
-                 {{first_flag, turn_a}, {second_flag, turn_b}});
+    return Apply(op, {a, b}, {{first_flag, turn_a}, {second_flag, turn_b}});
   };
   const bool turn_a = g.Bool(first_flag);
   const bool turn_b = g.Bool(second_flag);
@@ -47,15 +46,18 @@ Value ByOperand(const Gradient& g, int input, Value other, const char* first_fla
 
 void MatMulGradient(Gradient& g) {
   for (const int i : {0, 1}) {
-    if (g.wants(i)) g.Set(i, ByOperand(g, i, Conj(g.x(1 - i)), "transpose_a", "transpose_b"));
+    if (g.wants(i))
+      g.Set(i, ByOperand(g, "MatMul", i, Conj(g.x(1 - i)), "transpose_a", "transpose_b"));
   }
 }
 
 void BatchMatMulGradient(Gradient& g) {
   for (const int i : {0, 1}) {
     if (!g.wants(i)) continue;
-    const Value full = ByOperand(g, i, g.x(1 - i), "adj_x", "adj_y");
-    g.Set(i, g.op() == "BatchMatMul" ? full : UnbroadcastBatch(full, g.x(i), g.x(1 - i)));
+    const Value full =
+        ByOperand(g, "BatchMatMulV2", i, Cast(g.x(1 - i), g.dy().dtype()), "adj_x", "adj_y");
+    const bool broadcasts = g.op() != "BatchMatMul";
+    g.Set(i, Cast(broadcasts ? UnbroadcastBatch(full, g.x(i), g.x(1 - i)) : full, g.x(i).dtype()));
   }
 }
 
@@ -80,6 +82,13 @@ void DefineMatrixProducts(od::Plugin& plugin) {
       "{T: type in [floats,unsigned,complex,int16,int32,int64]; adj_x: bool = false; "
       "adj_y: bool = false; grad_x: bool = false; grad_y: bool = false}",
       {"Multiplies the matrices of two batches that broadcast, pair by pair.", BatchMatMulShape,
+       BatchMatMulGradient});
+  plugin.Op(
+      "BatchMatMulV3(x: Ta, y: Tb) -> (output: Tout) "
+      "{Ta: type in [floats,signed,complex,uint8]; Tb: type in [floats,signed,complex,uint8]; "
+      "Tout: type in [floats,complex,int16,int32,int64]; adj_x: bool = false; "
+      "adj_y: bool = false; grad_x: bool = false; grad_y: bool = false}",
+      {"BatchMatMulV2 with a dtype for each operand and for the result.", BatchMatMulShape,
        BatchMatMulGradient});
 }
 

@@ -47,7 +47,10 @@ void BatchNormGradient(Gradient& g) {
   const Value scale = g.x(1);
   const Value mean = training ? g.y(3) : g.x(3);
   const Value variance = training ? g.y(4) : g.x(4);
-  const Value grads = Apply("FusedBatchNormGradV3", {g.dy(), g.x(0), scale, mean, variance, g.y(5)},
+  std::vector<Value> inputs = {g.dy(), g.x(0), scale, mean, variance};
+  if (g.output_count() > 5) inputs.push_back(g.y(5));
+  const std::string_view version = g.op().substr(std::string_view("FusedBatchNorm").size());
+  const Value grads = Apply(od::Text("FusedBatchNormGrad", version).c_str(), inputs,
                             g.Copy({"epsilon", "data_format", "is_training"}));
   for (const int i : {0, 1, 2}) g.Set(i, grads.output(i));
   if (training || !(g.wants(3) || g.wants(4))) return;
@@ -127,6 +130,33 @@ void DefineNormalizations(od::Plugin& plugin) {
       "is_training: bool = true}",
       {"The gradients of FusedBatchNormV3 by x, scale and offset.", BatchNormGradShape,
        BatchNormGradGradient});
+  plugin.Op(
+      "FusedBatchNormV2(x: T, scale: U, offset: U, mean: U, variance: U) -> (y: T, "
+      "batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_space_2: U) "
+      "{T: type in [half,bfloat16,float]; U: type in [float]; epsilon: float = 0.0001; "
+      "exponential_avg_factor: float = 1; data_format: string in ['NHWC','NCHW'] = 'NHWC'; "
+      "is_training: bool = true}",
+      {"FusedBatchNormV3 without its last output.", BatchNormShape, BatchNormGradient});
+  plugin.Op(
+      "FusedBatchNormGradV2(y_backprop: T, x: T, scale: float, reserve_space_1: U, "
+      "reserve_space_2: U) -> (x_backprop: T, scale_backprop: U, offset_backprop: U, "
+      "reserve_space_3: U, reserve_space_4: U) "
+      "{T: type in [half,bfloat16,float]; U: type in [float]; epsilon: float = 0.0001; "
+      "data_format: string in ['NHWC','NCHW'] = 'NHWC'; is_training: bool = true}",
+      {"The gradients of FusedBatchNormV2.", BatchNormGradShape, BatchNormGradGradient});
+  plugin.Op(
+      "FusedBatchNorm(x: T, scale: T, offset: T, mean: T, variance: T) -> (y: T, "
+      "batch_mean: T, batch_variance: T, reserve_space_1: T, reserve_space_2: T) "
+      "{T: type in [float]; epsilon: float = 0.0001; exponential_avg_factor: float = 1; "
+      "data_format: string in ['NHWC','NCHW'] = 'NHWC'; is_training: bool = true}",
+      {"FusedBatchNormV2 for float alone.", BatchNormShape, BatchNormGradient});
+  plugin.Op(
+      "FusedBatchNormGrad(y_backprop: T, x: T, scale: T, reserve_space_1: T, "
+      "reserve_space_2: T) -> (x_backprop: T, scale_backprop: T, offset_backprop: T, "
+      "reserve_space_3: T, reserve_space_4: T) "
+      "{T: type in [float]; epsilon: float = 0.0001; "
+      "data_format: string in ['NHWC','NCHW'] = 'NHWC'; is_training: bool = true}",
+      {"The gradients of FusedBatchNorm.", BatchNormGradShape, BatchNormGradGradient});
 }
 
 }  // namespace std_ops

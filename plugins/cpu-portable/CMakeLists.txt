@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.25)
+project(opdock-cpu-portable LANGUAGES CXX)
+include(../bundled-plugin.cmake)
+
+opdock_add_bundled_plugin(cpu-portable)
+
+find_library(FARMHASH_LIBRARY farmhash REQUIRED)
+target_link_libraries(cpu-portable PRIVATE "${FARMHASH_LIBRARY}")
+
+# Integer tensors wrap around, as TensorFlow's do. Loops marked `omp simd` are vectorized without
+# any OpenMP runtime, which needs maths that neither sets errno nor traps.
+target_compile_options(cpu-portable PRIVATE -fwrapv -fopenmp-simd -fno-math-errno -fno-trapping-math
+                       $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+# Only full unrolling keeps a tile of the product in registers.
+set_source_files_properties(drivers/gemm.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -1,0 +1,294 @@
+// 2-D convolutions and their gradients, computed in NHWC.
+//
+// A dense convolution gathers the windows of a block of output pixels into the rows of a matrix,
+// the patches, and multiplies that by the filter. A depthwise one is too thin for that, and adds up
+// its taps directly.
+#include "common/window.h"
+#include "drivers/copy.h"
+#include "drivers/gemm.h"
+#include "drivers/wide.h"
+#include "families.h"
+
+namespace portable {
+namespace {
+
+using Geometry = common::WindowGeometry;
+
+// Which of the three tensors is computed from the other two.
+enum class Goal : uint8_t { kOutput, kInputGradient, kFilterGradient };
+
+// The filter's gradient is summed in at most this many parts, which are then added in order.
+constexpr int64_t kMaxFilterParts = 16;
+
+// Calls `visit(pixel, tap, cell, count)` for output pixels [begin, end), numbered across the batch.
+// Taps from `tap` on read the `count` neighbouring input pixels from `cell` on.
+template <class Visit>
+void ForEachTapRun(const Geometry& g, int64_t begin, int64_t end, const Visit& visit) {
+  int64_t x = begin % g.cols.output;
+  int64_t y = begin / g.cols.output % g.rows.output;
+  int64_t image = begin / g.cols.output / g.rows.output;
+  for (int64_t pixel = begin; pixel < end; ++pixel) {
+    const common::Interval rows = g.rows.Taps(y);
+    const common::Interval cols = g.cols.Taps(x);
+    const int64_t run = g.cols.dilation == 1 && g.groups == 1 ? cols.size() : 1;
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      const int64_t row = image * g.rows.input + g.rows.Start(y) + i * g.rows.dilation;
+      for (int64_t j = cols.begin; j < cols.end; j += run) {
+        visit(pixel, i * g.cols.window + j,
+              row * g.cols.input + g.cols.Start(x) + j * g.cols.dilation, run);
+      }
+    }
+    if (++x < g.cols.output) continue;
+    x = 0;
+    if (++y < g.rows.output) continue;
+    y = 0;
+    ++image;
+  }
+}
+
+// The three tensors. The one that is the goal is null, and `result` stands for it.
+template <class T>
+struct Operands {
+  const T* input;
+  const T* filter;
+  const T* output;
+  T* result;
+};
+
+// A method adds to the result what output pixels [begin, end) contribute to it.
+template <class T>
+class Dense {
+ public:
+  Dense(od::Call& call, const Geometry& g)
+      : g_(g),
+        in_(g.in_channels / g.groups),
+        out_(g.out_channels / g.groups),
+        depth_(g.rows.window * g.cols.window * in_),
+        block_(std::clamp<int64_t>(kPatchElements / depth_, 32, 256)),
+        patches_(call, block_ * depth_) {}
+
+  int64_t pixel_cost() const { return depth_ * g_.out_channels / 4; }
+
+  void Add(Goal goal, const Operands<T>& t, int64_t begin, int64_t end, int worker) const {
+    T* patches = patches_.Of(worker);
+    const int64_t stride = g_.out_channels;
+    for (int64_t first = begin; first < end; first += block_) {
+      const int64_t count = std::min(block_, end - first);
+      for (int64_t group = 0; group < g_.groups; ++group) {
+        const int64_t column = group * out_;
+        const int64_t pixels = first * stride + column;
+        if (goal == Goal::kInputGradient) {
+          Gemm<T>({count, depth_, out_}, {t.output + pixels, stride},
+                  Matrix<T>{t.filter + column, stride}.Transposed(), patches, depth_);
+          Scatter(patches, first, count, t.result + group * in_);
+          continue;
+        }
+        Gather(t.input + group * in_, first, count, patches);
+        if (goal == Goal::kOutput) {
+          Gemm<T>({count, out_, depth_}, {patches, depth_}, {t.filter + column, stride},
+                  t.result + pixels, stride, GemmMode::kAdd);
+        } else {
+          Gemm<T>({depth_, out_, count}, Matrix<T>{patches, depth_}.Transposed(),
+                  {t.output + pixels, stride}, t.result + column, stride, GemmMode::kAdd);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kPatchElements = 1 << 15;  // about what a second-level cache keeps
+
+  void Gather(const T* input, int64_t first, int64_t count, T* patches) const {
+    std::fill_n(patches, count * depth_, T{});
+    ForEachTapRun(g_, first, first + count,
+                  [&](int64_t pixel, int64_t tap, int64_t cell, int64_t run) {
+                    std::copy_n(input + cell * g_.in_channels, run * in_,
+                                patches + (pixel - first) * depth_ + tap * in_);
+                  });
+  }
+
+  void Scatter(const T* patches, int64_t first, int64_t count, T* input) const {
+    ForEachTapRun(g_, first, first + count,
+                  [&](int64_t pixel, int64_t tap, int64_t cell, int64_t run) {
+                    const T* source = patches + (pixel - first) * depth_ + tap * in_;
+                    T* target = input + cell * g_.in_channels;
+                    const int64_t length = run * in_;
+#pragma omp simd
+                    for (int64_t i = 0; i < length; ++i) target[i] += source[i];
+                  });
+  }
+
+  const Geometry& g_;
+  int64_t in_;  // channels of one group
+  int64_t out_;
+  int64_t depth_;  // of a patch
+  int64_t block_;  // pixels
+  PerWorker<T> patches_;
+};
+
+// For one input channel in each of several groups.
+template <class T>
+class Depthwise {
+ public:
+  explicit Depthwise(const Geometry& g) : g_(g), multiplier_(g.out_channels / g.in_channels) {}
+
+  int64_t pixel_cost() const { return g_.rows.window * g_.cols.window * g_.out_channels; }
+
+  void Add(Goal goal, const Operands<T>& t, int64_t begin, int64_t end, int /*worker*/) const {
+    ForEachTapRun(g_, begin, end, [&](int64_t pixel, int64_t tap, int64_t cell, int64_t /*one*/) {
+      const int64_t x = cell * g_.in_channels;
+      const int64_t w = tap * g_.out_channels;
+      const int64_t y = pixel * g_.out_channels;
+      if (goal == Goal::kOutput) {
+        ForEachChannel(
+            [=](int64_t i, int64_t o) { t.result[y + o] += t.input[x + i] * t.filter[w + o]; });
+      } else if (goal == Goal::kInputGradient) {
+        ForEachChannel(
+            [=](int64_t i, int64_t o) { t.result[x + i] += t.output[y + o] * t.filter[w + o]; });
+      } else {
+        ForEachChannel(
+            [=](int64_t i, int64_t o) { t.result[w + o] += t.input[x + i] * t.output[y + o]; });
+      }
+    });
+  }
+
+ private:
+  // Calls `body(input channel, output channel)`.
+  template <class Body>
+  void ForEachChannel(const Body& body) const {
+    const int64_t channels = g_.in_channels;
+    if (multiplier_ == 1) {
+#pragma omp simd
+      for (int64_t i = 0; i < channels; ++i) body(i, i);
+      return;
+    }
+    for (int64_t i = 0; i < channels; ++i) {
+      for (int64_t m = 0; m < multiplier_; ++m) body(i, i * multiplier_ + m);
+    }
+  }
+
+  const Geometry& g_;
+  int64_t multiplier_;
+};
+
+// Shares the pixels out so that no two tasks add to one element. The result starts as zeros.
+template <class T, class Method>
+void Convolve(od::Call& call, const Geometry& g, Goal goal, const Method& method,
+              const Operands<T>& tensors, int64_t result_size) {
+  constexpr int64_t kLeastPixels = 64;  // enough to repay packing the filter
+  const int64_t per_image = g.rows.output * g.cols.output;
+  const int64_t pixels = g.batch * per_image;
+  int64_t grain = std::max(kLeastPixels, Grain(method.pixel_cost()));
+  if (goal == Goal::kInputGradient) grain = CeilDiv(grain, per_image) * per_image;
+  if (goal == Goal::kFilterGradient) grain = std::max(grain, CeilDiv(pixels, kMaxFilterParts));
+  const int64_t extra_parts = goal == Goal::kFilterGradient ? CeilDiv(pixels, grain) - 1 : 0;
+  T* parts = call.Scratch<T>(extra_parts * result_size).data();
+  call.ParallelFor(pixels, grain, [&](int64_t begin, int64_t end, int worker) {
+    Operands<T> own = tensors;
+    if (extra_parts > 0 && begin > 0) {
+      own.result = parts + (begin / grain - 1) * result_size;
+      std::fill_n(own.result, result_size, T{});
+    }
+    method.Add(goal, own, begin, end, worker);
+  });
+  for (int64_t part = 0; part < extra_parts; ++part) {
+#pragma omp simd
+    for (int64_t i = 0; i < result_size; ++i) tensors.result[i] += parts[part * result_size + i];
+  }
+}
+
+// The wide elements of an image tensor, as NHWC.
+const std::byte* ReadImages(od::Call& call, const Geometry& g, od::Tensor images) {
+  const std::byte* elements = Widen(call, images);
+  if (!g.channels_first) return elements;
+  const int64_t size = od::SizeOf(WideDType(images.dtype()));
+  std::byte* permuted = call.Scratch<std::byte>(images.size() * size).data();
+  Permute(call, images.dims(), common::Dims4{0, 2, 3, 1}, size, elements, permuted);
+  return permuted;
+}
+
+// The node's inputs are the forward op's input, filter and output, with the goal as a list of
+// sizes.
+class Convolution {
+ public:
+  Convolution(const od::Node& node, const Goal& goal)
+      : window_(node), goal_(goal), depthwise_(node.op().starts_with("Depthwise")) {}
+
+  void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const {
+    const od::DimVector filter_dims = goal_ == Goal::kFilterGradient
+                                          ? od::DimVector(common::ReadDims4(filter, "filter_sizes"))
+                                          : od::DimVector(filter.dims());
+    const od::DimVector input_dims = InputDims(call, input, filter_dims);
+    const Geometry g = depthwise_ ? window_.Depthwise(input_dims, filter_dims)
+                                  : window_.Conv(input_dims, filter_dims);
+    if (goal_ != Goal::kOutput) g.RequireOutput(call.input(2).dims(), "out_backprop");
+
+    const od::DimVector output_dims(g.OutputDims());
+    const od::MutableTensor result = call.Output(0, goal_ == Goal::kOutput          ? output_dims
+                                                    : goal_ == Goal::kInputGradient ? input_dims
+                                                                                    : filter_dims);
+    if (result.size() == 0) return;
+    const WideResult wide(call, result);
+    const int64_t size = od::SizeOf(WideDType(result.dtype()));
+    const bool permutes = g.channels_first && goal_ != Goal::kFilterGradient;
+    std::byte* sums = permutes ? call.Scratch<std::byte>(result.size() * size).data() : wide.data();
+    ZeroBytes(call, sums, result.size() * size);
+    if (od::Product(output_dims) > 0) {
+      Accumulate(call, g, result,
+                 {goal_ == Goal::kInputGradient ? nullptr : ReadImages(call, g, input),
+                  goal_ == Goal::kFilterGradient ? nullptr : Widen(call, filter),
+                  goal_ == Goal::kOutput ? nullptr : ReadImages(call, g, call.input(2)), sums});
+    }
+    if (permutes) {
+      Permute(call, common::Dims4{result.dim(0), result.dim(2), result.dim(3), result.dim(1)},
+              common::Dims4{0, 3, 1, 2}, size, sums, wide.data());
+    }
+    wide.Finish();
+  }
+
+ private:
+  // Conv2DBackpropInput may be given only the height and width.
+  od::DimVector InputDims(od::Call& call, od::Tensor input, od::Dims filter) const {
+    if (goal_ != Goal::kInputGradient) return input.dims();
+    if (depthwise_ || input.size() != 2 || filter.size() != 4 || call.input(2).rank() != 4) {
+      return od::Dims(common::ReadDims4(input, "input_sizes"));
+    }
+    const od::DimVector sizes = ShapeArgument(input, "input_sizes");
+    const int64_t batch = call.input(2).dim(0);
+    return window_.channels_first() ? od::DimVector{batch, filter[2], sizes[0], sizes[1]}
+                                    : od::DimVector{batch, sizes[0], sizes[1], filter[2]};
+  }
+
+  void Accumulate(od::Call& call, const Geometry& g, od::Tensor result,
+                  const Operands<std::byte>& bytes) const {
+    Dispatch(WideDType(result.dtype()), kWideFloats + od::Types<int32_t>{}, [&]<class T>() {
+      const Operands<T> tensors{
+          reinterpret_cast<const T*>(bytes.input), reinterpret_cast<const T*>(bytes.filter),
+          reinterpret_cast<const T*>(bytes.output), reinterpret_cast<T*>(bytes.result)};
+      if (g.groups > 1 && g.groups == g.in_channels) {
+        Convolve(call, g, goal_, Depthwise<T>(g), tensors, result.size());
+      } else {
+        Convolve(call, g, goal_, Dense<T>(call, g), tensors, result.size());
+      }
+    });
+  }
+
+  common::Window window_;
+  Goal goal_;
+  bool depthwise_;
+};
+
+}  // namespace
+
+void RegisterConvolution(od::Plugin& plugin) {
+  static constexpr std::array kOps = {std::pair{"", Goal::kOutput},
+                                      std::pair{"BackpropInput", Goal::kInputGradient},
+                                      std::pair{"BackpropFilter", Goal::kFilterGradient}};
+  for (const char* family : {"Conv2D", "DepthwiseConv2dNative"}) {
+    for (const auto& [suffix, goal] : kOps) {
+      plugin.KernelWith<Convolution>(od::Text(family, suffix).c_str(), {}, &goal);
+    }
+  }
+}
+
+}  // namespace portable

@@ -1,0 +1,150 @@
+// What most kernels need: dtype dispatch, checked arguments, and plain blocks of memory.
+#pragma once
+
+#include <opdock/plugin/registration.hpp>
+
+#include <cstring>
+
+namespace portable {
+
+inline constexpr auto kIntegers = od::kSigned + od::kUnsigned;
+inline constexpr auto kReals = od::kFloats + kIntegers;
+inline constexpr auto kNumbers = kReals + od::kComplex;
+inline constexpr auto kFractions = od::kFloats + od::kComplex;
+inline constexpr od::Types<bool> kBool;
+
+template <class T>
+inline constexpr bool kIsComplex = false;
+template <class T>
+inline constexpr bool kIsComplex<std::complex<T>> = true;
+
+// Calls `body.operator()<T>()` for the T among `types` that `dtype` names.
+template <class... Ts, class Body>
+void Dispatch(od_dtype dtype, od::Types<Ts...> /*types*/, const Body& body) {
+  if (!((dtype == od::kDType<Ts> && (body.template operator()<Ts>(), true)) || ...)) {
+    od::Fail(OD_INVALID_ARGUMENT, "tensors of ", od::NameOf(dtype), " are not supported");
+  }
+}
+
+// For a tensor whose dtype is already known to be T.
+template <class T>
+const T* Elements(od::Tensor tensor) {
+  return static_cast<const T*>(tensor.raw()->data);
+}
+template <class T>
+T* MutableElements(od::MutableTensor tensor) {
+  return static_cast<T*>(tensor.raw()->data);
+}
+inline int64_t ElementSize(od::Tensor tensor) {
+  return static_cast<int64_t>(od::SizeOf(tensor.dtype()));
+}
+
+// About this many simple operations repay waking another thread.
+inline constexpr int64_t kChunkCost = 1 << 16;
+// The same for bytes copied, and for calls of a function like exp.
+inline constexpr int64_t kChunkBytes = 4 * kChunkCost;
+inline constexpr int64_t kFunctionCost = 8;
+
+// How many items of this cost make a chunk for ParallelFor.
+constexpr int64_t Grain(int64_t cost, int64_t chunk = kChunkCost) {
+  return std::max<int64_t>(1, chunk / std::max<int64_t>(1, cost));
+}
+constexpr int64_t CeilDiv(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
+
+// Arithmetic on sizes that come from a tensor's values, and so may overflow.
+inline int64_t CheckedAdd(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  od::Require(!__builtin_add_overflow(a, b, &sum), "the size ", a, " + ", b, " is too large");
+  return sum;
+}
+inline int64_t CheckedMultiply(int64_t a, int64_t b) {
+  int64_t product = 0;
+  od::Require(!__builtin_mul_overflow(a, b, &product), "the size ", a, " * ", b, " is too large");
+  return product;
+}
+
+// In all of these, `what` names the argument for the message.
+
+// `axis` counted from the front. A negative one counts from the back.
+int Axis(int64_t axis, int rank, std::string_view what = "axis");
+// The value of an index tensor with one element.
+int64_t OneIndex(od::Tensor tensor, std::string_view what);
+// The elements of an index vector, which must be `count` if that is given.
+od::DimVector IndexVector(od::Tensor tensor, std::string_view what, int64_t count = od::kUnknown);
+// A shape given as a vector. A scalar counts as a vector of one.
+od::DimVector ShapeArgument(od::Tensor tensor, std::string_view what);
+// The elements of an index tensor of any size, valid until the kernel returns.
+std::span<const int64_t> AllIndices(od::Call& call, od::Tensor tensor);
+// The same, after checking that each is in [0, limit).
+std::span<const int64_t> IndicesBelow(od::Call& call, od::Tensor tensor, int64_t limit,
+                                      std::string_view what);
+// Outputs `values` in the node's integer dtype, which must be able to hold them.
+void OutputIndices(od::Call& call, int index, od::Dims dims, std::span<const int64_t> values);
+
+inline void RequireDims(od::Tensor tensor, od::Dims wanted, std::string_view what) {
+  od::Require(od::SameDims(tensor.dims(), wanted), what, " must have shape ", wanted,
+              ", but has shape ", tensor.dims());
+}
+inline void RequireMinRank(od::Tensor tensor, int64_t rank, std::string_view what) {
+  od::Require(tensor.rank() >= rank, what, " must have at least rank ", rank, ", but has shape ",
+              tensor.dims());
+}
+// A variable's value, which must have the dtype that the node expects. The record must be locked.
+od::Tensor ReadVariable(od::Record variable, od_dtype dtype);
+// Whether `dims` agrees with `declared`, in which any size may be unknown.
+bool Fits(od::Dims dims, od::Dims declared);
+
+// A shape seen as three axes: those before `axis`, that one, and those after it.
+struct AroundAxis {
+  AroundAxis(od::Dims dims, int axis)
+      : outer(od::Product(dims.first(axis))),
+        size(dims[axis]),
+        inner(od::Product(dims.subspan(axis + 1))) {}
+
+  int64_t outer;
+  int64_t size;
+  int64_t inner;
+};
+
+// Scratch for each worker of ParallelFor, on cache lines of its own.
+template <class T>
+class PerWorker {
+ public:
+  PerWorker(od::Call& call, int64_t count)
+      : stride_(count + CeilDiv(kCacheLine, sizeof(T))),
+        data_(call.Scratch<T>(CheckedMultiply(stride_, call.threads())).data()) {}
+  T* Of(int worker) const { return data_ + worker * stride_; }
+
+ private:
+  static constexpr int64_t kCacheLine = 64;
+  int64_t stride_;
+  T* data_;
+};
+
+// Zero bytes are also the empty string.
+void ZeroBytes(od::Call& call, void* target, int64_t bytes);
+od::MutableTensor ZeroOutput(od::Call& call, int index, od::Dims dims);
+// Writes `count` copies of an element of `size` bytes, on the calling thread.
+void Repeat(const std::byte* element, int64_t size, std::byte* target, int64_t count);
+// Sets every element of `target` to the one at `element`.
+void FillWith(od::Call& call, const std::byte* element, od::MutableTensor target);
+
+// Calls `body` with a `Bytes<N>` whose size is that of an element, so that moves compile to loads
+// and stores.
+template <size_t kSize>
+struct Bytes {
+  std::array<std::byte, kSize> bytes;
+};
+template <class Body>
+void DispatchSize(int64_t size, const Body& body) {
+  switch (size) {
+    case 1: return body(Bytes<1>{});
+    case 2: return body(Bytes<2>{});
+    case 4: return body(Bytes<4>{});
+    case 8: return body(Bytes<8>{});
+    case 16: return body(Bytes<16>{});
+    default: od::Fail(OD_INTERNAL, "no dtype has elements of ", size, " bytes");
+  }
+}
+
+}  // namespace portable

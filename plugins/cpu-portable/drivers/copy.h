@@ -1,0 +1,25 @@
+// Moves elements by their size alone, and so serves every dtype.
+#pragma once
+
+#include "drivers/basics.h"
+
+namespace portable {
+
+// Where the elements of a box lie in an array, in elements. A stride may be zero or negative.
+struct Layout {
+  int64_t first = 0;
+  od::DimVector strides;
+};
+
+// The strides of a dense tensor.
+od::DimVector DenseStrides(od::Dims dims);
+
+// Copies a box of shape `dims` from one array to another.
+void CopyBox(od::Call& call, od::Dims dims, int64_t element_size, const void* source,
+             const Layout& from, void* target, const Layout& to);
+
+// Axis i of the dense `target` is axis `order[i]` of the dense `source`, whose shape is `dims`.
+void Permute(od::Call& call, od::Dims dims, od::Dims order, int64_t element_size,
+             const void* source, void* target);
+
+}  // namespace portable

@@ -1,0 +1,110 @@
+// Ops that pass along one axis in order.
+#include "drivers/basics.h"
+#include "families.h"
+
+namespace portable {
+namespace {
+
+// Neighbouring lines along the axis are scanned together, up to this many.
+constexpr int64_t kLanes = 64;
+
+// Some lines along an axis: `width` neighbours, whose elements are `stride` apart.
+struct Lines {
+  int64_t first;   // element
+  int64_t number;  // of the first line, among all
+  int64_t length;
+  int64_t stride;
+  int64_t width;
+};
+
+template <class Body>
+void ForEachLines(od::Call& call, const AroundAxis& shape, const Body& body) {
+  const int64_t blocks = CeilDiv(shape.inner, kLanes);
+  const int64_t cost = shape.size * std::min(shape.inner, kLanes);
+  call.ParallelFor(shape.outer * blocks, Grain(cost), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t slab = task / blocks;
+      const int64_t column = task % blocks * kLanes;
+      body(Lines{slab * shape.size * shape.inner + column, slab * shape.inner + column, shape.size,
+                 shape.inner, std::min(kLanes, shape.inner - column)});
+    }
+  });
+}
+
+// The first of equal values wins, and NaN never does.
+template <class T, bool kGreatest>
+void FindExtremes(od::Tensor input, const Lines& lines, int64_t* positions) {
+  using Value = od::Wide<T>;
+  for (int64_t lane = 0; lane < lines.width; ++lane) {
+    const T* x = Elements<T>(input) + lines.first + lane;
+    Value best =
+        kGreatest ? std::numeric_limits<Value>::lowest() : std::numeric_limits<Value>::max();
+    int64_t position = 0;
+    for (int64_t i = 0; i < lines.length; ++i) {
+      const Value value = x[i * lines.stride];
+      if (kGreatest ? best < value : value < best) {
+        best = value;
+        position = i;
+      }
+    }
+    positions[lines.number + lane] = position;
+  }
+}
+
+template <bool kGreatest>
+void ArgExtreme(od::Call& call, od::Tensor input, od::Tensor dimension) {
+  const int axis = Axis(OneIndex(dimension, "dimension"), input.rank(), "dimension");
+  od::Require(input.dim(axis) > 0, "axis ", axis, " of shape ", input.dims(), " is empty");
+  od::DimVector dims(input.dims().first(axis));
+  dims.append(input.dims().subspan(axis + 1));
+  const std::span<int64_t> positions = call.Scratch<int64_t>(od::Product(dims));
+  void (*find)(od::Tensor, const Lines&, int64_t*) = nullptr;
+  Dispatch(input.dtype(), kReals + kBool, [&]<class T>() { find = &FindExtremes<T, kGreatest>; });
+  ForEachLines(call, {input.dims(), axis},
+               [&](const Lines& lines) { find(input, lines, positions.data()); });
+  OutputIndices(call, 0, dims, positions);
+}
+
+class Cumsum {
+ public:
+  explicit Cumsum(const od::Node& node)
+      : exclusive_(node.Bool("exclusive")), reverse_(node.Bool("reverse")) {
+    Dispatch(node.Type("T"), kNumbers, [&]<class T>() { scan_ = &Cumsum::Scan<T>; });
+  }
+
+  void operator()(od::Call& call, od::Tensor x, od::Tensor axis) const {
+    const AroundAxis shape(x.dims(), Axis(OneIndex(axis, "axis"), x.rank()));
+    const od::MutableTensor sums = call.Output(0, x.dims(), od::Reuse(0));
+    if (x.size() == 0) return;
+    ForEachLines(call, shape, [&](const Lines& lines) { (this->*scan_)(x, lines, sums); });
+  }
+
+ private:
+  template <class T>
+  void Scan(od::Tensor x, const Lines& lines, od::MutableTensor sums) const {
+    using Total = std::conditional_t<std::is_floating_point_v<od::Wide<T>>, double, T>;
+    std::array<Total, kLanes> totals{};
+    for (int64_t i = 0; i < lines.length; ++i) {
+      const int64_t at = lines.first + (reverse_ ? lines.length - 1 - i : i) * lines.stride;
+      for (int64_t lane = 0; lane < lines.width; ++lane) {
+        const Total before = totals[lane];
+        totals[lane] += Elements<T>(x)[at + lane];
+        MutableElements<T>(sums)[at + lane] = static_cast<T>(exclusive_ ? before : totals[lane]);
+      }
+    }
+  }
+
+  bool exclusive_;
+  bool reverse_;
+  void (Cumsum::*scan_)(od::Tensor, const Lines&, od::MutableTensor) const = nullptr;
+};
+
+}  // namespace
+
+void RegisterScan(od::Plugin& plugin) {
+  plugin.Kernel<ArgExtreme<true>>("ArgMax", {od::Where("T", kReals + kBool)});
+  plugin.Kernel<ArgExtreme<false>>("ArgMin", {od::Where("T", kReals + kBool)});
+  plugin.Kernel<Cumsum>("Cumsum", {od::Where("T", kNumbers)});
+}
+
+}  // namespace portable

@@ -1,0 +1,135 @@
+// Ops that report a shape, compute with shapes, or give the same elements a new one.
+#include "common/broadcast.h"
+#include "drivers/basics.h"
+#include "families.h"
+
+namespace portable {
+namespace {
+
+void OutputVector(od::Call& call, int index, od::Dims values) {
+  const auto count = static_cast<int64_t>(values.size());
+  OutputIndices(call, index, {&count, 1}, values);
+}
+
+void OutputScalar(od::Call& call, int64_t value) { OutputIndices(call, 0, {}, {&value, 1}); }
+
+void Shapes(od::Call& call) {
+  for (int i = 0; i < call.input_count(); ++i) OutputVector(call, i, call.input(i).dims());
+}
+
+void Size(od::Call& call, od::Tensor x) { OutputScalar(call, x.size()); }
+void Rank(od::Call& call, od::Tensor x) { OutputScalar(call, x.rank()); }
+
+void Reshape(od::Call& call, od::Tensor x, od::Tensor shape) {
+  od::Require(shape.rank() <= 1, "shape must be a vector, but has shape ", shape.dims());
+  od::DimVector dims = shape.Indices();
+  int64_t* missing = nullptr;
+  int64_t known = 1;  // leaves zeros out, so that -1 can be worked out for an empty tensor too
+  bool empty = false;
+  for (int64_t& size : dims) {
+    od::Require(size >= 0 || (size == -1 && missing == nullptr), "shape ", dims,
+                " may hold one -1, and no other negative size");
+    if (size == -1) missing = &size;
+    if (size > 0) known = CheckedMultiply(known, size);
+    empty = empty || size == 0;
+  }
+  int64_t available = 1;
+  for (const int64_t size : x.dims()) available *= empty && size == 0 ? 1 : size;
+  const int64_t inferred = missing != nullptr ? available / known : 1;
+  od::Require((empty ? 0 : known * inferred) == x.size(), "the ", x.size(), " elements of shape ",
+              x.dims(), " do not fit shape ", dims);
+  if (missing != nullptr) *missing = inferred;
+  call.Share(0, x, dims);
+}
+
+void ExpandDims(od::Call& call, od::Tensor x, od::Tensor dim) {
+  const int axis = Axis(OneIndex(dim, "dim"), x.rank() + 1, "dim");
+  od::DimVector dims(x.dims().first(axis));
+  dims.push_back(1);
+  dims.append(x.dims().subspan(axis));
+  call.Share(0, x, dims);
+}
+
+class Squeeze {
+ public:
+  explicit Squeeze(const od::Node& node) : axes_(node.Ints("squeeze_dims")) {}
+
+  void operator()(od::Call& call, od::Tensor x) const {
+    od::DimVector chosen(x.rank(), axes_.empty() ? 1 : 0);
+    for (const int64_t listed : axes_) {
+      const int axis = Axis(listed, x.rank());
+      od::Require(x.dim(axis) == 1, "axis ", axis, " of shape ", x.dims(), " does not have size 1");
+      chosen[axis] = 1;
+    }
+    od::DimVector dims;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (chosen[axis] == 0 || x.dim(axis) != 1) dims.push_back(x.dim(axis));
+    }
+    call.Share(0, x, dims);
+  }
+
+ private:
+  od::DimVector axes_;
+};
+
+void BroadcastArgs(od::Call& call, od::Tensor s0, od::Tensor s1) {
+  OutputVector(call, 0, common::BroadcastDims(ShapeArgument(s0, "s0"), ShapeArgument(s1, "s1")));
+}
+
+// The axes over which to sum each operand's gradient: those where it has size 1, unless the two
+// shapes are the same.
+void BroadcastGradientArgs(od::Call& call, od::Tensor s0, od::Tensor s1) {
+  const std::array shapes = {IndexVector(s0, "s0"), IndexVector(s1, "s1")};
+  const size_t rank = common::BroadcastDims(shapes[0], shapes[1]).size();
+  const bool same = od::SameDims(shapes[0], shapes[1]);
+  for (int i = 0; i < 2; ++i) {
+    od::DimVector axes;
+    for (size_t axis = 0; axis < rank && !same; ++axis) {
+      if (common::AlignedSize(shapes[i], rank, axis) == 1) axes.push_back(axis);
+    }
+    OutputVector(call, i, axes);
+  }
+}
+
+void ConcatOffset(od::Call& call, od::Tensor concat_dim, od::Tensor first) {
+  od::DimVector wanted = IndexVector(first, "each shape");
+  const int axis = Axis(OneIndex(concat_dim, "concat_dim"), first.size(), "concat_dim");
+  od::DimVector offset(wanted.size(), 0);
+  for (int i = 1; i < call.input_count(); ++i) {
+    const od::DimVector shape = IndexVector(call.input(i), "each shape", first.size());
+    wanted[axis] = shape[axis];
+    od::Require(od::SameDims(shape, wanted), "shape ", i - 1, " is ", shape, ", but must be ",
+                wanted);
+    OutputVector(call, i - 1, offset);
+    offset[axis] = CheckedAdd(offset[axis], shape[axis]);
+  }
+}
+
+void InvertPermutation(od::Call& call, od::Tensor x) {
+  x.RequireRank(1, "x");
+  const std::span<int64_t> inverse = call.Scratch<int64_t>(x.size());
+  std::fill(inverse.begin(), inverse.end(), -1);
+  for (int64_t i = 0; const int64_t value : IndicesBelow(call, x, x.size(), "x")) {
+    od::Require(inverse[value] < 0, "x is no permutation: it holds ", value, " twice");
+    inverse[value] = i++;
+  }
+  OutputVector(call, 0, inverse);
+}
+
+}  // namespace
+
+void RegisterShapes(od::Plugin& plugin) {
+  plugin.Kernel<Shapes>("Shape");
+  plugin.Kernel<Shapes>("ShapeN");
+  plugin.Kernel<Size>("Size");
+  plugin.Kernel<Rank>("Rank");
+  plugin.Kernel<Reshape>("Reshape");
+  plugin.Kernel<ExpandDims>("ExpandDims");
+  plugin.Kernel<Squeeze>("Squeeze");
+  plugin.Kernel<BroadcastArgs>("BroadcastArgs");
+  plugin.Kernel<BroadcastGradientArgs>("BroadcastGradientArgs");
+  plugin.Kernel<ConcatOffset>("ConcatOffset");
+  plugin.Kernel<InvertPermutation>("InvertPermutation");
+}
+
+}  // namespace portable

@@ -12,9 +12,63 @@ Pass PassOf(std::string_view op) {
   return op == "Conv2DBackpropFilter" ? Pass::kFilterGradient : Pass::kForward;
 }
 
+// The input's gradient is a convolution too: of the output's gradient, spread out by the strides,
+// with the filter turned around.
+WindowGeometry Reversed(WindowGeometry g) {
+  std::swap(g.in_channels, g.out_channels);
+  for (common::WindowAxis* axis : {&g.rows, &g.cols}) {
+    std::swap(axis->input, axis->output);
+    axis->pad_before = (axis->window - 1) * axis->dilation - axis->pad_before;
+    axis->stride = 1;
+  }
+  return g;
+}
+
+std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
+                                            const WindowGeometry& g,
+                                            std::array<int64_t, 2> spread = {1, 1}) {
+  if (spread[0] * spread[1] == 1 && SuitsWinograd(g))
+    return MakeWinogradConvolver(context, pass, g);
+  return MakeDirectConvolver(context, pass, g, spread);
+}
+
+class InputGradient : public Convolver {
+ public:
+  InputGradient(const Context& context, const WindowGeometry& geometry)
+      : context_(context),
+        geometry_(geometry),
+        reversed_(MakeOwnConvolver(context, Pass::kForward, Reversed(geometry),
+                                   {geometry.rows.stride, geometry.cols.stride})) {}
+
+  void Run(const od::Call& call, const float* dy, const float* filter, float* dx,
+           Epilogue /*epilogue*/) const override {
+    const WindowGeometry& g = geometry_;
+    const int64_t taps = g.rows.window * g.cols.window;
+    const int64_t tap_floats = FilterFloats(g) / taps;
+    const int64_t in = g.in_channels / g.groups;
+    const int64_t out = g.out_channels / g.groups;
+    float* turned = call.Scratch<float>(FilterFloats(g)).data();
+    call.ParallelFor(taps, CeilDiv(kGrainElements, tap_floats), [&](int64_t tap, int64_t end) {
+      for (; tap < end; ++tap) {
+        for (int64_t group = 0; group < g.groups; ++group) {
+          context_.matrix.transpose(filter + tap * tap_floats + group * out, g.out_channels,
+                                    turned + (taps - 1 - tap) * tap_floats + group * in,
+                                    g.in_channels, in, out);
+        }
+      }
+    });
+    reversed_->Run(call, dy, turned, dx, {});
+  }
+
+ private:
+  const Context& context_;
+  WindowGeometry geometry_;
+  std::unique_ptr<Convolver> reversed_;
+};
+
 bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
   if (pass == Pass::kInputGradient && g.rows.stride * g.cols.stride > 1) return true;
-  return g.batch >= 8 && g.in_channels / g.groups >= 16;
+  return !SuitsWinograd(g) && g.batch >= 8 && g.in_channels / g.groups >= 16;
 }
 
 std::unique_ptr<Convolver> MakeConvolver(const Context& context, Pass pass,
@@ -22,7 +76,8 @@ std::unique_ptr<Convolver> MakeConvolver(const Context& context, Pass pass,
   if (context.UsesOneDnn(OneDnnIsFaster(pass, geometry))) {
     if (auto convolver = MakeOneDnnConvolver(context, pass, geometry)) return convolver;
   }
-  return MakeDirectConvolver(context, pass, geometry);
+  if (pass == Pass::kInputGradient) return std::make_unique<InputGradient>(context, geometry);
+  return MakeOwnConvolver(context, pass, geometry);
 }
 
 }  // namespace

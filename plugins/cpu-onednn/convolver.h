@@ -1,10 +1,11 @@
-// The two ways to run a convolution or one of its gradients.
+// The ways to run a convolution or one of its gradients.
 #pragma once
 
 #include <memory>
 
 #include "context.h"
 #include "onednn.h"
+#include "patches.h"
 
 namespace tuned {
 
@@ -20,8 +21,14 @@ class Convolver {
                    Epilogue epilogue) const = 0;
 };
 
-// Each slice of the batch adds a partial gradient of the filter, so their number is limited.
-inline constexpr int64_t kMaxPartialFilters = 16;
+// Each slice of the batch gives a partial gradient of the filter. A large filter gets few slices,
+// for the memory and the time that adding them up takes.
+inline int64_t MostSlices(int64_t filter_floats) {
+  return std::clamp<int64_t>((int64_t{1} << 20) / filter_floats, 4, 16);
+}
+inline int64_t BlocksInSlice(const Patches& patches, int64_t filter_floats) {
+  return CeilDiv(patches.block_count(), MostSlices(filter_floats));
+}
 
 inline int64_t FilterFloats(const common::WindowGeometry& g) {
   return g.rows.window * g.cols.window * (g.in_channels / g.groups) * g.out_channels;
@@ -31,8 +38,13 @@ inline int64_t FilterFloats(const common::WindowGeometry& g) {
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,
                                                const common::WindowGeometry& geometry);
 
-// Takes any geometry. It has no cost for each call, and wastes nothing on few input channels.
+// These two have no pass for the input's gradient. The direct one takes any geometry, costs nothing
+// for each call and wastes nothing on few input channels. For `spread`, see Patches.
 std::unique_ptr<Convolver> MakeDirectConvolver(const Context& context, Pass pass,
-                                               const common::WindowGeometry& geometry);
+                                               const common::WindowGeometry& geometry,
+                                               std::array<int64_t, 2> spread = {1, 1});
+bool SuitsWinograd(const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeWinogradConvolver(const Context& context, Pass pass,
+                                                 const common::WindowGeometry& geometry);
 
 }  // namespace tuned

@@ -1,7 +1,6 @@
 // Convolutions as products of the patches with the filter, on the plugin's own loops.
 
 #include "convolver.h"
-#include "patches.h"
 
 namespace tuned {
 namespace {
@@ -17,22 +16,9 @@ int64_t BlockPixels(const WindowGeometry& g) {
                   std::min<int64_t>(worthwhile, 4096));
 }
 
-// The input's gradient is a convolution too: of the output's gradient, spread out by the strides,
-// with the filter turned around.
-WindowGeometry Reversed(WindowGeometry g) {
-  std::swap(g.in_channels, g.out_channels);
-  for (common::WindowAxis* axis : {&g.rows, &g.cols}) {
-    std::swap(axis->input, axis->output);
-    axis->pad_before = (axis->window - 1) * axis->dilation - axis->pad_before;
-    axis->stride = 1;
-  }
-  return g;
-}
-
 class Forward : public Convolver {
  public:
-  Forward(const Context& context, const WindowGeometry& geometry,
-          std::array<int64_t, 2> spread = {1, 1})
+  Forward(const Context& context, const WindowGeometry& geometry, std::array<int64_t, 2> spread)
       : context_(context), geometry_(geometry), patches_(geometry, spread, BlockPixels(geometry)) {}
 
   void Run(const od::Call& call, const float* x, const float* filter, float* y,
@@ -79,39 +65,6 @@ class Forward : public Convolver {
   Patches patches_;
 };
 
-class InputGradient : public Convolver {
- public:
-  InputGradient(const Context& context, const WindowGeometry& geometry)
-      : context_(context),
-        geometry_(geometry),
-        reversed_(context, Reversed(geometry), {geometry.rows.stride, geometry.cols.stride}) {}
-
-  void Run(const od::Call& call, const float* dy, const float* filter, float* dx,
-           Epilogue /*epilogue*/) const override {
-    const WindowGeometry& g = geometry_;
-    const int64_t taps = g.rows.window * g.cols.window;
-    const int64_t tap_floats = FilterFloats(g) / taps;
-    const int64_t in = g.in_channels / g.groups;
-    const int64_t out = g.out_channels / g.groups;
-    float* turned = call.Scratch<float>(FilterFloats(g)).data();
-    call.ParallelFor(taps, CeilDiv(kGrainElements, tap_floats), [&](int64_t tap, int64_t end) {
-      for (; tap < end; ++tap) {
-        for (int64_t group = 0; group < g.groups; ++group) {
-          context_.matrix.transpose(filter + tap * tap_floats + group * out, g.out_channels,
-                                    turned + (taps - 1 - tap) * tap_floats + group * in,
-                                    g.in_channels, in, out);
-        }
-      }
-    });
-    reversed_.Run(call, dy, turned, dx, {});
-  }
-
- private:
-  const Context& context_;
-  WindowGeometry geometry_;
-  Forward reversed_;
-};
-
 // The transposed patches times the output's gradient.
 class FilterGradient : public Convolver {
  public:
@@ -123,7 +76,7 @@ class FilterGradient : public Convolver {
     const WindowGeometry& g = geometry_;
     const int64_t size = FilterFloats(g);
     const int64_t width = g.out_channels / g.groups;
-    const int64_t grain = CeilDiv(patches_.block_count(), kMaxPartialFilters);
+    const int64_t grain = BlocksInSlice(patches_, size);
     const int64_t slices = CeilDiv(patches_.block_count(), grain);
     float* partials = call.Scratch<float>(slices * size).data();
     const WorkerScratch staging(call, patches_.staging_floats());
@@ -157,9 +110,9 @@ class FilterGradient : public Convolver {
 }  // namespace
 
 std::unique_ptr<Convolver> MakeDirectConvolver(const Context& context, Pass pass,
-                                               const WindowGeometry& geometry) {
-  if (pass == Pass::kForward) return std::make_unique<Forward>(context, geometry);
-  if (pass == Pass::kInputGradient) return std::make_unique<InputGradient>(context, geometry);
+                                               const WindowGeometry& geometry,
+                                               std::array<int64_t, 2> spread) {
+  if (pass == Pass::kForward) return std::make_unique<Forward>(context, geometry, spread);
   return std::make_unique<FilterGradient>(context, geometry);
 }
 

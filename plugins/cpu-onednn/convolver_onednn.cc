@@ -81,7 +81,7 @@ std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass
   const int64_t pixels = std::max(kFewestPixels, 16 * kGrainMultiplyAdds / FilterFloats(geometry));
   int64_t images = CeilDiv(pixels, geometry.rows.output * geometry.cols.output);
   if (pass == Pass::kFilterGradient) {
-    images = std::max(images, CeilDiv(geometry.batch, kMaxPartialFilters));
+    images = std::max(images, CeilDiv(geometry.batch, MostSlices(FilterFloats(geometry))));
   }
   std::optional<Slices> slices = Slices::Make(
       geometry, images, [&](const auto& slice) { return dnn::MakeConvolution(pass, slice); });

@@ -171,7 +171,10 @@ void SumRows(const od::Call& call, const Context& context, const float* x, int64
              int64_t width) {
   constexpr int64_t kMaxBands = 64;
   constexpr int64_t kMinBandRows = 64;
-  const auto sum_rows = context.elementwise.sum_rows;
+  const auto sum_rows = [&](const float* first, int64_t count, float* sums, int64_t cols) {
+    std::fill_n(sums, cols, 0.F);
+    context.elementwise.add_rows(first, count, width, sums, cols);
+  };
   if (width == 0) return;
   // A tall matrix is first cut down to one row for each band.
   const int64_t band =
@@ -179,14 +182,14 @@ void SumRows(const od::Call& call, const Context& context, const float* x, int64
   if (rows >= 2 * band) {
     float* sums = call.Scratch<float>(CeilDiv(rows, band) * width).data();
     call.ParallelFor(rows, band, [&](int64_t begin, int64_t end) {
-      sum_rows(x + begin * width, end - begin, width, sums + begin / band * width, width);
+      sum_rows(x + begin * width, end - begin, sums + begin / band * width, width);
     });
     x = sums;
     rows = CeilDiv(rows, band);
   }
   const int64_t grain = CeilDiv(kGrainElements, (rows + 1) * kMaxLanes) * kMaxLanes;
   call.ParallelFor(width, grain, [&](int64_t begin, int64_t end) {
-    sum_rows(x + begin, rows, width, y + begin, end - begin);
+    sum_rows(x + begin, rows, y + begin, end - begin);
   });
 }
 

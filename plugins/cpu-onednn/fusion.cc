@@ -1,10 +1,13 @@
-// Folds a BiasAdd, and a Relu after it, into the product or convolution that feeds them, which
-// saves a pass over the result for each.
+// Runs chains of nodes as one kernel, which saves a pass over memory for each node absorbed:
+//
+//   MatMul or a convolution, BiasAdd, [Relu]
+//   [AvgPoolGrad], ReluGrad, BiasAddGrad
 
 #include <opdock/plugin/subgraph.hpp>
 
 #include "convolution.h"
 #include "matmul.h"
+#include "relu_backprop.h"
 
 namespace tuned {
 namespace {
@@ -32,8 +35,8 @@ int SoleProducer(const od::Subgraph& graph, int consumer) {
   return fits ? source.node : -1;
 }
 
-// Claims the chain that ends at `last`, if there is one.
-void FuseChain(const od::Subgraph& graph, int last, const Context& context) {
+// These claim the chain that ends at `last`, if there is one.
+void FuseForward(const od::Subgraph& graph, int last, const Context& context) {
   const Fusion fusion{.bias = true, .relu = graph.node(last).op() == "Relu"};
   const int bias = fusion.relu ? SoleProducer(graph, last) : last;
   if (bias < 0 || graph.node(bias).op() != "BiasAdd" || !IsChannelsLast(graph.node(bias))) {
@@ -54,12 +57,32 @@ void FuseChain(const od::Subgraph& graph, int last, const Context& context) {
   }
 }
 
+void FuseBackward(const od::Subgraph& graph, int last, const Context& context) {
+  const od::Node node = graph.node(last);
+  if (node.op() != "BiasAddGrad" || node.Type("T") != OD_FLOAT32 || !IsChannelsLast(node)) return;
+  const int relu = graph.source(last, 0).node;
+  if (relu < 0 || !graph.claimable(relu) || graph.node(relu).op() != "ReluGrad") return;
+  const int pool = SoleProducer(graph, relu);
+  if (pool >= 0 && graph.node(pool).op() == "AvgPoolGrad" && IsChannelsLast(graph.node(pool))) {
+    graph.Claim<Fused<ReluBackprop>>(
+        "AvgPoolGrad+ReluGrad+BiasAddGrad",
+        {{pool, relu, last}, {{pool, 0}, {pool, 1}, {relu, 1}}, {{relu, 0}, {last, 0}}},
+        ReluBackprop(context, common::Window(graph.node(pool))));
+  } else {
+    graph.Claim<Fused<ReluBackprop>>("ReluGrad+BiasAddGrad",
+                                     {{relu, last}, {{relu, 0}, {relu, 1}}, {{relu, 0}, {last, 0}}},
+                                     ReluBackprop(context, std::nullopt));
+  }
+}
+
 od_status* Inspect(void* context, od_subgraph* raw) noexcept {
   return od::Guard([&] {
     const od::Subgraph graph(raw);
     // Backwards, so that a Relu has its turn before its BiasAdd.
     for (int node = graph.size() - 1; node >= 0; --node) {
-      if (graph.claimable(node)) FuseChain(graph, node, *static_cast<const Context*>(context));
+      if (!graph.claimable(node)) continue;
+      FuseForward(graph, node, *static_cast<const Context*>(context));
+      FuseBackward(graph, node, *static_cast<const Context*>(context));
     }
   });
 }

@@ -55,6 +55,14 @@ struct Tiling {
   int64_t grain = 1;
 };
 
+// oneDNN copies both operands first. With AVX-512 that pays only once each element is used often.
+// It also has code for sums that run along memory, where our vectors would be nearly empty.
+bool OneDnnIsFaster(const Product& p, int lanes) {
+  const double work = MultiplyAdds(p.m, p.n, p.k);
+  if (p.n == 1 || (p.m < 4 && p.b_transposed)) return work >= 4096;
+  return lanes == kMaxLanes ? std::min({p.m, p.n, p.k}) >= 256 : work >= kGrainMultiplyAdds / 4.0;
+}
+
 od::Dims BatchDims(od::Tensor matrices) { return matrices.dims().first(matrices.rank() - 2); }
 
 // Which matrix of an operand goes into matrix `index` of the result.
@@ -92,9 +100,9 @@ void MatMul::RequireRanks(od::Tensor a, od::Tensor b) const {
 }
 
 void MatMul::MultiplyTile(const Product& tile) const {
-  // oneDNN copies both operands first, which pays once each element is used often.
-  const bool is_large = std::min({tile.m, tile.n, tile.k}) >= 256;
-  if (!context_.UsesOneDnn(is_large) || !dnn::Multiply(tile)) return context_.matrix.multiply(tile);
+  if (!context_.UsesOneDnn(OneDnnIsFaster(tile, context_.lanes)) || !dnn::Multiply(tile)) {
+    return context_.matrix.multiply(tile);
+  }
   if (tile.epilogue.empty()) return;
   for (float* row = tile.c; row != tile.c + tile.m * tile.c_stride; row += tile.c_stride) {
     context_.elementwise.finish_rows(row, tile.epilogue, row, 1, tile.n);

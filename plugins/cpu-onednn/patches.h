@@ -23,6 +23,7 @@ class Patches {
 
   int64_t block_count() const { return CeilDiv(geometry_.batch, images_) * bands_; }
   int64_t staging_floats() const { return is_staged_ ? images_ * image_floats_ : 0; }
+  int64_t row_floats() const { return row_floats_; }
   const std::vector<int64_t>& pixels() const { return pixels_; }
   const std::vector<int64_t>& taps() const { return taps_; }
 

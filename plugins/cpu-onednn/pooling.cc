@@ -1,5 +1,7 @@
 // AvgPool, MaxPool and their gradients.
 
+#include "pooling.h"
+
 #include <limits>
 
 #include "batch_slices.h"
@@ -35,23 +37,6 @@ std::vector<Strip> CutIntoStrips(const WindowAxis& cols, int64_t channels, int l
   }
   return strips;
 }
-
-// The windows of one axis, as its input cells see them.
-struct Coverage {
-  Coverage() = default;
-  explicit Coverage(const WindowAxis& axis) : windows(axis.input) {
-    for (int64_t output = 0; output < axis.output; ++output) {
-      const Interval cells = axis.Cells(output);
-      weights.push_back(1.F / static_cast<float>(cells.size()));
-      for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
-        windows[cell] = {windows[cell].size() > 0 ? windows[cell].begin : output, output + 1};
-      }
-    }
-  }
-
-  std::vector<Interval> windows;
-  std::vector<float> weights;
-};
 
 std::optional<Slices> SliceForOneDnn(const Context& context, PoolingKind kind,
                                      const WindowGeometry& g) {
@@ -122,32 +107,25 @@ class AvgPoolGrad : public PoolingKernel {
  public:
   using PoolingKernel::PoolingKernel;
 
-  void operator()(od::Call& call, od::Tensor input_shape, od::In<float> dy) {
-    const WindowGeometry g = window_.Pool(common::ReadDims4(input_shape, "orig_input_shape"));
-    g.RequireOutput(dy.dims(), "grad");
+  void operator()(od::Call& call) {
+    const WindowGeometry g = AverageGradient::Resolve(window_, call);
+    const od::In<float> dy = call.input(1);
     const od::Out<float> dx = call.Output<float>(0, g.InputDims());
     if (dy.size() == 0) return std::fill(dx.begin(), dx.end(), 0.F);
     const Plan& plan = plans_.Get(g, [&] {
-      return Plan{SliceForOneDnn(context_, PoolingKind::kAverageGradient, g), Coverage(g.rows),
-                  Coverage(g.cols)};
+      return Plan{SliceForOneDnn(context_, PoolingKind::kAverageGradient, g), AverageGradient(g)};
     });
     if (const std::optional<Slices>& slices = plan.slices) {
       return RunSlices(call, *slices, dy.data(), slices->output_floats(), dx.data(),
                        slices->input_floats());
     }
-    const Pooling pooling{.rows = g.rows,
-                          .cols = g.cols,
-                          .channels = g.in_channels,
-                          .row_windows = plan.rows.windows,
-                          .col_windows = plan.cols.windows,
-                          .row_weights = plan.rows.weights,
-                          .col_weights = plan.cols.weights};
     const ChannelsLast layout(call, context_, g.channels_first);
     const float* source = layout.Read(dy);
     layout.Write(dx, [&](float* target) {
-      const int64_t grain = CeilDiv(kGrainElements, g.cols.input * g.in_channels);
+      const int64_t row_floats = g.cols.input * g.in_channels;
+      const int64_t grain = CeilDiv(kGrainElements, row_floats);
       call.ParallelFor(g.batch * g.rows.input, grain, [&](int64_t begin, int64_t end) {
-        context_.pooling.average_grad(pooling, source, target, {begin, end});
+        plan.own.Compute(context_, source, target + begin * row_floats, {begin, end});
       });
     });
   }
@@ -155,7 +133,7 @@ class AvgPoolGrad : public PoolingKernel {
  private:
   struct Plan {
     std::optional<Slices> slices;
-    Coverage rows, cols;
+    AverageGradient own;
   };
   PlanCache<Plan> plans_;
 };
@@ -189,6 +167,34 @@ class MaxPoolGrad : public PoolingKernel {
 };
 
 }  // namespace
+
+WindowGeometry AverageGradient::Resolve(const common::Window& window, const od::Call& call) {
+  const WindowGeometry geometry = window.Pool(common::ReadDims4(call.input(0), "orig_input_shape"));
+  geometry.RequireOutput(call.input(1).dims(), "grad");
+  return geometry;
+}
+
+AverageGradient::Coverage::Coverage(const WindowAxis& axis) : windows(axis.input) {
+  for (int64_t output = 0; output < axis.output; ++output) {
+    const Interval cells = axis.Cells(output);
+    weights.push_back(1.F / static_cast<float>(cells.size()));
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
+      windows[cell] = {windows[cell].size() > 0 ? windows[cell].begin : output, output + 1};
+    }
+  }
+}
+
+void AverageGradient::Compute(const Context& context, const float* dy, float* dx,
+                              Interval rows) const {
+  context.pooling.average_grad({.rows = geometry_.rows,
+                                .cols = geometry_.cols,
+                                .channels = geometry_.in_channels,
+                                .row_windows = rows_.windows,
+                                .col_windows = cols_.windows,
+                                .row_weights = rows_.weights,
+                                .col_weights = cols_.weights},
+                               dy, dx, rows);
+}
 
 void RegisterPooling(od::Plugin& plugin, const Context& context) {
   plugin.KernelWith<Forward>("AvgPool", {kFloat32}, &context);

@@ -95,11 +95,11 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
   return SumOfLanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-[[gnu::flatten]] void SumRows(const float* x, int64_t rows, int64_t stride, float* sums,
+[[gnu::flatten]] void AddRows(const float* x, int64_t rows, int64_t stride, float* sums,
                               int64_t width) {
   // Bands keep the walk down the columns within the cache, and the rounding error small.
   constexpr int64_t kBand = 32;
-  std::fill_n(sums, width, 0.F);
+
   for (int64_t first = 0; first < rows; first += kBand) {
     const int64_t last = std::min(first + kBand, rows);
     ForEachBlock(width, [&](int64_t i, auto vectors, auto access) {
@@ -170,7 +170,7 @@ ElementwiseRoutines MakeElementwiseRoutines() {
       .finish_rows = FinishRows,
       .add_scalar = AddScalar,
       .sum = Sum,
-      .sum_rows = SumRows,
+      .add_rows = AddRows,
       .softmax = Softmax,
       .cross_entropy = CrossEntropy,
   };

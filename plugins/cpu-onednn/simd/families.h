@@ -13,5 +13,6 @@ std::span<const update::Binding> UpdateBindings();
 ElementwiseRoutines MakeElementwiseRoutines();
 MatrixRoutines MakeMatrixRoutines();
 PoolingRoutines MakePoolingRoutines();
+WinogradRoutines MakeWinogradRoutines();
 
 }  // namespace tuned::OPDOCK_ISA

@@ -121,7 +121,7 @@ template <class Reducer>
   const Pooling pooling = shared;
   const int64_t channels = pooling.channels;
   const int64_t dy_stride = pooling.cols.output * channels;
-  dx += rows.begin * pooling.cols.input * channels;
+
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* image = dy + row / pooling.rows.input * pooling.rows.output * dy_stride;
     const Interval down = pooling.row_windows[row % pooling.rows.input];

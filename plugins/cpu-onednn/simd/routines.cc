@@ -3,8 +3,12 @@
 namespace tuned::OPDOCK_ISA {
 
 Routines MakeRoutines() {
-  return {kLanes, UpdateBindings(), MakeElementwiseRoutines(), MakeMatrixRoutines(),
-          MakePoolingRoutines()};
+  return {kLanes,
+          UpdateBindings(),
+          MakeElementwiseRoutines(),
+          MakeMatrixRoutines(),
+          MakePoolingRoutines(),
+          MakeWinogradRoutines()};
 }
 
 }  // namespace tuned::OPDOCK_ISA

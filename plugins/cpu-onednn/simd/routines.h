@@ -68,6 +68,21 @@ struct Pooling {
   std::span<const float> row_weights, col_weights;
 };
 
+// Sixteen matrices: one for each cell of a transformed 4x4 square.
+struct Planes {
+  static constexpr int kCount = 16;
+  float* data;
+  int64_t stride;
+
+  float* operator[](int plane) const { return data + plane * stride; }
+};
+
+// Some of the 2x2 tiles that cover a batch of images, in row-major order.
+struct Tiles {
+  int64_t first, count;
+  int64_t rows, cols, channels;  // of an image
+};
+
 using Unary = void (*)(const float* x, float* y, int64_t count);
 using Binary = void (*)(const float* a, const float* b, float* y, int64_t count);
 // Rows are numbered through the whole batch.
@@ -80,7 +95,7 @@ struct ElementwiseRoutines {
   void (*finish_rows)(const float* x, Epilogue epilogue, float* y, int64_t rows, int64_t width);
   void (*add_scalar)(const float* x, float scalar, float* y, int64_t count);
   float (*sum)(const float* x, int64_t count);
-  void (*sum_rows)(const float* x, int64_t rows, int64_t stride, float* sums, int64_t width);
+  void (*add_rows)(const float* x, int64_t rows, int64_t stride, float* sums, int64_t width);
   void (*softmax)(const float* logits, float* y, int64_t width);
   // Returns the loss of one row. `gradient` is distinct from the operands.
   float (*cross_entropy)(const float* logits, const float* labels, float* gradient, int64_t width);
@@ -97,8 +112,18 @@ struct MatrixRoutines {
 
 struct PoolingRoutines {
   Pool average, max;
-  Pool average_grad;  // from the output's gradient to rows of the input's
+  Pool average_grad;  // from dy to rows of dx; `y` is where the first of them goes
   void (*max_grad)(const Pooling& pooling, const float* image, const float* dy, float* dx);
+};
+
+// A plane has a row of channels for each tile, or the shape of one tap of the filter.
+struct WinogradRoutines {
+  void (*from_input)(const float* origin, std::span<const int64_t> corners, int64_t row_floats,
+                     int64_t channels, Planes planes);
+  void (*from_filter)(const float* filter, int64_t tap_floats, int64_t count, Planes planes);
+  void (*from_output)(const float* dy, Tiles tiles, Planes planes);
+  void (*to_output)(Planes planes, Tiles tiles, Epilogue epilogue, float* y);
+  void (*to_filter)(Planes planes, int64_t tap_floats, float* filter);
 };
 
 struct Routines {
@@ -107,6 +132,7 @@ struct Routines {
   ElementwiseRoutines elementwise;
   MatrixRoutines matrix;
   PoolingRoutines pooling;
+  WinogradRoutines winograd;
 };
 
 namespace baseline {

@@ -1,0 +1,22 @@
+find_package(Boost 1.74 REQUIRED COMPONENTS filesystem)
+find_package(Protobuf REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
+add_library(opdock SHARED ${sources} proto/opdock_graph.proto)
+add_library(opdock::opdock ALIAS opdock)
+protobuf_generate(TARGET opdock IMPORT_DIRS "${CMAKE_CURRENT_SOURCE_DIR}")
+
+target_include_directories(opdock PUBLIC include PRIVATE src)
+target_include_directories(opdock SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_definitions(opdock PRIVATE OPDOCK_VERSION="${OPDOCK_VERSION}")
+target_compile_options(opdock PRIVATE -fno-semantic-interposition)
+target_link_libraries(opdock
+  PUBLIC opdock::plugin-api
+  PRIVATE Boost::filesystem fmt::fmt protobuf::libprotobuf tomlplusplus::tomlplusplus
+          Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(opdock PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/opdock.map" "LINKER:-Bsymbolic-functions")
+set_target_properties(opdock PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")

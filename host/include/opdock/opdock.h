@@ -1,0 +1,6 @@
+// The whole C++ API of the host.
+#pragma once
+
+#include <opdock/graph.h>
+#include <opdock/runtime.h>
+#include <opdock/session.h>

@@ -1,0 +1,72 @@
+// Runs a graph, and holds the variables and other state of those runs.
+#pragma once
+
+#include <opdock/graph.h>
+
+#include <chrono>
+
+namespace opdock {
+
+namespace internal {
+class SessionState;
+}
+
+struct SessionOptions {
+  int threads = 0;  // at most this many of the runtime's; 0 means all
+};
+
+// A node's time in a run, or a part of it that its kernel marked.
+struct Span {
+  std::string name;
+  std::string op;  // empty for a part
+  std::string plugin;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::nanoseconds duration{};
+};
+
+struct RunOptions {
+  std::chrono::milliseconds timeout{0};  // 0 means none
+  std::vector<Span>* trace = nullptr;    // if set, the run appends to it
+};
+
+struct Feed {
+  Output output;
+  Tensor value;
+};
+
+// Who runs a node, and why.
+struct Placement {
+  std::string node;
+  std::string op;
+  std::string plugin;  // "host" for graph structure; empty if nothing can run the node
+  std::string reason;
+};
+
+// Thread-safe: many threads may run at once, and the graph may grow meanwhile.
+class Session {
+ public:
+  explicit Session(const Graph& graph, const SessionOptions& options = {});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  // Computes the fetches and runs the targets. The first run of each combination of feeds, fetches
+  // and targets makes its plan. If a node fails, the effects of the nodes before it remain.
+  std::vector<Tensor> Run(const std::vector<Feed>& feeds, const std::vector<Output>& fetches,
+                          const std::vector<Operation>& targets = {},
+                          const RunOptions& options = {});
+
+  // Where each node of such a run would go. It runs nothing, and lists
+  // nodes that cannot run instead of failing.
+  std::vector<Placement> Explain(const std::vector<Output>& feeds,
+                                 const std::vector<Output>& fetches,
+                                 const std::vector<Operation>& targets = {});
+
+  // Ends runs in progress with CANCELLED and waits for them. Later runs fail.
+  void Close();
+
+ private:
+  std::unique_ptr<internal::SessionState> state_;
+};
+
+}  // namespace opdock

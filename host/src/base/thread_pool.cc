@@ -1,0 +1,168 @@
+#include "base/thread_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <optional>
+#include <system_error>
+
+#include "base/errors.h"
+
+namespace opdock::internal {
+namespace {
+
+// Long enough to bridge the small ops between two parallel ones; waking a sleeper costs more.
+constexpr std::chrono::microseconds kSpinTime{200};
+constexpr int64_t kMostPlaces = 1 << 20;
+
+// std::atomic::wait would spin once more, and hashes unrelated waiters together.
+void SleepWhile(std::atomic<uint32_t>& word, uint32_t value) {
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr, nullptr, 0);
+}
+
+void WakeAll(std::atomic<uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+}
+
+void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Polls for a while, and returns whether `ready` came true.
+template <class Ready>
+bool Spin(const Ready& ready, bool yields) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 64; ++i) {
+      if (ready()) return true;
+      Pause();
+    }
+    if (yields) std::this_thread::yield();
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+uint64_t Pack(uint64_t first, uint64_t last) { return first << 32U | last; }
+
+std::optional<uint32_t> Take(std::atomic<uint64_t>& lane, bool from_front) {
+  uint64_t range = lane.load(std::memory_order_relaxed);
+  while (true) {
+    const auto first = static_cast<uint32_t>(range >> 32U);
+    const auto last = static_cast<uint32_t>(range);
+    if (first == last) return std::nullopt;
+    const uint64_t rest = from_front ? Pack(first + 1, last) : Pack(first, last - 1);
+    if (lane.compare_exchange_weak(range, rest, std::memory_order_acquire)) {
+      return from_front ? first : last - 1;
+    }
+  }
+}
+
+void RunChunks(od_chunk_fn chunk, void* context, int64_t begin, int64_t end, int64_t grain,
+               int worker) {
+  for (; end - begin > grain; begin += grain) chunk(context, begin, begin + grain, worker);
+  chunk(context, begin, end, worker);
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int size) : size_(size) {
+  for (Job& job : jobs_) job.lanes = std::vector<Lane>(size);
+}
+
+ThreadPool::~ThreadPool() {
+  stopping_ = true;
+  ++epoch_;
+  WakeAll(epoch_);
+  for (std::thread& worker : workers_) worker.join();
+}
+
+ThreadPool::Job* ThreadPool::AcquireJob() {
+  std::call_once(started_, [this] {
+    try {
+      for (int worker = 1; worker < size_; ++worker) {
+        workers_.emplace_back(&ThreadPool::Work, this, worker);
+      }
+    } catch (const std::system_error& error) {
+      Log(OD_LOG_WARNING, fmt::format("only {} of {} threads could start: {}", workers_.size() + 1,
+                                      size_, error.what()));
+    }
+  });
+  for (Job& job : jobs_) {
+    if (!job.in_use.exchange(true, std::memory_order_acquire)) return &job;
+  }
+  return nullptr;
+}
+
+void ThreadPool::ParallelFor(int threads, int64_t count, int64_t grain, od_chunk_fn chunk,
+                             void* context) {
+  if (count <= 0) return;
+  grain = std::max<int64_t>(grain, 1);
+  Job* job = threads > 1 && count > grain ? AcquireJob() : nullptr;
+  if (job == nullptr) return RunChunks(chunk, context, 0, count, grain, 0);
+
+  job->chunk = chunk;
+  job->context = context;
+  job->count = count;
+  job->grain = grain;
+  job->stride = grain * ((count - 1) / grain / kMostPlaces + 1);
+  const int64_t places = (count - 1) / job->stride + 1;
+  const int lanes = static_cast<int>(std::min<int64_t>(threads, places));
+  job->unfinished.store(static_cast<uint32_t>(places), std::memory_order_relaxed);
+  job->lane_count.store(lanes, std::memory_order_relaxed);
+  for (int i = 0; i < lanes; ++i) {
+    job->lanes[i].range.store(Pack(places * i / lanes, places * (i + 1) / lanes),
+                              std::memory_order_release);
+  }
+  ++epoch_;
+  if (sleepers_ > 0) WakeAll(epoch_);
+
+  Drain(*job, 0);
+  if (!Spin([&] { return job->unfinished == 0; }, /*yields=*/false)) {
+    job->owner_sleeps = true;
+    for (uint32_t left = job->unfinished; left != 0; left = job->unfinished) {
+      SleepWhile(job->unfinished, left);
+    }
+    job->owner_sleeps = false;
+  }
+  job->in_use.store(false, std::memory_order_release);
+}
+
+void ThreadPool::Drain(Job& job, int worker) {
+  const int lanes = job.lane_count.load(std::memory_order_relaxed);
+  if (worker >= lanes) return;
+  for (int i = 0; i < lanes; ++i) {
+    while (const auto place = Take(job.lanes[(worker + i) % lanes].range, i == 0)) {
+      const int64_t begin = *place * job.stride;
+      const int64_t end = begin + std::min(job.stride, job.count - begin);
+      RunChunks(job.chunk, job.context, begin, end, job.grain, worker);
+      if (--job.unfinished == 0 && job.owner_sleeps) WakeAll(job.unfinished);
+    }
+  }
+}
+
+void ThreadPool::Work(int worker) {
+  pthread_setname_np(pthread_self(), "opdock-worker");
+  while (true) {
+    const uint32_t seen = epoch_;
+    if (stopping_) return;
+    for (Job& job : jobs_) {
+      if (job.in_use.load(std::memory_order_relaxed)) Drain(job, worker);
+    }
+    // An idle worker yields, so that on a shared core it takes no time from the caller.
+    if (Spin([&] { return epoch_ != seen; }, /*yields=*/true)) continue;
+    ++sleepers_;
+    SleepWhile(epoch_, seen);
+    --sleepers_;
+  }
+}
+
+}  // namespace opdock::internal

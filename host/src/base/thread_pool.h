@@ -1,0 +1,65 @@
+// The threads behind `parallel_for`.
+//
+// There is no barrier. The caller takes chunks too and waits only for chunks that a worker has
+// begun, so a worker that is asleep, or has lost its core to another process, delays nobody.
+// Chunks are dealt into one lane for each thread. A thread takes from the front of its own lane,
+// which keeps repeated work in the same core's cache, and then steals from the backs of the others.
+#pragma once
+
+#include <opdock/plugin.h>
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace opdock::internal {
+
+// Thread-safe. Workers start with the first job.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int size);  // counts the caller
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int size() const { return size_; }
+
+  // Spreads the chunks over `threads` threads. Workers are numbered below size().
+  void ParallelFor(int threads, int64_t count, int64_t grain, od_chunk_fn chunk, void* context);
+
+ private:
+  // The chunks [first, last) that nobody has taken yet, packed so that one exchange takes one.
+  struct alignas(64) Lane {
+    std::atomic<uint64_t> range = 0;
+  };
+
+  // A job's fields may be read only by its owner, or by a thread that holds one of its chunks.
+  struct Job {
+    std::atomic<bool> in_use = false;
+    std::atomic<int> lane_count = 0;
+    std::vector<Lane> lanes;
+    od_chunk_fn chunk = nullptr;
+    void* context = nullptr;
+    int64_t count = 0;
+    int64_t grain = 0;
+    int64_t stride = 0;  // items for each place in a lane: a multiple of `grain`
+    alignas(64) std::atomic<uint32_t> unfinished = 0;
+    std::atomic<bool> owner_sleeps = false;
+  };
+
+  Job* AcquireJob();
+  static void Drain(Job& job, int worker);
+  void Work(int worker);
+
+  const int size_;
+  std::array<Job, 8> jobs_;                      // further concurrent callers work alone
+  alignas(64) std::atomic<uint32_t> epoch_ = 0;  // rises with each job
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::once_flag started_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace opdock::internal

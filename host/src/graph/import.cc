@@ -1,0 +1,310 @@
+#include "graph/import.h"
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include <charconv>
+#include <queue>
+#include <set>
+#include <utility>
+
+#include "base/errors.h"
+#include "graph/proto.h"
+
+namespace opdock::internal {
+namespace {
+
+using NodeDefs = google::protobuf::RepeatedPtrField<proto::Node>;
+
+constexpr int kMostOpaqueOutputs = 1 << 12;
+constexpr int kDeepestText = 100;
+
+int ParseIndex(std::string_view digits) {
+  int index = -1;
+  const char* end = digits.data() + digits.size();
+  return std::from_chars(digits.data(), end, index).ptr == end ? index : -1;
+}
+
+std::string_view NodeNameIn(std::string_view input) {
+  if (input.starts_with('^')) input.remove_prefix(1);
+  return input.substr(0, input.find(':'));
+}
+
+// Adds NodeDefs, which may come in any order, producers first.
+class Importer {
+ public:
+  Importer(NodeSet& nodes, const NodeDefs& defs) : nodes_(nodes), defs_(defs) {}
+
+  std::string prefix;
+  int producer = kGraphVersion;
+  // Set for a function's body, whose inputs have another form.
+  const Attrs* bindings = nullptr;
+  std::map<std::string, std::span<const Edge>, std::less<>> arguments;
+
+  void Run() {
+    added_.resize(defs_.size());
+    for (int i = 0; i < defs_.size(); ++i) {
+      Require(positions_.emplace(defs_[i].name(), i).second, "two nodes are named '{}'",
+              defs_[i].name());
+    }
+    for (const int position : Order()) Add(position);
+    for (const auto& [merge, input, source] : back_edges_) {
+      nodes_.CloseLoop(*added_[merge], input, Resolve(source).at(0));
+    }
+  }
+
+  const std::set<std::string>& unknown_ops() const { return unknown_ops_; }
+
+  const Node* FindAdded(std::string_view name) const {
+    const auto found = positions_.find(name);
+    Require(found != positions_.end(), "there is no node named '{}'", name);
+    return added_[found->second];
+  }
+
+  std::vector<Edge> Resolve(std::string_view input) {
+    if (bindings != nullptr) return ResolveInBody(input);
+    const auto [name, index] = SplitOutputName(input);
+    Require(index >= 0, "input '{}' is malformed", input);
+    return {{FindAdded(name), index}};
+  }
+
+ private:
+  struct BackEdge {
+    int merge;
+    size_t input;
+    std::string_view source;
+  };
+
+  bool NamesArgument(std::string_view input) const {
+    return std::ranges::count(input, ':') < 2 && arguments.contains(NodeNameIn(input));
+  }
+
+  bool IsBackEdge(const proto::Node& consumer, std::string_view input) const {
+    const auto has_role = [&](const proto::Node& def, Role role) {
+      const Op* op = nodes_.library().FindOp(def.op());
+      return op != nullptr && op->role == role;
+    };
+    return !input.starts_with('^') && has_role(consumer, Role::kMerge) && !NamesArgument(input) &&
+           has_role(defs_[positions_.at(NodeNameIn(input))], Role::kNextIteration);
+  }
+
+  // The file's own order, as far as the edges allow.
+  std::vector<int> Order() {
+    std::vector<std::vector<int>> consumers(defs_.size());
+    std::vector<int> pending(defs_.size());
+    outputs_read_.assign(defs_.size(), 1);
+    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    for (int i = 0; i < defs_.size(); ++i) {
+      for (const std::string& input : defs_[i].input()) {
+        if (NamesArgument(input)) continue;
+        const auto source = positions_.find(NodeNameIn(input));
+        Require(source != positions_.end(), "{} has the input '{}', but there is no such node",
+                Label(defs_[i].name(), defs_[i].op()), input);
+        const int index = std::min(SplitOutputName(input).second, kMostOpaqueOutputs);
+        outputs_read_[source->second] = std::max(outputs_read_[source->second], index + 1);
+        if (IsBackEdge(defs_[i], input)) continue;
+        consumers[source->second].push_back(i);
+        ++pending[i];
+      }
+      if (pending[i] == 0) ready.push(i);
+    }
+    std::vector<int> order;
+    while (!ready.empty()) {
+      order.push_back(ready.top());
+      ready.pop();
+      for (const int consumer : consumers[order.back()]) {
+        if (--pending[consumer] == 0) ready.push(consumer);
+      }
+    }
+    for (int i = 0; i < defs_.size(); ++i) {
+      Require(pending[i] == 0, "node '{}' is in a cycle, or depends on one", defs_[i].name());
+    }
+    return order;
+  }
+
+  // The forms are "argument", "node:output" and each of those with ":index" added.
+  std::vector<Edge> ResolveInBody(std::string_view input) {
+    const std::string_view name = NodeNameIn(input);
+    std::string_view rest = input.substr(std::min(input.size(), name.size() + 1));
+    std::vector<Edge> edges;
+    if (NamesArgument(input)) {
+      const std::span<const Edge> all = arguments.find(name)->second;
+      edges.assign(all.begin(), all.end());
+    } else {
+      const std::string_view output = rest.substr(0, rest.find(':'));
+      rest.remove_prefix(std::min(rest.size(), output.size() + 1));
+      const Node* node = FindAdded(name);
+      // Which output of an unknown op this is cannot be told, and matters to no run.
+      if (node->role() == Role::kOpaque) return {OpaqueOutput(*node)};
+      edges = OutputsNamed(*node, output);
+    }
+    if (rest.empty()) return edges;
+    const int index = ParseIndex(rest);
+    Require(index >= 0 && index < std::ssize(edges), "input '{}' has a bad index", input);
+    return {edges[index]};
+  }
+
+  Edge OpaqueOutput(const Node& node) {
+    NodeSpec stand_in{node.op_name, nodes_.UnusedName(node.name), {{&node, 0}}};
+    return {&nodes_.AddOpaque(std::move(stand_in), 1), 0};
+  }
+
+  static std::vector<Edge> OutputsNamed(const Node& node, std::string_view name) {
+    int first = 0;
+    for (const ArgSpec& arg : node.op->signature.outputs) {
+      std::vector<Edge> edges(ArgumentSize(arg, node.attrs));
+      for (Edge& edge : edges) edge = {&node, first++};
+      if (arg.name == name) return edges;
+    }
+    Fail(Code::kInvalidArgument, "{} has no output named '{}'; write node:output:index",
+         Label(node.name, node.op_name), name);
+  }
+
+  AttrValue Prefixed(const AttrValue& colocations) const {
+    constexpr std::string_view kMark = "loc:@";
+    std::vector<std::string> groups(colocations.strings().begin(), colocations.strings().end());
+    for (std::string& group : groups) {
+      if (group.starts_with(kMark)) group.insert(kMark.size(), prefix);
+    }
+    return groups;
+  }
+
+  NodeSpec Describe(int position) {
+    const proto::Node& def = defs_[position];
+    NodeSpec spec{.op = def.op(), .name = prefix + def.name(), .device = def.device()};
+    spec.options.infers = false;
+    spec.producer = producer;
+    Require(!def.name().empty(), "a node needs a name");
+    if (bindings == nullptr) RequireValidName(def.name());
+    bool past_data = false;
+    for (const std::string& input : def.input()) {
+      if (input.starts_with('^')) {
+        past_data = true;
+        if (!NamesArgument(input)) spec.controls.push_back(FindAdded(input.substr(1)));
+        continue;
+      }
+      Require(!past_data, "input '{}' comes after a control input", input);
+      if (IsBackEdge(def, input)) {
+        back_edges_.push_back({position, spec.inputs.size(), input});
+        spec.inputs.push_back(NodeSet::OpenBackEdge());
+      } else {
+        std::ranges::copy(Resolve(input), std::back_inserter(spec.inputs));
+      }
+    }
+    static const Attrs kNoBindings;
+    for (const auto& [name, attr] : def.attr()) {
+      const AttrValue value = FromProto(attr, bindings != nullptr ? *bindings : kNoBindings);
+      const bool names_nodes = name == "_class" && value.kind() == AttrKind::kString;
+      spec.attrs.emplace(name, names_nodes ? Prefixed(value) : value);
+    }
+    // Two imports of one loop must not share a frame.
+    if (const auto frame = spec.attrs.find("frame_name");
+        frame != spec.attrs.end() && frame->second.strings().size() == 1) {
+      frame->second = prefix + frame->second.strings()[0];
+    }
+    return spec;
+  }
+
+  void Add(int position) {
+    NodeSpec spec;
+    try {
+      spec = Describe(position);
+    } catch (...) {
+      RethrowIn(Label(defs_[position].name(), defs_[position].op()));
+    }
+    if (nodes_.library().FindOp(spec.op) != nullptr) {
+      added_[position] = &nodes_.Add(std::move(spec));
+    } else {
+      unknown_ops_.insert(spec.op);
+      added_[position] = &nodes_.AddOpaque(std::move(spec), outputs_read_[position]);
+    }
+  }
+
+  NodeSet& nodes_;
+  const NodeDefs& defs_;
+  std::unordered_map<std::string_view, int> positions_;
+  std::vector<const Node*> added_;
+  std::vector<int> outputs_read_;
+  std::vector<BackEdge> back_edges_;
+  std::set<std::string> unknown_ops_;
+};
+
+struct FirstError : google::protobuf::io::ErrorCollector {
+  void AddError(int line, int column, const std::string& problem) override {
+    if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, problem);
+  }
+  std::string text;
+};
+
+proto::Graph Parse(std::string_view bytes, GraphFormat format) {
+  Require(std::in_range<int>(bytes.size()), "a GraphDef cannot exceed 2 GiB");
+  proto::Graph graph;
+  if (format == GraphFormat::kBinary) {
+    Require(graph.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
+            "these {} bytes are no binary GraphDef: they are cut short, or in another format",
+            bytes.size());
+    return graph;
+  }
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.AllowUnknownField(true);  // such as debug information, which we do not keep
+  parser.SetRecursionLimit(kDeepestText);
+  parser.RecordErrorsTo(&error);
+  const bool parsed = parser.ParseFromString(std::string(bytes), &graph);
+  Require(parsed, "this is no text GraphDef: {}", error.text);
+  return graph;
+}
+
+}  // namespace
+
+std::pair<std::string_view, int> SplitOutputName(std::string_view name) {
+  const size_t colon = name.find(':');
+  if (colon == std::string_view::npos) return {name, 0};
+  return {name.substr(0, colon), ParseIndex(name.substr(colon + 1))};
+}
+
+void ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options) {
+  const proto::Graph graph = Parse(graph_def, options.format);
+  Require(graph.versions().min_consumer() <= kGraphVersion &&
+              std::ranges::count(graph.versions().bad_consumers(), kGraphVersion) == 0,
+          "the GraphDef needs a reader of version {} or later, and opdock is of version {}",
+          graph.versions().min_consumer(), kGraphVersion);
+  nodes.library().Add(graph.library());
+
+  Importer importer(nodes, graph.node());
+  importer.producer = graph.versions().producer();
+  if (!options.prefix.empty()) {
+    RequireValidName(options.prefix);
+    importer.prefix = options.prefix.ends_with('/') ? options.prefix : options.prefix + "/";
+  }
+  importer.Run();
+  if (const std::set<std::string>& ops = importer.unknown_ops(); !ops.empty()) {
+    Log(OD_LOG_WARNING, fmt::format("no loaded plugin defines {}; runs that need them will fail",
+                                    Join(std::vector(ops.begin(), ops.end()))));
+  }
+}
+
+void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
+                Body& body) {
+  Importer importer(body.nodes, function.node_def());
+  importer.bindings = &attrs;
+  std::span<const Edge> rest = body.arguments;
+  for (const ArgSpec& arg : signature.inputs) {
+    const int size = ArgumentSize(arg, attrs);
+    importer.arguments.emplace(arg.name, rest.first(size));
+    rest = rest.subspan(size);
+  }
+  importer.Run();
+  for (const ArgSpec& arg : signature.outputs) {
+    const auto source = function.ret().find(arg.name);
+    Require(source != function.ret().end(), "result '{}' is never set", arg.name);
+    std::ranges::copy(importer.Resolve(source->second), std::back_inserter(body.results));
+  }
+  for (const auto& [name, node] : function.control_ret()) {
+    body.effects.push_back(importer.FindAdded(node));
+  }
+}
+
+}  // namespace opdock::internal

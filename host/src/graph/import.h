@@ -1,0 +1,28 @@
+// GraphDefs and FunctionDefs, in and out.
+#pragma once
+
+#include <opdock/graph.h>
+
+#include "graph/library.h"
+
+namespace opdock::internal {
+
+// Adds a GraphDef's functions and nodes. The caller undoes a failure.
+void ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options);
+// Fills in a body that has its arguments already.
+void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
+                Body& body);
+
+std::string ExportGraph(const NodeSet& nodes, GraphFormat format);
+// A function, still without a name, of the nodes between `arguments` and `results`.
+proto::Function ExportFunction(std::span<const Edge> arguments, std::span<const Edge> results,
+                               std::span<const Node* const> effects);
+// Adds such a function to `library`, with those that `source` holds.
+void AddFunction(Library& library, Library& source, const std::string& name,
+                 std::span<const Edge> arguments, std::span<const Edge> results,
+                 std::span<const Node* const> effects);
+
+// Splits "node:index" or "node". The index is negative if it is malformed.
+std::pair<std::string_view, int> SplitOutputName(std::string_view name);
+
+}  // namespace opdock::internal

@@ -1,0 +1,70 @@
+// The nodes of a graph, or of a function's body.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "graph/binding.h"
+
+namespace opdock::internal {
+
+class Library;
+
+struct NodeSpec {
+  std::string op;
+  std::string name;  // empty picks an unused one
+  std::vector<Edge> inputs;
+  Attrs attrs;
+  std::vector<const Node*> controls;
+  std::string device;
+  BindOptions options;
+  int producer = kGraphVersion;
+};
+
+// Not thread-safe: the library's mutex guards every set that uses it.
+class NodeSet {
+ public:
+  explicit NodeSet(Library& library) : library_(library) {}
+  NodeSet(const NodeSet&) = delete;
+  NodeSet& operator=(const NodeSet&) = delete;
+
+  Library& library() const { return library_; }
+  int size() const { return static_cast<int>(nodes_.size()); }
+  const Node& operator[](int id) const { return nodes_[id]; }
+  const Node* Find(std::string_view name) const;
+  // `stem`, or else "stem_1" and so on: a name that is neither a node nor a scope given out before.
+  std::string UnusedName(const std::string& stem);
+
+  // Checks the node and infers its outputs. On failure the set is unchanged.
+  const Node& Add(NodeSpec spec);
+  // A node of an op that no plugin defines. Its outputs get their dtypes from their consumers.
+  const Node& AddOpaque(NodeSpec spec, int output_count);
+  const Node& AddArgument(ValueInfo info);
+
+  // Stands for a loop's back edge until CloseLoop, which must come before the set is shared.
+  static Edge OpenBackEdge();
+  void CloseLoop(const Node& merge, size_t input, Edge source);
+
+  // Removes the nodes from `size` on, to undo a call that failed.
+  void Truncate(int size);
+
+  void RequireOwn(const Node* node) const;
+  void RequireOwn(Edge edge) const;
+
+ private:
+  Node Start(NodeSpec& spec, const Op* op);
+  const Node& Append(Node node);
+
+  Library& library_;
+  std::deque<Node> nodes_;
+  std::unordered_map<std::string_view, const Node*> by_name_;
+  std::unordered_map<std::string, int> next_suffix_;
+};
+
+// Throws unless a GraphDef may use this as a node's name.
+void RequireValidName(std::string_view name);
+
+// Fills in what is known of the outputs, beyond their dtypes.
+void InferOutputs(Library& library, Node& node);
+
+}  // namespace opdock::internal

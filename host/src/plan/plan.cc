@@ -1,0 +1,211 @@
+// Lowering ordered items to steps and slots.
+
+#include "plan/plan.h"
+
+#include <set>
+
+#include "base/errors.h"
+
+namespace opdock::internal {
+namespace {
+
+constexpr int kNone = -1;
+
+class Lowering {
+ public:
+  explicit Lowering(WorkGraph& graph)
+      : graph_(graph), first_slots_(graph.items.size()), step_of_(graph.items.size(), kNone) {}
+
+  Planned Run(const std::vector<int>& order) && {
+    plan().reorders =
+        graph_.loops.size() == 1 && std::ranges::any_of(graph_.items, [](const Item& item) {
+          return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_WAITS);
+        });
+    plan().feed_count = graph_.feed_count;
+    for (int i = 0; i < std::ssize(graph_.items); ++i) AssignSlots(i);
+    for (const int item : order) {
+      if (NeedsStep(graph_.items[item])) AddStep(item);
+    }
+    for (const Port& fetch : graph_.fetches) {
+      plan().fetches.push_back(SlotOf(fetch));
+      slots_[SlotOf(fetch)].is_read = true;
+      slots_[SlotOf(fetch)].lasts_the_run = true;
+    }
+    PlaceReleases();
+    plan().bodies = std::move(graph_.bodies);
+    return std::move(result_);
+  }
+
+ private:
+  struct Slot {
+    int producer;  // an item
+    int last_reader = kNone;
+    bool is_read = false;
+    bool lasts_the_run = false;
+  };
+
+  Plan& plan() { return result_.plan; }
+  int SlotOf(Port port) const { return first_slots_[port.item] + port.index; }
+
+  static bool RunsOnce(const Item& item) {
+    return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_HANDLE) && item.inputs.empty() &&
+           !item.may_be_dead;
+  }
+
+  bool NeedsStep(const Item& item) const {
+    if (item.kind == Kind::kJoin) return item.may_be_dead || result_.plan.reorders;
+    return item.kind != Kind::kFeed && item.kind != Kind::kConstant;
+  }
+
+  int NewSlot(int producer, bool is_lasting) {
+    slots_.push_back({producer});
+    plan().is_lasting.push_back(is_lasting);
+    return plan().slot_count++;
+  }
+
+  void AssignSlots(int index) {
+    const Item& item = graph_.items[index];
+    first_slots_[index] = plan().slot_count;
+    for (size_t i = 0; i < item.outputs.size(); ++i) {
+      NewSlot(index, item.kind == Kind::kConstant || RunsOnce(item));
+    }
+    if (item.kind == Kind::kConstant) {
+      plan().constants.emplace_back(first_slots_[index], item.node->outputs[0].constant);
+    }
+  }
+
+  void AddInput(int index, const Input& input, Step& step) {
+    const Item& producer = graph_.items[input.source.item];
+    int slot = SlotOf(input.source);
+    slots_[slot].last_reader = step_of_[index];
+    slots_[slot].is_read = true;
+    // Each iteration needs what comes from outside its loop.
+    slots_[slot].lasts_the_run |= graph_.OutputLoop(input.source.item) != graph_.items[index].loop;
+    if (producer.outputs_may_be_dead() || step.kind == Kind::kMerge) {
+      step.watched_slots.push_back(slot);
+    }
+    if (input.reads_ref) {
+      step.ref_reads.emplace_back(slot, NewSlot(index, false));
+      slot = step.ref_reads.back().second;
+      step.releases.push_back(slot);
+      slots_[slot].producer = kNone;
+    }
+    step.inputs.push_back(slot);
+  }
+
+  void AddStep(int index) {
+    Item& item = graph_.items[index];
+    step_of_[index] = static_cast<int>(plan().steps.size());
+    Step step{.kind = item.kind,
+              .may_be_dead = item.may_be_dead,
+              .runs_once = RunsOnce(item),
+              .first_output = first_slots_[index],
+              .outputs = item.outputs,
+              .kernel = item.kernel,
+              .node = item.node,
+              .name = item.name};
+    for (const Input& input : item.inputs) AddInput(index, input, step);
+    for (const int control : item.controls) {
+      if (graph_.items[control].may_be_dead) step.watched_steps.push_back(step_of_[control]);
+    }
+    if (item.kind == Kind::kLoopEnd) {
+      step.loop_start = step_of_[graph_.loops[item.entered].start];
+      for (const int member : item.after) {
+        if (graph_.items[member].kind == Kind::kNextIteration) {
+          step.watched_steps.push_back(step_of_[member]);
+        }
+      }
+    }
+    if (plan().reorders) {
+      item.ForEachPredecessor([&](int earlier) {
+        if (step_of_[earlier] != kNone) step.predecessors.push_back(step_of_[earlier]);
+      });
+    }
+    plan().steps.push_back(std::move(step));
+    result_.instances.push_back(std::move(item.instance));
+  }
+
+  // The step after which a slot is emptied, or kNone for the end of the run.
+  int ReleaseStep(const Slot& slot) const {
+    const Item& producer = graph_.items[slot.producer];
+    if (slot.lasts_the_run || result_.plan.reorders) return kNone;
+    if (producer.kind == Kind::kEnter &&
+        producer.node->attrs.at("is_constant").ToString() == "true") {
+      return step_of_[graph_.loops[producer.entered].end];
+    }
+    return slot.is_read ? slot.last_reader : step_of_[slot.producer];
+  }
+
+  void PlaceReleases() {
+    for (int id = 0; id < plan().slot_count; ++id) {
+      if (plan().is_lasting[id] || slots_[id].producer == kNone) continue;
+      const int step = ReleaseStep(slots_[id]);
+      (step == kNone ? plan().final_releases : plan().steps[step].releases).push_back(id);
+    }
+    for (Step& step : plan().steps) {
+      for (size_t i = 0; i < step.outputs.size(); ++i) {
+        step.output_is_read.push_back(slots_[step.first_output + i].is_read);
+      }
+      for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 64); ++i) {
+        if (std::ranges::count(step.releases, step.inputs[i]) > 0 &&
+            std::ranges::count(step.inputs, step.inputs[i]) == 1) {
+          step.last_reads |= uint64_t{1} << i;
+        }
+      }
+    }
+  }
+
+  WorkGraph& graph_;
+  std::vector<int> first_slots_;
+  std::vector<int> step_of_;
+  std::vector<Slot> slots_;
+  Planned result_;
+};
+
+void Explain(Library& library, const Request& request, std::set<std::string>& functions_seen) {
+  WorkGraph graph = Expand(library, request);
+  Place(library.runtime(), graph, request.placements);
+  for (const Item& item : graph.items) {
+    if (item.kind != Kind::kBranch && item.kind != Kind::kWhile) continue;
+    for (const FunctionRef& function : CalleesOf(*item.node)) {
+      if (!functions_seen.insert(AttrValue(function).ToString()).second) continue;
+      const std::shared_ptr<const Body> body = InstantiateCallee(library, *item.node, function);
+      Request inner = RequestFor(*body);
+      inner.placements = request.placements;
+      Explain(library, inner, functions_seen);
+    }
+  }
+}
+
+}  // namespace
+
+Planned MakePlan(Library& library, const Request& request) {
+  WorkGraph graph = Expand(library, request);
+  Place(library.runtime(), graph, nullptr);
+  const std::vector<int> order = Order(graph);
+  Planned planned = Lowering(graph).Run(order);
+  for (const Edge& fetch : request.fetches) planned.plan.fetch_names.push_back(fetch.name());
+  return planned;
+}
+
+void ExplainPlan(Library& library, const Request& request) {
+  std::set<std::string> functions_seen;
+  Explain(library, request, functions_seen);
+}
+
+std::vector<FunctionRef> CalleesOf(const Node& node) {
+  if (node.role() != Role::kWhile) return BranchesOf(node);
+  return {node.FunctionAttr("cond"), node.FunctionAttr("body")};
+}
+
+std::shared_ptr<const Body> InstantiateCallee(Library& library, const Node& caller,
+                                              const FunctionRef& function) {
+  std::vector<ValueInfo> arguments = caller.InputInfos(caller.role() == Role::kWhile ? 0 : 1);
+  for (ValueInfo& argument : arguments) {
+    argument.shape = Shape::Unknown();
+    argument.held_shape = Shape::Unknown();
+  }
+  return library.Instantiate(function, arguments);
+}
+
+}  // namespace opdock::internal

@@ -1,0 +1,50 @@
+#include "plan/work_graph.h"
+
+#include "base/errors.h"
+
+namespace opdock::internal {
+
+KernelInstance::KernelInstance(const Kernel& kernel, const Node& node, const std::string& name) {
+  void* instance = kernel.abi.data;
+  if (kernel.abi.create != nullptr) {
+    Check(kernel.abi.create(kernel.abi.data, NodeView(node, &name).get(), &instance));
+  }
+  instance_ = {instance, {kernel.abi.create != nullptr ? kernel.abi.destroy : nullptr}};
+}
+
+int WorkGraph::OutputLoop(int item) const {
+  const Item& producer = items[item];
+  if (producer.kind == Kind::kEnter) return producer.entered;
+  return producer.kind == Kind::kExit ? loops[producer.loop].parent : producer.loop;
+}
+
+void WorkGraph::Prune() {
+  std::vector<bool> needed(items.size());
+  std::fill_n(needed.begin(), feed_count, true);
+  std::vector<int> pending = targets;
+  for (const Port& fetch : fetches) pending.push_back(fetch.item);
+  while (!pending.empty()) {
+    const int item = pending.back();
+    pending.pop_back();
+    if (needed[item]) continue;
+    needed[item] = true;
+    items[item].ForEachPredecessor([&](int earlier) { pending.push_back(earlier); });
+  }
+
+  std::vector<int> renumbered(items.size());
+  std::vector<Item> kept;
+  for (size_t i = 0; i < items.size(); ++i) {
+    renumbered[i] = static_cast<int>(kept.size());
+    if (needed[i]) kept.push_back(std::move(items[i]));
+  }
+  items = std::move(kept);
+  for (Item& item : items) {
+    for (Input& input : item.inputs) input.source.item = renumbered[input.source.item];
+    for (int& control : item.controls) control = renumbered[control];
+    for (int& earlier : item.after) earlier = renumbered[earlier];
+  }
+  for (Port& fetch : fetches) fetch.item = renumbered[fetch.item];
+  for (int& target : targets) target = renumbered[target];
+}
+
+}  // namespace opdock::internal

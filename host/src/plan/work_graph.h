@@ -1,0 +1,134 @@
+// The planner's form of a run: the nodes that it needs, with calls inlined and identities dropped.
+//
+//   Expand -> Place (claims, then kernels) -> Order -> Lower
+#pragma once
+
+#include <opdock/session.h>
+
+#include "graph/library.h"
+
+namespace opdock::internal {
+
+enum class Kind : uint8_t {
+  kFeed,
+  kConstant,
+  kKernel,
+  kMissing,  // an unfed placeholder, or an op that no plugin defines
+  kJoin,     // does nothing, after all that it depends on; dead if any of that is
+  kForward,
+  kSwitch,  // this and the rest are control flow
+  kMerge,
+  kEnter,
+  kExit,
+  kNextIteration,
+  kLoopStart,
+  kLoopEnd,
+  kBranch,  // If or Case
+  kWhile,
+};
+
+// A kernel made for one node. It owns what the plugin's `create` returned.
+class KernelInstance {
+ public:
+  KernelInstance() = default;
+  KernelInstance(const Kernel& kernel, const Node& node, const std::string& name);
+
+  void* get() const { return instance_.get(); }
+
+ private:
+  struct Destroy {
+    void operator()(void* instance) const {
+      if (function != nullptr) function(instance);
+    }
+    void (*function)(void*);
+  };
+  std::unique_ptr<void, Destroy> instance_{nullptr, {nullptr}};
+};
+
+// An output of an item.
+struct Port {
+  int item = -1;
+  int index = 0;
+  auto operator<=>(const Port& other) const = default;
+};
+
+struct Input {
+  Port source;
+  bool reads_ref = false;  // the source is a ref, and its value is wanted
+  bool is_handle = false;  // a ref or a resource, passed as such
+  bool writes = false;     // the item changes the record behind it
+};
+
+inline constexpr int kNoLoop = 0;
+
+struct Item {
+  Kind kind;
+  const Node* node = nullptr;  // none for some joins and forwards
+  std::string name;            // the node's, under those of the calls that it was inlined from
+  std::vector<Input> inputs;
+  std::vector<int> controls;  // items that run first; if one is dead, so is this
+  std::vector<int> after;     // items that run first, dead or not
+  std::vector<DType> outputs;
+  int loop = kNoLoop;     // the one that repeats it
+  int entered = kNoLoop;  // the loop that a kEnter leads into, or that a kLoopEnd closes
+  bool may_be_dead = false;
+
+  std::shared_ptr<const Kernel> kernel;
+  KernelInstance instance;
+
+  bool outputs_may_be_dead() const {
+    return may_be_dead || kind == Kind::kSwitch || kind == Kind::kEnter;
+  }
+  template <class Visit>
+  void ForEachPredecessor(const Visit& visit) const {
+    for (const Input& input : inputs) visit(input.source.item);
+    for (const int control : controls) visit(control);
+    for (const int earlier : after) visit(earlier);
+  }
+};
+
+// A loop of Enter, Merge, Switch, NextIteration and Exit nodes.
+struct Loop {
+  int parent = kNoLoop;
+  int depth = 0;
+  int start = -1;  // items, which Order adds
+  int end = -1;
+};
+
+struct WorkGraph {
+  // The loop in which an item's outputs are read.
+  int OutputLoop(int item) const;
+  // Drops the items that no fetch or target needs, and renumbers the rest in the same order.
+  void Prune();
+
+  std::vector<Item> items;  // the feeds first; then producers first, but for back edges and claims
+  std::vector<Loop> loops{1};
+  int feed_count = 0;
+  std::vector<Port> fetches;
+  std::vector<int> targets;
+  std::vector<std::shared_ptr<const Body>> bodies;  // own the inlined nodes
+  std::vector<Placement> elided;                    // nodes that need no item; only for Explain
+};
+
+struct Request {
+  std::vector<Edge> feeds;
+  std::vector<Edge> fetches;
+  std::vector<const Node*> targets;
+  std::string prefix;  // of the nodes' names
+  // For Explain: receives a line for each node, and nodes that cannot run are no error.
+  std::vector<Placement>* placements = nullptr;
+};
+
+// What runs a whole function.
+Request RequestFor(const Body& body);
+
+// Needs the library's mutex.
+WorkGraph Expand(Library& library, const Request& request);
+
+// Gives each kernel item a kernel and an instance.
+void Place(const RuntimeState& runtime, WorkGraph& graph, std::vector<Placement>* placements);
+
+// The order of execution, in which each loop's items stand together between its start and its end.
+std::vector<int> Order(WorkGraph& graph);
+
+}  // namespace opdock::internal

@@ -1,0 +1,203 @@
+// Reading the TOML file.
+
+#include <toml++/toml.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "base/errors.h"
+#include "plugin/plugin.h"
+
+namespace opdock {
+namespace {
+
+using internal::Fail;
+using internal::Suggestion;
+
+constexpr uintmax_t kLargestFile = 1 << 20;
+// toml++ recurses once for each part of a dotted key, and would overflow the stack.
+constexpr ptrdiff_t kMostDotsInLine = 256;
+
+class Reader {
+ public:
+  explicit Reader(const std::filesystem::path& path) : path_(path) {}
+
+  Config Read() const {
+    const toml::table root = Parse();
+    RequireKeys(root, {"threads", "fallback", "defaults", "plugin", "place"});
+    Config config;
+    if (const toml::node* threads = root.get("threads")) {
+      config.threads = threads->is_integer() ? threads->value_or(0) : 0;
+      if (config.threads < 1 || config.threads > 1024) {
+        Refuse(*threads, "'threads' must be a whole number from 1 to 1024");
+      }
+    }
+    if (root.contains("fallback")) config.fallback = ReadFallback(root);
+    config.defaults = Flag(root, "defaults", true);
+    std::vector<std::string> names;
+    for (const toml::table* table : Tables(root, "plugin")) {
+      config.plugins.push_back(ReadPlugin(*table));
+      const std::string& name = config.plugins.back().name;
+      if (std::ranges::count(names, name) > 0) Refuse(*table, "'" + name + "' is listed twice");
+      names.push_back(name);
+    }
+    if (config.defaults) names.insert(names.end(), {"std-ops", "checkpoint", "cpu-portable"});
+    for (const toml::table* table : Tables(root, "place")) {
+      config.rules.push_back(ReadRule(*table, names));
+    }
+    return config;
+  }
+
+ private:
+  [[noreturn]] void Refuse(size_t line, std::string_view problem) const {
+    Fail(Code::kInvalidArgument, "{}:{}: {}", path_.string(), line, problem);
+  }
+  [[noreturn]] void Refuse(const toml::node& node, std::string_view problem) const {
+    Refuse(node.source().begin.line, problem);
+  }
+
+  toml::table Parse() const {
+    std::ifstream file(path_, std::ios::binary);
+    if (!file) {
+      Fail(errno == ENOENT ? Code::kNotFound : Code::kPermissionDenied, "config {}: {}",
+           path_.string(), std::generic_category().message(errno));
+    }
+    internal::Require(!std::filesystem::is_directory(path_),
+                      "config {} is a folder; name a .toml file", path_.string());
+    std::string text(kLargestFile + 1, '\0');
+    text.resize(file.read(text.data(), std::ssize(text)).gcount());
+    internal::Require(text.size() <= kLargestFile, "config {} is larger than the limit of 1 MiB",
+                      path_.string());
+    std::istringstream lines(text);
+    size_t number = 1;
+    for (std::string line; std::getline(lines, line); ++number) {
+      if (std::ranges::count(line, '.') > kMostDotsInLine) {
+        Refuse(number, fmt::format("a line may hold at most {} dots", kMostDotsInLine));
+      }
+    }
+    try {
+      return toml::parse(text);
+    } catch (const toml::parse_error& error) {
+      Refuse(error.source().begin.line, error.description());
+    }
+  }
+
+  void RequireKeys(const toml::table& table, const std::vector<std::string>& known) const {
+    for (const auto& [key, value] : table) {
+      if (std::ranges::count(known, key.str()) > 0) continue;
+      const std::string hint = Suggestion(key.str(), known);
+      Refuse(key.source().begin.line,
+             fmt::format("unknown key '{}'{}", key.str(),
+                         hint.empty() ? "; the keys here are " + internal::Join(known) : hint));
+    }
+  }
+
+  std::string Text(const toml::table& table, std::string_view key) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) Refuse(table, fmt::format("this table needs the key '{}'", key));
+    if (!node->is_string()) Refuse(*node, fmt::format("'{}' must be a string in quotes", key));
+    return node->as_string()->get();
+  }
+
+  bool Flag(const toml::table& table, std::string_view key, bool otherwise) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) return otherwise;
+    if (!node->is_boolean()) Refuse(*node, fmt::format("'{}' must be true or false", key));
+    return node->as_boolean()->get();
+  }
+
+  std::vector<const toml::table*> Tables(const toml::table& root, std::string_view key) const {
+    std::vector<const toml::table*> tables;
+    const toml::node* node = root.get(key);
+    if (node == nullptr || (node->is_array() && node->as_array()->empty())) return tables;
+    if (!node->is_array_of_tables()) {
+      Refuse(*node, fmt::format("write each entry as [[{}]], with double brackets", key));
+    }
+    for (const toml::node& entry : *node->as_array()) tables.push_back(entry.as_table());
+    return tables;
+  }
+
+  template <class Stored, class Read = Stored>
+  static std::vector<Stored> Items(const toml::array& array) {
+    std::vector<Stored> items;
+    for (const toml::node& item : array) items.push_back(static_cast<Stored>(*item.value<Read>()));
+    return items;
+  }
+
+  std::vector<std::string> Patterns(const toml::table& table, std::string_view key) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) return {};
+    if (!node->is_array() || !node->is_homogeneous(toml::node_type::string)) {
+      Refuse(*node, fmt::format("'{}' must be a list of one or more strings", key));
+    }
+    return Items<std::string>(*node->as_array());
+  }
+
+  AttrValue Option(const toml::node& node) const {
+    using Type = toml::node_type;
+    if (node.is_integer()) return node.as_integer()->get();
+    if (node.is_floating_point()) return node.as_floating_point()->get();
+    if (node.is_boolean()) return node.as_boolean()->get();
+    if (node.is_string()) return node.as_string()->get();
+    if (const toml::array* array = node.as_array()) {
+      if (array->empty() || array->is_homogeneous(Type::integer)) return Items<int64_t>(*array);
+      if (array->is_homogeneous(Type::floating_point)) return Items<float, double>(*array);
+      if (array->is_homogeneous(Type::boolean)) return Items<bool>(*array);
+      if (array->is_homogeneous(Type::string)) return Items<std::string>(*array);
+    }
+    Refuse(node, "an option must be a number, a bool, a string, or a list of one of those");
+  }
+
+  Fallback ReadFallback(const toml::table& root) const {
+    const std::string word = Text(root, "fallback");
+    if (word == "allow") return Fallback::kAllow;
+    if (word == "warn") return Fallback::kWarn;
+    if (word == "error") return Fallback::kError;
+    Refuse(*root.get("fallback"),
+           fmt::format(R"('fallback' is "{}", but must be "allow", "warn" or "error")", word));
+  }
+
+  PluginConfig ReadPlugin(const toml::table& table) const {
+    RequireKeys(table, {"name", "path", "optional", "options"});
+    PluginConfig plugin{.name = Text(table, "name"), .optional = Flag(table, "optional", false)};
+    if (table.contains("path")) {
+      plugin.path = std::filesystem::absolute(path_).parent_path() / Text(table, "path");
+    }
+    if (const toml::node* options = table.get("options")) {
+      if (!options->is_table()) Refuse(*options, "'options' must be a table: { key = value }");
+      for (const auto& [key, value] : *options->as_table()) {
+        plugin.options.emplace(key.str(), Option(value));
+      }
+    }
+    return plugin;
+  }
+
+  PlacementRule ReadRule(const toml::table& table, const std::vector<std::string>& plugins) const {
+    RequireKeys(table, {"ops", "nodes", "plugin"});
+    PlacementRule rule{Patterns(table, "ops"), Patterns(table, "nodes"), Text(table, "plugin")};
+    if (std::ranges::count(plugins, rule.plugin) == 0) {
+      Refuse(*table.get("plugin"), fmt::format("no [[plugin]] is named '{}'{}", rule.plugin,
+                                               Suggestion(rule.plugin, plugins)));
+    }
+    return rule;
+  }
+
+  const std::filesystem::path& path_;
+};
+
+}  // namespace
+
+Config Config::FromFile(const std::filesystem::path& path) { return Reader(path).Read(); }
+
+Config Config::FromEnvironment() {
+  const char* path = std::getenv("OPDOCK_CONFIG");
+  if (path != nullptr && *path != '\0') return FromFile(path);
+  Config config;
+  if (std::filesystem::exists(internal::InstalledPluginPath("cpu-onednn"))) {
+    config.plugins.push_back({.name = "cpu-onednn", .optional = true});
+  }
+  return config;
+}
+
+}  // namespace opdock

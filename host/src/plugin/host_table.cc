@@ -1,0 +1,60 @@
+#include "plugin/host_table.h"
+
+#include <new>
+
+#include "base/errors.h"
+#include "plugin/plugin.h"
+
+namespace opdock::internal {
+namespace {
+
+constexpr std::align_val_t kCacheAlignment{64};
+
+template <class Struct>
+od_status* Register(const od_load* load, const Struct* item) {
+  return Guard([&] { Plugin::Of(load).Register(item); });
+}
+
+od_host MakeTable() {
+  od_host host{.struct_size = sizeof(od_host), .abi_version = OD_ABI_VERSION};
+  host.make_status = MakeStatus;
+  host.status_code = [](const od_status* status) -> od_code {
+    return status != nullptr ? status->code : OD_OK;
+  };
+  host.status_message = [](const od_status* status) {
+    return status != nullptr ? status->message.c_str() : "";
+  };
+  host.free_status = FreeStatus;
+  host.log = [](const od_load* load, od_log_level level, const char* message) {
+    FreeStatus(Guard([&] { Log(level, fmt::format("{}: {}", load->name, message)); }));
+  };
+  host.allocate_cache = [](const od_load* load, size_t bytes, void** out_memory) {
+    return Guard([&] {
+      *out_memory = ::operator new(bytes, kCacheAlignment);
+      Plugin::Of(load).cache_bytes += bytes;
+    });
+  };
+  host.release_cache = [](const od_load* load, void* memory, size_t bytes) {
+    ::operator delete(memory, kCacheAlignment);
+    Plugin::Of(load).cache_bytes -= bytes;
+  };
+  host.register_op = Register<od_op>;
+  host.register_kernel = Register<od_kernel>;
+  host.register_claimer = Register<od_claimer>;
+  host.register_device = Register<od_device>;
+  AddInferenceEntries(host);
+  AddGradientEntries(host);
+  AddClaimEntries(host);
+  AddCallEntries(host);
+  AddRecordEntries(host);
+  return host;
+}
+
+}  // namespace
+
+const od_host& HostTable() {
+  static const od_host kTable = MakeTable();
+  return kTable;
+}
+
+}  // namespace opdock::internal

@@ -1,0 +1,150 @@
+// Opening a plugin's library, checking its ABI, and starting and stopping it.
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <boost/dll/runtime_symbol_info.hpp>
+#include <boost/dll/shared_library.hpp>
+#include <fstream>
+#include <optional>
+
+#include "base/errors.h"
+#include "plugin/plugin.h"
+
+namespace opdock::internal {
+namespace {
+
+constexpr const char* kEntryPoint = "od_plugin_query";
+
+// Taken as the host loads: its path may be relative, and the program may change its folder later.
+const std::filesystem::path kHostFolder =
+    std::filesystem::weakly_canonical(boost::dll::this_line_location().string()).parent_path();
+
+// The system loader maps what the headers promise, and a file cut short then ends the process.
+void RequireWholeElf(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) Fail(Code::kPermissionDenied, "it cannot be read; check its permissions");
+  ElfW(Ehdr) header{};
+  file.read(reinterpret_cast<char*>(&header), sizeof header);
+  Require(std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0,
+          "it is not a shared library; `path` must name the plugin's .so file");
+  const uintmax_t size = std::filesystem::file_size(path);
+  Require(file && header.e_shoff + uintmax_t{header.e_shnum} * header.e_shentsize <= size,
+          "the file is cut short at {} bytes; build or copy it again", size);
+}
+
+std::string AbiName(uint32_t version) {
+  return fmt::format("{}.{}", version >> 16U, version & 0xffffU);
+}
+
+std::string InstalledPlugins() {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const auto& file :
+       std::filesystem::directory_iterator(InstalledPluginPath("any").parent_path(), ignored)) {
+    if (file.path().extension() == ".so") names.push_back(file.path().stem());
+  }
+  std::ranges::sort(names);
+  return names.empty() ? "none" : Join(names);
+}
+
+}  // namespace
+
+class Plugin::Library {
+ public:
+  // Binding every symbol now makes a missing one an error here, not the end of the process later.
+  explicit Library(const std::filesystem::path& path) try
+      : handle_(path.string(),
+                boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local) {
+  } catch (const boost::system::system_error& error) {
+    // Boost wraps the system loader's message in its own, and appends an unrelated errno.
+    std::string_view reason = error.what();
+    constexpr std::string_view kStart = "(dlerror: ";
+    if (const size_t start = reason.find(kStart); start != std::string_view::npos) {
+      reason = reason.substr(start + kStart.size(), reason.rfind("): ") - start - kStart.size());
+    }
+    Fail(Code::kFailedPrecondition,
+         "it cannot be loaded as a shared library: {}. Rebuild it for this machine, and check "
+         "with `ldd -r` that all it needs is installed",
+         reason);
+  }
+
+  const od_plugin* Query() const {
+    Require(handle_.has(kEntryPoint),
+            "it is no opdock plugin: it does not export {}. See <opdock/plugin.h>", kEntryPoint);
+    return handle_.get<const od_plugin*()>(kEntryPoint)();
+  }
+
+ private:
+  boost::dll::shared_library handle_;
+};
+
+std::filesystem::path InstalledPluginPath(const std::string& name) {
+  return kHostFolder / "opdock" / (name + ".so");
+}
+
+Plugin::Plugin(const PluginConfig& config, int threads) : config_(config) {
+  config_.path = std::filesystem::absolute(config.path.empty() ? InstalledPluginPath(config.name)
+                                                               : config.path);
+  folder_ = config_.path.parent_path();
+  for (const auto& [key, value] : config_.options) options_.push_back(value.ToAbi(key.c_str()));
+  load_ = {{sizeof(od_load), config_.name.c_str(), folder_.c_str(), options_.data(),
+            static_cast<int32_t>(options_.size()), threads},
+           this};
+  // What a plugin throws points into its code, so it must be gone before the library is.
+  std::optional<Error> failure;
+  try {
+    Open();
+    Check(abi_.init(&HostTable(), &load_.raw, &instance_));
+    is_loaded_ = true;
+  } catch (...) {
+    failure = CurrentError();
+  }
+  if (failure) {
+    Fail(failure->code(), "plugin '{}' ({}): {}", name(), config_.path.string(), failure->what());
+  }
+}
+
+void Plugin::Open() {
+  std::error_code error;
+  const std::filesystem::file_status file = std::filesystem::status(config_.path, error);
+  if (!std::filesystem::exists(file)) {
+    Fail(Code::kNotFound, "{}. Correct its `name` or `path` in the config; installed plugins: {}",
+         error.message(), InstalledPlugins());
+  }
+  Require(std::filesystem::is_regular_file(file), "it is not a file; `path` must name a library");
+  RequireWholeElf(config_.path);
+  library_ = std::make_unique<Library>(config_.path);
+  abi_ = ReadStruct(library_->Query());
+  if (abi_.abi_needed > OD_ABI_VERSION) {
+    Fail(Code::kFailedPrecondition,
+         "it needs plugin ABI {}, but opdock {} offers {}. Upgrade opdock, or use an older build "
+         "of the plugin",
+         AbiName(abi_.abi_needed), Version(), AbiName(OD_ABI_VERSION));
+  }
+  Require(abi_.init != nullptr, "{} returned no od_plugin with a struct_size and an init function",
+          kEntryPoint);
+  if ((abi_.flags & OD_PLUGIN_RESIDENT) != 0) {
+    dlopen(config_.path.c_str(), RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+  }
+}
+
+Plugin::~Plugin() {
+  if (abi_.shutdown != nullptr) abi_.shutdown(instance_);
+}
+
+PluginInfo Plugin::Describe() const {
+  PluginInfo info{.name = name(),
+                  .version = abi_.version != nullptr ? abi_.version : "",
+                  .path = config_.path,
+                  .abi_needed = AbiName(abi_.abi_needed),
+                  .abi_built = AbiName(abi_.abi_built),
+                  .devices = devices_};
+  for (const Op& op : ops_) info.defined_ops.push_back(op.signature.name);
+  for (const auto& [op, kernels] : kernels_) info.kernel_ops.push_back(op);
+  std::ranges::sort(info.defined_ops);
+  std::ranges::sort(info.kernel_ops);
+  return info;
+}
+
+}  // namespace opdock::internal

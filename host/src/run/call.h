@@ -1,0 +1,83 @@
+// The host's side of one kernel call.
+#pragma once
+
+#include "plan/plan.h"
+#include "tensor/record.h"
+#include "tensor/tensor_access.h"
+
+namespace opdock::internal {
+
+class SessionState;
+
+// What all steps of one Session::Run share.
+struct RunContext {
+  using Clock = std::chrono::steady_clock;
+
+  // Throws if the session is closing or the deadline has passed.
+  void CheckAlive() const {
+    if (closing.load(std::memory_order_relaxed) || deadline) CheckAliveSlowly();
+  }
+  void CheckAliveSlowly() const;
+
+  SessionState& session;
+  const std::atomic<bool>& closing;
+  std::optional<Clock::time_point> deadline;
+  std::vector<Span>* trace = nullptr;
+  int depth = 0;  // of branches and loops that call functions
+};
+
+// A frame has one, which its kernel steps use in turn.
+class Call {
+ public:
+  Call(std::span<Tensor> slots, BufferCache& cache) : slots_(slots), cache_(cache) {}
+
+  static Call& Of(od_call* raw) { return *reinterpret_cast<Handle*>(raw)->call; }
+
+  // Runs the step's kernel. `queue` is the record on which it waits, if any, before and after.
+  void Run(RunContext& run, const Step& step, void* instance, const od_tensor* const* inputs,
+           std::shared_ptr<Record>& queue);
+  // Takes a call off the queue on which it waits.
+  static void LeaveQueue(std::shared_ptr<Record>& queue);
+
+ private:
+  friend void AddCallEntries(od_host& host);
+  friend void AddRecordEntries(od_host& host);
+
+  struct Handle {
+    od_call raw;
+    Call* call;
+  };
+
+  Tensor& EmptyOutput(int index);
+  Tensor& AllocateOutput(int index, Dims dims, uint64_t reusable);
+  void ShareOutput(int index, const Tensor& source, Dims dims);
+  void* AllocateScratch(size_t bytes);
+  void Finish();
+
+  void Lock(std::span<Record* const> records, bool exclusive);
+  void Unlock();
+  // Checks that this call may change the record, and counts the change.
+  Record& Change(Record* record);
+  Tensor& Place(Record* record, int64_t index);
+  Record* EditVariant(int index);
+
+  Handle handle_{{.struct_size = sizeof(od_call)}, this};
+  std::span<Tensor> slots_;
+  BufferCache& cache_;
+  RunContext* run_ = nullptr;
+  const Step* step_ = nullptr;
+  std::shared_ptr<Record>* queue_ = nullptr;  // its address identifies the call across retries
+
+  // What must be undone or completed when the kernel returns.
+  bool needs_finish_ = false;
+  std::vector<Tensor> unsealed_;
+  std::vector<Buffer*> scratch_;
+  std::span<std::byte> scratch_left_;
+  std::vector<std::shared_ptr<Record>> opened_;
+  std::vector<Record*> locked_;
+  bool is_exclusive_ = false;
+  bool waits_ = false;
+  std::vector<size_t> open_spans_;
+};
+
+}  // namespace opdock::internal

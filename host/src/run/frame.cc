@@ -1,0 +1,170 @@
+// Walking the steps.
+
+#include "run/frame.h"
+
+#include "base/errors.h"
+#include "run/session_state.h"
+
+namespace opdock::internal {
+
+Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> instances)
+    : plan_(plan),
+      cache_(pool),
+      slots_(plan.slot_count),
+      states_(plan.steps.size()),
+      call_(slots_, cache_) {
+  for (const auto& [slot, value] : plan.constants) slots_[slot] = value;
+  for (size_t i = 0; i < states_.size(); ++i) {
+    const Step& step = plan.steps[i];
+    states_[i].first_input = inputs_.size();
+    for (const int slot : step.inputs) inputs_.push_back(TensorAccess::Raw(slots_[slot]));
+    if (!instances.empty()) {
+      states_[i].instance = std::move(instances[i]);
+    } else if (step.kind == Kind::kKernel) {
+      states_[i].instance = KernelInstance(*step.kernel, *step.node, step.name);
+    }
+  }
+}
+
+const Tensor& Frame::result(size_t index) const {
+  const Tensor& value = slots_[plan_.fetches[index]];
+  Require(static_cast<bool>(value), "'{}' has no value: it is on a branch that was not taken",
+          plan_.fetch_names[index]);
+  return value;
+}
+
+void Frame::Run(RunContext& run) {
+  has_failed_ = true;
+  plan_.reorders ? RunAroundWaits(run) : RunInOrder(run);
+  has_failed_ = false;
+}
+
+void Frame::Reset() {
+  if (!has_failed_) {
+    for (int feed = 0; feed < plan_.feed_count; ++feed) TensorAccess::Recycle(slots_[feed], cache_);
+    return Release(plan_.final_releases);
+  }
+  for (StepState& state : states_) {
+    if (state.queue != nullptr) Call::LeaveQueue(state.queue);
+  }
+  for (int slot = 0; slot < plan_.slot_count; ++slot) {
+    if (!plan_.is_lasting[slot]) TensorAccess::Recycle(slots_[slot], cache_);
+  }
+  has_failed_ = false;
+}
+
+void Frame::RunInOrder(RunContext& run) {
+  const Step* steps = plan_.steps.data();
+  for (size_t i = 0, count = states_.size(); i < count; ++i) {
+    const Step& step = steps[i];
+    if (step.kind == Kind::kLoopEnd) {
+      const auto is_live = [&](int next_iteration) { return !states_[next_iteration].is_dead; };
+      if (std::ranges::any_of(step.watched_steps, is_live)) {
+        i = step.loop_start;
+        continue;
+      }
+    }
+    uint64_t epoch = run.session.signal().epoch;
+    while (!TryStep(run, step, states_[i])) epoch = run.session.AwaitChange(run, epoch);
+  }
+}
+
+void Frame::RunAroundWaits(RunContext& run) {
+  for (size_t i = 0; i < states_.size(); ++i) states_[i].is_done &= plan_.steps[i].runs_once;
+  const auto is_done = [&](int step) { return states_[step].is_done; };
+  // A step that releases a waiting one raises the signal, so the wait below then returns at once.
+  for (uint64_t epoch = run.session.signal().epoch;; epoch = run.session.AwaitChange(run, epoch)) {
+    bool all_done = true;
+    for (size_t i = 0; i < states_.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      if (!states_[i].is_done && std::ranges::all_of(step.predecessors, is_done)) {
+        states_[i].is_done = TryStep(run, step, states_[i]);
+      }
+      all_done &= states_[i].is_done;
+    }
+    if (all_done) return;
+  }
+}
+
+bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
+  if (step.runs_once && state.is_done) return true;
+  if (step.may_be_dead) state.is_dead = IsDead(step);
+  if (!state.is_dead) {
+    try {
+      run.CheckAlive();
+      if (!step.ref_reads.empty()) ReadRefs(step);
+      step.kind == Kind::kKernel ? RunKernel(run, step, state) : RunStructure(run, step, state);
+    } catch (...) {
+      // One message for each level of a deep recursion would drown the cause.
+      if (step.node == nullptr || (step.kind != Kind::kKernel && run.depth > 2)) throw;
+      RethrowIn(Label(step.name, step.node->op_name));
+    }
+    if (state.queue != nullptr) return false;
+    state.is_done = true;
+  }
+  Release(step.releases);
+  return true;
+}
+
+bool Frame::IsDead(const Step& step) const {
+  const auto is_empty = [&](int slot) { return !slots_[slot]; };
+  if (step.kind == Kind::kMerge) return std::ranges::all_of(step.watched_slots, is_empty);
+  return std::ranges::any_of(step.watched_slots, is_empty) ||
+         std::ranges::any_of(step.watched_steps, [&](int other) { return states_[other].is_dead; });
+}
+
+void Frame::ReadRefs(const Step& step) {
+  for (const auto& [handle, value] : step.ref_reads) {
+    if (!slots_[handle]) continue;  // a dead input of a Merge
+    Record* record = *static_cast<Record**>(TensorAccess::Raw(slots_[handle])->data);
+    Require(record != nullptr, "a reference is empty");
+    const std::shared_lock lock(record->mutex);
+    if (record->tensors.empty() || !record->tensors[0]) {
+      Fail(Code::kFailedPrecondition,
+           "{} '{}' is not initialized; run its initializer or restore it first", record->type,
+           record->name);
+    }
+    slots_[value] = record->tensors[0];
+  }
+}
+
+void Frame::Release(const std::vector<int>& slots) {
+  for (const int slot : slots) TensorAccess::Recycle(slots_[slot], cache_);
+}
+
+void Frame::RunKernel(RunContext& run, const Step& step, StepState& state) {
+  const auto call = [&] {
+    call_.Run(run, step, state.instance.get(), inputs_.data() + state.first_input, state.queue);
+  };
+  if (run.trace == nullptr) return call();
+  const size_t span = run.trace->size();
+  run.trace->push_back({step.name, step.kernel->op, step.kernel->plugin->name()});
+  const auto start = (*run.trace)[span].start = RunContext::Clock::now();
+  call();
+  (*run.trace)[span].duration = RunContext::Clock::now() - start;
+}
+
+Executable::Executable(Planned planned, BufferPool& pool)
+    : plan_(std::move(planned.plan)), pool_(pool) {
+  idle_.push_back(std::make_unique<Frame>(plan_, pool_, std::move(planned.instances)));
+}
+
+Executable::Lease::Lease(Executable& owner) : owner_(owner) {
+  {
+    const std::lock_guard lock(owner.mutex_);
+    if (!owner.idle_.empty()) {
+      frame_ = std::move(owner.idle_.back());
+      owner.idle_.pop_back();
+      return;
+    }
+  }
+  frame_ = std::make_unique<Frame>(owner.plan_, owner.pool_, std::vector<KernelInstance>());
+}
+
+Executable::Lease::~Lease() {
+  frame_->Reset();
+  const std::lock_guard lock(owner_.mutex_);
+  owner_.idle_.push_back(std::move(frame_));
+}
+
+}  // namespace opdock::internal

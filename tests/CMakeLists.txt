@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+
+add_library(test-support STATIC support/support.cc)
+target_include_directories(test-support PUBLIC . "${PROJECT_SOURCE_DIR}/plugins")
+target_link_libraries(test-support PUBLIC opdock::opdock GTest::gmock GTest::gtest_main)
+target_compile_definitions(test-support PUBLIC
+  OPDOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}" OPDOCK_BUILD_DIR="${PROJECT_BINARY_DIR}")
+# The work is in the libraries under test, and unoptimized tests compile three times as fast.
+target_compile_options(test-support PUBLIC -O0)
+
+# Builds the .cc files of a folder into the program FOLDER-test.
+function(opdock_add_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(sources)
+    add_executable(${folder}-test ${sources})
+    target_link_libraries(${folder}-test PRIVATE test-support ${ARGN})
+    set_target_properties(${folder}-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+    add_test(NAME ${folder} COMMAND ${folder}-test --gtest_brief=1)
+    set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
+  endif()
+endfunction()
+
+opdock_add_tests(std-ops)
+opdock_add_tests(cpu-portable)
+opdock_add_tests(checkpoint)
+if(OPDOCK_ONEDNN)
+  opdock_add_tests(cpu-onednn)
+endif()

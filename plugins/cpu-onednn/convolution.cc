@@ -66,9 +66,14 @@ class InputGradient : public Convolver {
   std::unique_ptr<Convolver> reversed_;
 };
 
+// Measured with oneDNN 2.6. It needs many images to keep the threads busy and to repay packing the
+// filter, and many channels to fill its vectors.
 bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
-  if (pass == Pass::kInputGradient && g.rows.stride * g.cols.stride > 1) return true;
-  return !SuitsWinograd(g) && g.batch >= 8 && g.in_channels / g.groups >= 16;
+  const bool is_strided = g.rows.stride * g.cols.stride > 1;
+  if (pass == Pass::kInputGradient && is_strided) return true;
+  if (pass != Pass::kForward && g.groups > 1) return true;
+  if (SuitsWinograd(g) || (pass == Pass::kFilterGradient && is_strided)) return false;
+  return g.batch >= 8 && g.in_channels >= 16;
 }
 
 std::unique_ptr<Convolver> MakeConvolver(const Context& context, Pass pass,

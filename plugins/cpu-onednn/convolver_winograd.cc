@@ -52,6 +52,18 @@ class Winograd : public Convolver {
     return {block.first_pixel, block.pixels, geometry_.rows.output, geometry_.cols.output, out_};
   }
 
+  // About the part of some images that a block touches, to fetch while the products run.
+  std::span<const float> Around(const float* images, const common::Dims4& dims,
+                                int64_t block) const {
+    const int64_t size = od::Product(dims) / patches_.block_count();
+    if (block >= patches_.block_count()) return {};
+    return {images + block * size, static_cast<size_t>(size)};
+  }
+  static std::span<const float> Share(std::span<const float> memory, int plane) {
+    const size_t size = memory.size() / Planes::kCount;
+    return memory.subspan(plane * size, size);
+  }
+
   const Context& context_;
   WindowGeometry geometry_;
   int64_t in_, out_;
@@ -87,6 +99,8 @@ class Forward : public Winograd {
     const Workspace space(call, *this);
     call.ParallelFor(patches_.block_count(), 1, [&](int64_t block, int64_t /*end*/, int worker) {
       const Tiles tiles = TransformInput(x, block, space, worker);
+      const auto next_input = Around(x, geometry_.InputDims(), block + 1);
+      const auto output = Around(y, geometry_.OutputDims(), block);
       for (int plane = 0; plane < Planes::kCount; ++plane) {
         context_.matrix.multiply({.m = tiles.count,
                                   .n = out_,
@@ -97,7 +111,8 @@ class Forward : public Winograd {
                                   .b = filters[plane],
                                   .b_stride = out_,
                                   .c = space.outputs(worker)[plane],
-                                  .c_stride = out_});
+                                  .c_stride = out_,
+                                  .upcoming = {Share(next_input, plane), Share(output, plane)}});
       }
       context_.winograd.to_output(space.outputs(worker), tiles, epilogue, y);
     });
@@ -124,6 +139,8 @@ class FilterGradient : public Winograd {
       for (int64_t block = begin; block < end; ++block) {
         const Tiles tiles = TransformInput(x, block, space, worker);
         context_.winograd.from_output(dy, tiles, space.outputs(worker));
+        const auto next_input = Around(x, geometry_.InputDims(), block + 1);
+        const auto next_dy = Around(dy, geometry_.OutputDims(), block + 1);
         for (int plane = 0; plane < Planes::kCount; ++plane) {
           context_.matrix.multiply({.m = in_,
                                     .n = out_,
@@ -135,7 +152,8 @@ class FilterGradient : public Winograd {
                                     .b_stride = out_,
                                     .c = filters[plane],
                                     .c_stride = out_,
-                                    .accumulate = block > begin});
+                                    .accumulate = block > begin,
+                                    .upcoming = {Share(next_input, plane), Share(next_dy, plane)}});
         }
       }
       context_.winograd.to_filter(filters, in_ * out_, partials + begin / grain * size);
@@ -151,7 +169,7 @@ bool SuitsWinograd(const WindowGeometry& g) {
     if (axis.window != 3 || axis.stride != 1 || axis.dilation != 1 || axis.output < 4) return false;
   }
   // With few channels or few pixels, the transforms cost more than they save.
-  return g.groups == 1 && std::min(g.in_channels, g.out_channels) >= 16 &&
+  return g.groups == 1 && std::min(g.in_channels, g.out_channels) >= 32 &&
          g.batch * g.rows.output * g.cols.output >= 512;
 }
 

@@ -28,6 +28,14 @@ struct Panel {
   Epilogue epilogue;
 };
 
+// Asks for a few lines at a time, which then arrive while the arithmetic goes on.
+void FetchSome(std::span<const float>& memory) {
+  constexpr size_t kLineFloats = 16;
+  const size_t count = std::min(memory.size(), 8 * kLineFloats);
+  for (size_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(&memory[i], 0, 2);
+  memory = memory.subspan(count);
+}
+
 // `Last` accesses the last vector of each row.
 template <int kRows, int kVectors, class Last>
 [[gnu::flatten]] void MultiplyTile(const Product& product, const Panel& panel, int64_t row,
@@ -76,12 +84,13 @@ template <int kRows, int kVectors, class Last>
 }
 
 template <int kVectors, class Last>
-void MultiplyTiles(const Product& product, const Panel& panel, common::Interval rows, Last last) {
+void MultiplyTiles(Product& product, const Panel& panel, common::Interval rows, Last last) {
   // More than 8 rows would run out of registers for their addresses.
   constexpr int kRows = std::min(8, kRegisters * 3 / 4 / kVectors);
   int64_t row = rows.begin;
   const auto cover = [&]<int kSize>() {
     for (; row + kSize <= rows.end; row += kSize) {
+      for (std::span<const float>& memory : product.upcoming) FetchSome(memory);
       MultiplyTile<kSize, kVectors>(product, panel, row, last);
     }
   };
@@ -92,7 +101,7 @@ void MultiplyTiles(const Product& product, const Panel& panel, common::Interval 
 }
 
 template <int kVectors = kPanelVectors>
-void MultiplyPanel(const Product& product, const Panel& panel, common::Interval rows) {
+void MultiplyPanel(Product& product, const Panel& panel, common::Interval rows) {
   const int64_t in_last = panel.width - (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
     if (in_last <= 0) return MultiplyPanel<kVectors - 1>(product, panel, rows);
@@ -154,7 +163,8 @@ void LocatePanel(const Product& product, int64_t k, int64_t col, float* packed, 
   panel.b_stride = packed_stride;
 }
 
-void Multiply(const Product& product) {
+void Multiply(const Product& given) {
+  Product product = given;  // whose `upcoming` gets used up
   alignas(64) float packed[kPanelFloats];
   int64_t a_cols[kMaxDepth];
   const int64_t widest = RoundUp(std::min(product.n, kPanelWidth), kLanes);
@@ -180,25 +190,30 @@ void Multiply(const Product& product) {
   }
 }
 
-[[gnu::flatten]] void MultiplyDepthwise(const Product& product) {
+template <int kRows>
+[[gnu::flatten]] void MultiplyDepthwiseRows(const Product& product, int64_t row) {
   const Epilogue epilogue = product.epilogue;
-  for (int64_t row = 0; row < product.m; ++row) {
-    const float* patch = product.a + product.a_rows[row];
-    ForEachBlock(product.n, [&](int64_t i, auto vectors, auto access) {
-      Vec sums[vectors] = {};
-      for (int64_t tap = 0; tap < product.k; ++tap) {
-        const float* a = patch + product.a_cols[tap] + i;
-        const float* b = product.b + tap * product.b_stride + i;
-        Unrolled<vectors>(
-            [&](int v) { sums[v] += access.Load(a + v * kLanes) * access.Load(b + v * kLanes); });
-      }
-      Unrolled<vectors>([&](int v) {
-        if (epilogue.bias != nullptr) sums[v] += access.Load(epilogue.bias + i + v * kLanes);
-        access.Store(product.c + row * product.c_stride + i + v * kLanes,
-                     epilogue.relu ? Relu(sums[v]) : sums[v]);
-      });
+  const float* patches[kRows];
+  Unrolled<kRows>([&](int r) { patches[r] = product.a + product.a_rows[row + r]; });
+  ForEachVector(product.n, [&](int64_t i, auto access) {
+    Vec sums[kRows] = {};
+    for (int64_t tap = 0; tap < product.k; ++tap) {
+      const int64_t at = product.a_cols[tap] + i;
+      const Vec weights = access.Load(product.b + tap * product.b_stride + i);
+      Unrolled<kRows>([&](int r) { sums[r] += access.Load(patches[r] + at) * weights; });
+    }
+    const Vec bias = epilogue.bias != nullptr ? access.Load(epilogue.bias + i) : Vec{};
+    Unrolled<kRows>([&](int r) {
+      access.Store(product.c + (row + r) * product.c_stride + i,
+                   epilogue.relu ? Relu(sums[r] + bias) : sums[r] + bias);
     });
-  }
+  });
+}
+
+void MultiplyDepthwise(const Product& product) {
+  int64_t row = 0;
+  for (; row + 6 <= product.m; row += 6) MultiplyDepthwiseRows<6>(product, row);
+  for (; row < product.m; ++row) MultiplyDepthwiseRows<1>(product, row);
 }
 
 }  // namespace

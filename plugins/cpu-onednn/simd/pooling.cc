@@ -164,8 +164,8 @@ template <class Reducer>
         Vec unclaimed = access.Load(dy + i);
         for_each_cell([&](int64_t at) {
           const Vec x = access.Load(image + at + i);
-          const Vec claimed = x != x ? unclaimed : (x == largest ? unclaimed : Vec{});
-          unclaimed = x != x ? Vec{} : (x == largest ? Vec{} : unclaimed);
+          const Vec claimed = IsNaN(x) ? unclaimed : (x == largest ? unclaimed : Vec{});
+          unclaimed = IsNaN(x) ? Vec{} : (x == largest ? Vec{} : unclaimed);
           access.Store(dx + at + i, access.Load(dx + at + i) + claimed);
         });
       });

@@ -44,6 +44,8 @@ struct Product {
   int64_t c_stride;
   bool accumulate = false;  // add to what C holds
   Epilogue epilogue;
+  // Memory that the caller needs next. Some of it is fetched with each tile of C.
+  std::array<std::span<const float>, 2> upcoming;
 };
 
 // Up to one vector of adjacent outputs in a row of a pooling with few channels. Tap t of output i

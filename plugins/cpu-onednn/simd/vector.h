@@ -36,8 +36,9 @@ using Ints [[gnu::vector_size(kLanes * sizeof(float))]] = int32_t;
 
 inline Vec Splat(float value) { return value - Vec{}; }
 inline Vec Abs(Vec x) { return std::bit_cast<Vec>(std::bit_cast<Ints>(x) & INT32_MAX); }
+inline Ints IsNaN(Vec x) { return x != x; }  // NOLINT(misc-redundant-expression)
 // NaN if either is.
-inline Vec Max(Vec a, Vec b) { return b != b ? b : (b > a ? b : a); }
+inline Vec Max(Vec a, Vec b) { return IsNaN(b) ? b : (b > a ? b : a); }
 inline Vec Relu(Vec x) { return x < 0 ? Vec{} : x; }
 
 // Calls `body` with the constants 0 to kCount - 1, so that arrays of vectors stay in registers.

@@ -30,17 +30,17 @@ Line<4> MapOutputBack(Line<2> y) {
 }
 
 // Maps the square of `load(row, col)`, and hands the result to `store(row, col, value)`.
-template <size_t kIn, size_t kOut, class Load, class Store>
-void MapSquare(Line<kOut> (*map)(Line<kIn>), const Load& load, const Store& store) {
+template <size_t kIn, size_t kOut, Line<kOut> (*kMap)(Line<kIn>), class Load, class Store>
+void MapSquare(const Load& load, const Store& store) {
   Line<kIn> rows[kOut];
   Unrolled<kIn>([&](int col) {
     Line<kIn> column;
     Unrolled<kIn>([&](int row) { column.at[row] = load(row, col); });
-    const Line<kOut> mapped = map(column);
+    const Line<kOut> mapped = kMap(column);
     Unrolled<kOut>([&](int row) { rows[row].at[col] = mapped.at[row]; });
   });
   Unrolled<kOut>([&](int row) {
-    const Line<kOut> mapped = map(rows[row]);
+    const Line<kOut> mapped = kMap(rows[row]);
     Unrolled<kOut>([&](int col) { store(row, col, mapped.at[col]); });
   });
 }
@@ -76,8 +76,7 @@ void ForEachTile(Tiles tiles, const Visit& visit) {
   for (int64_t tile = 0; tile < std::ssize(corners); ++tile) {
     ForEachVector(channels, [&](int64_t i, auto access) {
       const float* x = origin + corners[tile] + i;
-      MapSquare(
-          MapInput,
+      MapSquare<4, 4, MapInput>(
           [&](int row, int col) { return access.Load(x + row * row_floats + col * channels); },
           Storer(planes, tile * channels + i, access));
     });
@@ -87,8 +86,7 @@ void ForEachTile(Tiles tiles, const Visit& visit) {
 [[gnu::flatten]] void FromFilter(const float* filter, int64_t tap_floats, int64_t count,
                                  Planes planes) {
   ForEachVector(count, [&](int64_t i, auto access) {
-    MapSquare(
-        MapFilter,
+    MapSquare<3, 4, MapFilter>(
         [&](int row, int col) { return access.Load(filter + (3 * row + col) * tap_floats + i); },
         Storer(planes, i, access));
   });
@@ -96,7 +94,7 @@ void ForEachTile(Tiles tiles, const Visit& visit) {
 
 [[gnu::flatten]] void ToFilter(Planes planes, int64_t tap_floats, float* filter) {
   ForEachVector(tap_floats, [&](int64_t i, auto access) {
-    MapSquare(MapFilterBack, Loader(planes, i, access), [&](int row, int col, Vec value) {
+    MapSquare<4, 3, MapFilterBack>(Loader(planes, i, access), [&](int row, int col, Vec value) {
       access.Store(filter + (3 * row + col) * tap_floats + i, value);
     });
   });
@@ -106,12 +104,12 @@ void ForEachTile(Tiles tiles, const Visit& visit) {
   ForEachTile(tiles, [&](int64_t tile, int64_t offset, int64_t rows, int64_t cols) {
     ForEachVector(tiles.channels, [&](int64_t i, auto access) {
       const Vec bias = epilogue.bias != nullptr ? access.Load(epilogue.bias + i) : Vec{};
-      MapSquare(MapOutput, Loader(planes, tile * tiles.channels + i, access),
-                [&](int row, int col, Vec value) {
-                  if (row >= rows || col >= cols) return;
-                  access.Store(y + offset + (row * tiles.cols + col) * tiles.channels + i,
-                               epilogue.relu ? Relu(value + bias) : value + bias);
-                });
+      MapSquare<4, 2, MapOutput>(
+          Loader(planes, tile * tiles.channels + i, access), [&](int row, int col, Vec value) {
+            if (row >= rows || col >= cols) return;
+            access.Store(y + offset + (row * tiles.cols + col) * tiles.channels + i,
+                         epilogue.relu ? Relu(value + bias) : value + bias);
+          });
     });
   });
 }
@@ -123,7 +121,7 @@ void ForEachTile(Tiles tiles, const Visit& visit) {
         if (row >= rows || col >= cols) return Vec{};
         return access.Load(dy + offset + (row * tiles.cols + col) * tiles.channels + i);
       };
-      MapSquare(MapOutputBack, load, Storer(planes, tile * tiles.channels + i, access));
+      MapSquare<2, 4, MapOutputBack>(load, Storer(planes, tile * tiles.channels + i, access));
     });
   });
 }

@@ -1,1 +1,2 @@
 add_subdirectory(tf-c-api)
+add_subdirectory(cli)

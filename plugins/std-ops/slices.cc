@@ -11,20 +11,22 @@ std::optional<Ints> SliceValues(const Inference& node, int64_t begin, int64_t st
                                 int64_t length) {
   const std::optional<Ints> values = PartialValues(node.input(0));
   if (!values || begin < 0 || length < 0) return std::nullopt;
+  if (stride == 1 && length > std::ssize(*values) - begin) return std::nullopt;
   Ints picked(length);
   for (int64_t i = 0; i < length; ++i) picked[i] = values->at(begin + i * stride);
   return picked;
 }
 
-// One entry of `begin` and `size` applied to an axis. Either may be kUnknownValue.
+// One entry of `begin` and `size` applied to an axis. Either may be kUnknownValue. A size that
+// overruns the axis is left to the kernel, as in TensorFlow: it may sit in a branch never taken.
 int64_t SliceLength(int64_t whole, int64_t begin, int64_t size) {
   const int64_t from = begin == kUnknownValue ? 0 : begin;
   const int64_t least = size == kUnknownValue || size == -1 ? 0 : size;
   od::Require(from >= 0 && least >= 0, "a slice cannot begin at ", from, " with size ", least);
-  od::Require(whole == kUnknown || least <= whole - from, "a slice of ", least, " cells from ",
-              from, " does not fit an axis of size ", whole);
   if (size != -1) return size == kUnknownValue ? kUnknown : size;
-  return whole == kUnknown || begin == kUnknownValue ? kUnknown : whole - begin;
+  if (whole == kUnknown || begin == kUnknownValue) return kUnknown;
+  od::Require(begin <= whole, "a slice from ", begin, " does not fit an axis of size ", whole);
+  return whole - begin;
 }
 
 void SliceShape(Inference& node) {

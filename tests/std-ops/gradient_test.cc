@@ -309,8 +309,10 @@ class Model {
 
   std::vector<Tensor> Derived() {
     std::vector<Output> xs;
+    xs.reserve(varied_.size());
     for (const size_t feed : varied_) xs.push_back(feeds_[feed].output);
     std::vector<Output> seeds;
+    seeds.reserve(weights_.size());
     for (const Tensor& weight : weights_) seeds.push_back(graph_.Constant(weight));
     return session_.Run(feeds_, graph_.AddGradients(ys_, xs, seeds));
   }

@@ -1,0 +1,131 @@
+// Fusions, options, and the plugin's manners toward the process.
+
+#include "cpu-onednn/comparison.h"
+
+namespace opdock::testing {
+namespace {
+
+using Ints = std::vector<int64_t>;
+
+// A product, a bias and a Relu, on inputs of any shape.
+struct Layer {
+  Layer(const Runtime& runtime, const std::string& op) : graph(runtime), session(graph) {
+    for (Output& input : inputs) input = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}});
+    const Attrs window = {{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}};
+    product = graph.Add(op, {inputs[0], inputs[1]}, op == "MatMul" ? Attrs() : window);
+    sum = graph.Add("BiasAdd", {product, inputs[2]});
+    relu = graph.Add("Relu", {sum});
+  }
+
+  std::vector<Tensor> Run(const std::array<Shape, 3>& shapes, const std::vector<Output>& fetches) {
+    trace.clear();
+    return session.Run({{inputs[0], Floats(shapes[0], 1)},
+                        {inputs[1], Floats(shapes[1], 2)},
+                        {inputs[2], Floats(shapes[2], 3)}},
+                       fetches, {}, {.trace = &trace});
+  }
+  int64_t KernelsRun() const { return std::ranges::count(trace, "cpu-onednn", &Span::plugin); }
+
+  Graph graph;
+  Session session;
+  std::array<Output, 3> inputs;
+  Output product, sum, relu;
+  std::vector<Span> trace;
+};
+
+TEST(Fusion, TakesWhatNothingElseReads) {
+  const std::vector<std::pair<std::string, std::array<Shape, 3>>> cases = {
+      {"MatMul", {{{70, 300}, {300, 90}, {90}}}},
+      {"MatMul", {{{3, 0}, {0, 5}, {5}}}},
+      {"Conv2D", {{{19, 10, 10, 32}, {3, 3, 32, 40}, {40}}}},
+      {"DepthwiseConv2dNative", {{{2, 5, 5, 19}, {3, 3, 19, 1}, {19}}}}};
+  for (const auto& [op, shapes] : cases) {
+    Layer plain(Portable(), op);
+    const std::vector<Tensor> wanted = plain.Run(shapes, {plain.relu, plain.sum, plain.product});
+    for (const Mode& mode : Modes()) {
+      Layer layer(mode.runtime, op);
+      const std::vector<Output> outputs = {layer.relu, layer.sum, layer.product};
+      for (int count = 1; count <= 3; ++count) {
+        const std::vector<Tensor> got =
+            layer.Run(shapes, {outputs.begin(), outputs.begin() + count});
+        EXPECT_EQ(layer.KernelsRun(), count) << op;
+        for (int i = 0; i < count; ++i)
+          EXPECT_TRUE(Near(got[i], wanted[i], 1e-4)) << op << mode.name;
+      }
+    }
+  }
+}
+
+TEST(Fusion, TakesTheWayBackThroughALayer) {
+  const Shape shape = {9, 21, 20, 19};
+  for (const bool pooled : {false, true}) {
+    const auto run = [&](const Runtime& runtime, std::vector<Span>* trace = nullptr) {
+      Graph graph(runtime);
+      const Output features = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}});
+      const Output dy = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}});
+      const Attrs window = {
+          {"ksize", Ints{1, 3, 2, 1}}, {"strides", Ints{1, 2, 2, 1}}, {"padding", "SAME"}};
+      const Output arriving =
+          pooled ? graph.Add("AvgPoolGrad", {graph.Constant(Sizes(shape)), dy}, window) : dy;
+      const Output dx = graph.Add("ReluGrad", {arriving, features});
+      const Output bias = graph.Add("BiasAddGrad", {dx});
+      return Session(graph).Run(
+          {{features, Floats(shape)}, {dy, Floats(pooled ? Shape{9, 11, 10, 19} : shape, 2)}},
+          {dx, bias}, {}, {.trace = trace});
+    };
+    const std::vector<Tensor> wanted = run(Portable());
+    for (const Mode& mode : Modes()) {
+      std::vector<Span> trace;
+      const std::vector<Tensor> got = run(mode.runtime, &trace);
+      EXPECT_EQ(std::ranges::count(trace, "cpu-onednn", &Span::plugin), 1);
+      EXPECT_TRUE(Near(got[0], wanted[0]));
+      EXPECT_TRUE(Near(got[1], wanted[1], 1e-4));
+      EXPECT_TRUE(Same(run(mode.single_threaded)[1], got[1]));
+    }
+  }
+}
+
+TEST(Fusion, ChecksTheBias) {
+  Layer layer(Tuned(), "MatMul");
+  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"bias has 3", "4 channels"},
+                    [&] { layer.Run({{{2, 3}, {3, 4}, {3}}}, {layer.relu}); }));
+}
+
+TEST(Plugin, OneKernelServesChangingShapes) {
+  Layer plain(Portable(), "Conv2D");
+  Layer layer(Modes()[1].runtime, "Conv2D");
+  for (const int64_t side : {4, 5, 6, 4, 7, 8, 9, 4, 9}) {
+    const std::array<Shape, 3> shapes = {{{2, side, side, 16}, {3, 3, 16, 8}, {8}}};
+    EXPECT_TRUE(Near(layer.Run(shapes, {layer.relu})[0], plain.Run(shapes, {plain.relu})[0], 1e-4));
+  }
+}
+
+TEST(Plugin, OneDnnStartsNoThreads) {
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const Runtime& runtime = Modes()[1].single_threaded;
+  const auto before = threads();
+  Layer convolution(runtime, "Conv2D");
+  convolution.Run({{{16, 20, 20, 32}, {3, 3, 32, 32}, {32}}}, {convolution.relu});
+  Layer product(runtime, "MatMul");
+  product.Run({{{500, 500}, {500, 500}, {500}}}, {product.relu});
+  EXPECT_EQ(threads(), before);
+}
+
+TEST(Plugin, LeavesOtherTypesToThePortableKernels) {
+  Graph graph(Tuned());
+  const Output x = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat64}});
+  const Output y = graph.Add("MatMul", {x, x});
+  EXPECT_EQ(Session(graph).Explain({x}, {y}).back().plugin, "cpu-portable");
+}
+
+TEST(Plugin, RefusesUnknownOptionValues) {
+  for (const char* option : {"isa", "engine"}) {
+    const Config config{.plugins = {{.name = "cpu-onednn", .options = {{option, "fastest"}}}}};
+    EXPECT_TRUE(Fails(Code::kInvalidArgument, {option, "fastest"}, [&] { Runtime{config}; }));
+  }
+}
+
+}  // namespace
+}  // namespace opdock::testing

@@ -40,7 +40,10 @@ std::vector<Strip> CutIntoStrips(const WindowAxis& cols, int64_t channels, int l
 
 std::optional<Slices> SliceForOneDnn(const Context& context, PoolingKind kind,
                                      const WindowGeometry& g) {
-  if (!context.UsesOneDnn(false)) return std::nullopt;
+  // Our own gradient would have to transpose. Elsewhere oneDNN 2.6 measures no faster, and its
+  // maximum drops NaNs.
+  const bool is_faster = kind == PoolingKind::kAverageGradient && g.channels_first;
+  if (!context.UsesOneDnn(is_faster)) return std::nullopt;
   const int64_t images = CeilDiv(4 * kGrainElements, od::Product(g.InputDims()) / g.batch);
   return Slices::Make(g, images, [&](const auto& slice) { return dnn::MakePooling(kind, slice); });
 }

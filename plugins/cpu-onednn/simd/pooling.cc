@@ -21,6 +21,9 @@ struct Maximizing {
   static Vec Finish(Vec largest, Vec /*cells*/) { return largest; }
 };
 
+// The CPU's own prefetcher stops at the end of each page.
+void FetchAhead(const float* at) { __builtin_prefetch(at + 1024, 0, 2); }
+
 // The input rows under one row of outputs.
 struct Band {
   const float* first;
@@ -41,40 +44,67 @@ void PoolAlongChannels(const Pooling& pooling, Band band, float* y) {
         const float* x = band.first + row * band.stride + cols.begin * channels + i;
         for (int64_t left = cols.size(); left > 0; --left, x += channels) {
           Unrolled<vectors>([&](int v) {
+            if (row + pooling.rows.stride >= band.count && left <= pooling.cols.stride)
+              FetchAhead(x + v * kLanes);
             results[v] = Reducer::Combine(results[v], access.Load(x + v * kLanes));
           });
         }
       }
-      Unrolled<vectors>(
-          [&](int v) { access.Store(y + i + v * kLanes, Reducer::Finish(results[v], cells)); });
+      Unrolled<vectors>([&](int v) {
+        FetchAhead(y + i + v * kLanes);
+        access.Store(y + i + v * kLanes, Reducer::Finish(results[v], cells));
+      });
     });
   }
 }
 
 // Reduces a window at every position of kVectors vectors, then picks those that the stride keeps.
-template <class Reducer, int kVectors>
-void PoolAlongRow(const Pooling& pooling, Band band, float* y) {
+// Rows this short are taken kRows at a time, each `step` floats of input after the one before.
+template <class Reducer, int kVectors, int kRows>
+void PoolAlongRows(const Pooling& pooling, Band band, int64_t step, float* y) {
+  const int64_t y_stride = pooling.cols.output * pooling.channels;
   for (const Strip& strip : pooling.strips) {
-    Vec results[kVectors];
-    Unrolled<kVectors>([&](int v) { results[v] = Reducer::Neutral(); });
-    for (int64_t tap = strip.taps.begin; tap < strip.taps.end; ++tap) {
-      Unrolled<kVectors>([&](int v) {
-        const int64_t start = strip.input + tap * pooling.channels + v * kLanes;
-        const Part inside(-start, band.stride - start);
-        for (int64_t row = 0; row < band.count; ++row) {
-          const Vec x = inside.Load(band.first + row * band.stride + start, Reducer::Neutral());
-          results[v] = Reducer::Combine(results[v], x);
-        }
+    Vec results[kRows][kVectors];
+    Unrolled<kVectors>([&](int v) {
+      Unrolled<kRows>([&](int r) {
+        results[r][v] = Reducer::Neutral();
+        FetchAhead(band.first + r * step + strip.input + v * kLanes);
+        if (step > band.stride)
+          FetchAhead(band.first + r * step + band.stride + strip.input + v * kLanes);
       });
+    });
+    for (int64_t tap = strip.taps.begin; tap < strip.taps.end; ++tap) {
+      const int64_t start = strip.input + tap * pooling.channels;
+      const Part inside[] = {{-start, band.stride - start},
+                             {-start - kLanes, band.stride - start - kLanes}};
+      const float* x = band.first + start;
+      for (int64_t left = band.count; left > 0; --left, x += band.stride) {
+        Unrolled<kRows>([&](int r) {
+          Unrolled<kVectors>([&](int v) {
+            const Vec value = inside[v].Load(x + r * step + v * kLanes, Reducer::Neutral());
+            results[r][v] = Reducer::Combine(results[r][v], value);
+          });
+        });
+      }
     }
-    if constexpr (kVectors == 2) {
-      Ints lanes;
-      std::memcpy(&lanes, strip.lanes.data(), sizeof lanes);
-      results[0] = Pick(results[0], results[1], lanes);
-    }
+    Ints lanes;
+    std::memcpy(&lanes, strip.lanes.data(), sizeof lanes);
     const Vec cells = Whole::Load(strip.cells.data()) * static_cast<float>(band.count);
-    Part(strip.count).Store(y + strip.output, Reducer::Finish(results[0], cells));
+    const Part outputs(strip.count);
+    Unrolled<kRows>([&](int r) {
+      const Vec kept =
+          kVectors == 1 ? results[r][0] : Pick(results[r][0], results[r][kVectors - 1], lanes);
+      FetchAhead(y + r * y_stride + strip.output);
+      outputs.Store(y + r * y_stride + strip.output, Reducer::Finish(kept, cells));
+    });
   }
+}
+
+template <class Reducer, int kRows>
+void PoolStrips(const Pooling& pooling, Band band, float* y) {
+  const int64_t step = pooling.rows.stride * band.stride;
+  if (pooling.cols.stride == 1) return PoolAlongRows<Reducer, 1, kRows>(pooling, band, step, y);
+  PoolAlongRows<Reducer, 2, kRows>(pooling, band, step, y);
 }
 
 // For one channel and a window as wide as the image, whose cells are thus adjacent.
@@ -88,6 +118,11 @@ float PoolWholeRows(Band band) {
   return Reducer::Finish(Fold(result, Reducer::Combine), Splat(static_cast<float>(count)))[0];
 }
 
+bool AreUnclipped(const common::WindowAxis& axis, int64_t first, int64_t count) {
+  return first + count <= axis.output && axis.Start(first) >= 0 &&
+         axis.Start(first + count - 1) + axis.window <= axis.input;
+}
+
 template <class Reducer>
 [[gnu::flatten]] void PoolRows(const Pooling& shared, const float* x, float* y, Interval rows) {
   const Pooling pooling = shared;  // which no store can alias
@@ -96,19 +131,25 @@ template <class Reducer>
   const bool whole_rows = y_stride == 1 && pooling.cols.Cells(0).size() == stride;
   int64_t image = rows.begin / pooling.rows.output;
   int64_t row = rows.begin % pooling.rows.output;
-  for (float* out = y + rows.begin * y_stride; out != y + rows.end * y_stride; out += y_stride) {
+  for (int64_t done = rows.begin; done < rows.end;) {
+    constexpr int kTogether = 4;
     const Interval cells = pooling.rows.Cells(row);
     const Band band{x + (image * pooling.rows.input + cells.begin) * stride, cells.size(), stride};
+    float* out = y + done * y_stride;
+    int64_t taken = 1;
     if (whole_rows) {
       *out = PoolWholeRows<Reducer>(band);
     } else if (pooling.strips.empty()) {
       PoolAlongChannels<Reducer>(pooling, band, out);
-    } else if (pooling.cols.stride == 1) {
-      PoolAlongRow<Reducer, 1>(pooling, band, out);
+    } else if (done + kTogether <= rows.end && AreUnclipped(pooling.rows, row, kTogether)) {
+      PoolStrips<Reducer, kTogether>(pooling, band, out);
+      taken = kTogether;
     } else {
-      PoolAlongRow<Reducer, 2>(pooling, band, out);
+      PoolStrips<Reducer, 1>(pooling, band, out);
     }
-    if (++row == pooling.rows.output) {
+    done += taken;
+    row += taken;
+    if (row == pooling.rows.output) {
       row = 0;
       ++image;
     }

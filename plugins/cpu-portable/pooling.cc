@@ -11,7 +11,10 @@ namespace {
 // A window is pooled for at most this many channels at once, with its state on the stack.
 constexpr int64_t kLanes = 64;
 
-// One window, for some neighbouring channels.
+// One window, for some neighbouring channels. Their number is an int64_t, or One, which lets the
+// compiler drop the loops over channels.
+using One = std::integral_constant<int64_t, 1>;
+template <class Count>
 struct Patch {
   // Calls `visit` with the offset of each input cell.
   template <class Visit>
@@ -23,7 +26,7 @@ struct Patch {
 
   int64_t input;  // the offset of the first cell
   int64_t output;
-  int64_t lanes;
+  Count lanes;
   int64_t height;
   int64_t width;
   int64_t row_stride;
@@ -49,19 +52,23 @@ void ForEachPatch(od::Call& call, const common::WindowGeometry& g, Split split, 
       const int64_t top = (line / g.rows.output * g.rows.input + rows.begin) * g.cols.input;
       for (int64_t x = 0; x < g.cols.output; ++x) {
         const common::Interval cols = g.cols.Cells(x);
-        for (int64_t channel = 0; channel < channels; channel += kLanes) {
-          body(Patch{(top + cols.begin) * channels + channel,
-                     (line * g.cols.output + x) * channels + channel,
-                     std::min(kLanes, channels - channel), rows.size(), cols.size(),
-                     g.cols.input * channels, channels});
+        const auto visit = [&]<class Count>(int64_t channel, Count lanes) {
+          body(Patch<Count>{(top + cols.begin) * channels + channel,
+                            (line * g.cols.output + x) * channels + channel, lanes, rows.size(),
+                            cols.size(), g.cols.input * channels, channels});
+        };
+        if (channels == 1) {
+          visit(0, One{});
+          continue;
         }
+        for (int64_t c = 0; c < channels; c += kLanes) visit(c, std::min(kLanes, channels - c));
       }
     }
   });
 }
 
-template <class T>
-void Average(const Patch& patch, const T* input, T* output) {
+template <class Count, class T>
+void Average(const Patch<Count>& patch, const T* input, T* output) {
   const int64_t lanes = patch.lanes;
   std::array<double, kLanes> sums;
   std::fill_n(sums.begin(), lanes, 0);
@@ -74,8 +81,8 @@ void Average(const Patch& patch, const T* input, T* output) {
   for (int64_t c = 0; c < lanes; ++c) output[patch.output + c] = static_cast<T>(sums[c] / cells);
 }
 
-template <class T>
-void SpreadEvenly(const Patch& patch, const T* gradient, T* result) {
+template <class Count, class T>
+void SpreadEvenly(const Patch<Count>& patch, const T* gradient, T* result) {
   const int64_t lanes = patch.lanes;
   const auto cells = static_cast<T>(patch.height * patch.width);
   std::array<T, kLanes> shares;
@@ -88,8 +95,8 @@ void SpreadEvenly(const Patch& patch, const T* gradient, T* result) {
 }
 
 // NaN wins.
-template <class T>
-void FindMaxima(const Patch& patch, const T* input, T* maxima) {
+template <class Count, class T>
+void FindMaxima(const Patch<Count>& patch, const T* input, T* maxima) {
   using Limits = std::numeric_limits<T>;
   const int64_t lanes = patch.lanes;
   std::fill_n(maxima, lanes, Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
@@ -103,8 +110,8 @@ void FindMaxima(const Patch& patch, const T* input, T* maxima) {
 }
 
 // The first of equal maxima takes the whole gradient.
-template <class T>
-void RouteToMaxima(const Patch& patch, const T* input, const T* gradient, T* result) {
+template <class Count, class T>
+void RouteToMaxima(const Patch<Count>& patch, const T* input, const T* gradient, T* result) {
   const int64_t lanes = patch.lanes;
   std::array<T, kLanes> maxima;
   FindMaxima(patch, input, maxima.data());
@@ -115,7 +122,7 @@ void RouteToMaxima(const Patch& patch, const T* input, const T* gradient, T* res
     for (int64_t c = 0; c < lanes; ++c) {
       const T value = input[cell + c];
       const T left = unclaimed[c];
-      const bool wins = (value == maxima[c]) | std::isnan(value);
+      const bool wins = value == maxima[c] || std::isnan(value);
       result[cell + c] += wins ? left : T{};
       unclaimed[c] = wins ? T{} : left;
     }
@@ -135,7 +142,7 @@ struct AvgPool : PoolingKernel {
     Dispatch(WideDType(value.dtype()), kWideFloats, [&]<class T>() {
       const T* x = Widen<T>(call, value);
       ForEachPatch(call, g, Split::kRows,
-                   [&](const Patch& patch) { Average(patch, x, output.data<T>()); });
+                   [&](const auto& patch) { Average(patch, x, output.data<T>()); });
     });
     output.Finish();
   }
@@ -152,7 +159,7 @@ struct AvgPoolGrad : PoolingKernel {
     Dispatch(WideDType(gradient.dtype()), kWideFloats, [&]<class T>() {
       const T* dy = Widen<T>(call, gradient);
       ForEachPatch(call, g, Split::kImages,
-                   [&](const Patch& patch) { SpreadEvenly(patch, dy, result.data<T>()); });
+                   [&](const auto& patch) { SpreadEvenly(patch, dy, result.data<T>()); });
     });
     result.Finish();
   }
@@ -166,7 +173,7 @@ struct MaxPool : PoolingKernel {
     const common::WindowGeometry g = window.Pool(input.dims());
     const WideResult output(call, call.Output(0, g.OutputDims()));
     const std::byte* x = Widen(call, input);
-    ForEachPatch(call, g, Split::kRows, [&](const Patch& patch) {
+    ForEachPatch(call, g, Split::kRows, [&](const auto& patch) {
       Dispatch(WideDType(input.dtype()), kWideFloats + kPooledIntegers, [&]<class T>() {
         FindMaxima(patch, reinterpret_cast<const T*>(x), output.data<T>() + patch.output);
       });
@@ -187,7 +194,7 @@ struct MaxPoolGrad : PoolingKernel {
       const T* x = Widen<T>(call, input);
       const T* dy = Widen<T>(call, gradient);
       ForEachPatch(call, g, Split::kImages,
-                   [&](const Patch& patch) { RouteToMaxima(patch, x, dy, result.data<T>()); });
+                   [&](const auto& patch) { RouteToMaxima(patch, x, dy, result.data<T>()); });
     });
     result.Finish();
   }

@@ -31,7 +31,8 @@ class WordSampler {
       Bucket& filled = buckets_[light.back()];
       light.pop_back();
       filled.alias = heavy.back();
-      if ((buckets_[filled.alias].own_share -= 1 - filled.own_share) < 1) {
+      buckets_[filled.alias].own_share -= 1 - filled.own_share;
+      if (buckets_[filled.alias].own_share < 1) {
         light.push_back(filled.alias);
         heavy.pop_back();
       }

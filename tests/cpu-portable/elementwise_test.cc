@@ -149,6 +149,12 @@ TEST(Elementwise, Refusals) {
   });
 }
 
+TEST(Elementwise, AnInputListedTwiceIsNotOverwritten) {
+  Bench bench;
+  const Output x = bench.graph().Add("Neg", {bench.Variable("[2] 1 2")});
+  ExpectTensors(bench.Run("AddN", {x, x, x}), {"[2] -3 -6"});
+}
+
 // Rows longer than the block that spells a repeated element out, and chunks that end inside rows.
 TEST(Elementwise, BroadcastsAcrossBlocksAndChunks) {
   const Tensor x = Random(DType::kFloat64, {7, 1, 1201}, 1);

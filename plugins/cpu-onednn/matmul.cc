@@ -55,6 +55,15 @@ struct Tiling {
   int64_t grain = 1;
 };
 
+// A small C with long sums is better cut along k: each operand is then read only once.
+int64_t CountLayers(const Product& p) {
+  constexpr int64_t kLargestC = 32768;
+  if (p.m * p.n > kLargestC || p.k < 4 * std::max(p.m, p.n)) return 1;
+  const int64_t worthwhile = p.m * p.n * p.k / kGrainMultiplyAdds;
+  return static_cast<int64_t>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(std::min(worthwhile, p.k / 128), 1, 8)));
+}
+
 // oneDNN copies both operands first. With AVX-512 that pays only once each element is used often.
 // It also has code for sums that run along memory, where our vectors would be nearly empty.
 bool OneDnnIsFaster(const Product& p, int lanes) {
@@ -109,6 +118,23 @@ void MatMul::MultiplyTile(const Product& tile) const {
   }
 }
 
+void MatMul::MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers) const {
+  const int64_t size = whole.m * whole.n;
+  const int64_t depth = CeilDiv(whole.k, layers);
+  float* partials = call.Scratch<float>(layers * size).data();
+  call.ParallelFor(whole.k, depth, [&](int64_t begin, int64_t end) {
+    Product layer = whole;
+    layer.k = end - begin;
+    layer.a += whole.a_cols[begin];
+    layer.b += whole.b_transposed ? begin : begin * whole.b_stride;
+    layer.c = partials + begin / depth * size;
+    layer.epilogue = {};
+    MultiplyTile(layer);
+  });
+  SumRows(call, context_, partials, CeilDiv(whole.k, depth), whole.c, size);
+  context_.elementwise.finish_rows(whole.c, whole.epilogue, whole.c, whole.m, whole.n);
+}
+
 void MatMul::operator()(od::Call& call) const {
   const od::In<float> a = call.input(0);
   const od::In<float> b = call.input(1);
@@ -148,6 +174,8 @@ void MatMul::operator()(od::Call& call) const {
                       .c = c.data(),
                       .c_stride = n,
                       .epilogue = epilogue};
+  const int64_t layers = batch == 1 ? CountLayers(whole) : 1;
+  if (layers > 1) return MultiplyInLayers(call, whole, layers);
   const Tiling tiling(whole, batch);
   call.ParallelFor(batch * tiling.count, tiling.grain, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {

@@ -14,6 +14,7 @@ class MatMul {
  private:
   void RequireRanks(od::Tensor a, od::Tensor b) const;
   void MultiplyTile(const Product& tile) const;
+  void MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers) const;
 
   const Context& context_;
   Fusion fusion_;

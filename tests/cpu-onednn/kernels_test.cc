@@ -86,6 +86,8 @@ TEST(TunedMatMul, AgreesOnManyShapes) {
                      Floats(transpose_b ? Ints{n, k} : Ints{k, n}, 2)},
                     {{"transpose_a", transpose_a}, {"transpose_b", transpose_b}}, kSumTolerance);
   }
+  ExpectAgreement("MatMul", {Floats({1001, 33}), Floats({70, 1001}, 2)},
+                  {{"transpose_a", true}, {"transpose_b", true}}, kSumTolerance);
   ExpectRefusal({"[2,3]", "[4,5]"}, "MatMul", {Floats({2, 3}), Floats({4, 5})});
 }
 

@@ -36,6 +36,7 @@ struct Layer {
 TEST(Fusion, TakesWhatNothingElseReads) {
   const std::vector<std::pair<std::string, std::array<Shape, 3>>> cases = {
       {"MatMul", {{{70, 300}, {300, 90}, {90}}}},
+      {"MatMul", {{{30, 900}, {900, 90}, {90}}}},
       {"MatMul", {{{3, 0}, {0, 5}, {5}}}},
       {"Conv2D", {{{19, 10, 10, 32}, {3, 3, 32, 40}, {40}}}},
       {"DepthwiseConv2dNative", {{{2, 5, 5, 19}, {3, 3, 19, 1}, {19}}}}};

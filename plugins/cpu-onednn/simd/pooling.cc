@@ -44,16 +44,12 @@ void PoolAlongChannels(const Pooling& pooling, Band band, float* y) {
         const float* x = band.first + row * band.stride + cols.begin * channels + i;
         for (int64_t left = cols.size(); left > 0; --left, x += channels) {
           Unrolled<vectors>([&](int v) {
-            if (row + pooling.rows.stride >= band.count && left <= pooling.cols.stride)
-              FetchAhead(x + v * kLanes);
             results[v] = Reducer::Combine(results[v], access.Load(x + v * kLanes));
           });
         }
       }
-      Unrolled<vectors>([&](int v) {
-        FetchAhead(y + i + v * kLanes);
-        access.Store(y + i + v * kLanes, Reducer::Finish(results[v], cells));
-      });
+      Unrolled<vectors>(
+          [&](int v) { access.Store(y + i + v * kLanes, Reducer::Finish(results[v], cells)); });
     });
   }
 }

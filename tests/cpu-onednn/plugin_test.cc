@@ -1,5 +1,7 @@
 // Fusions, options, and the plugin's manners toward the process.
 
+#include <thread>
+
 #include "cpu-onednn/comparison.h"
 
 namespace opdock::testing {
@@ -106,12 +108,15 @@ TEST(Plugin, OneDnnStartsNoThreads) {
     return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   };
   const Runtime& runtime = Modes()[1].single_threaded;
-  const auto before = threads();
-  Layer convolution(runtime, "Conv2D");
-  convolution.Run({{{16, 20, 20, 32}, {3, 3, 32, 32}, {32}}}, {convolution.relu});
-  Layer product(runtime, "MatMul");
-  product.Run({{{500, 500}, {500, 500}, {500}}}, {product.relu});
-  EXPECT_EQ(threads(), before);
+  // OpenMP keeps a team for each thread that has used it, so this needs a new one.
+  std::thread([&] {
+    const auto before = threads();
+    Layer convolution(runtime, "Conv2D");
+    convolution.Run({{{16, 20, 20, 32}, {3, 3, 32, 32}, {32}}}, {convolution.relu});
+    Layer product(runtime, "MatMul");
+    product.Run({{{500, 500}, {500, 500}, {500}}}, {product.relu});
+    EXPECT_LE(threads(), before);
+  }).join();
 }
 
 TEST(Plugin, LeavesOtherTypesToThePortableKernels) {

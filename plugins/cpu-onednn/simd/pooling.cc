@@ -21,7 +21,7 @@ struct Maximizing {
   static Vec Finish(Vec largest, Vec /*cells*/) { return largest; }
 };
 
-// The CPU's own prefetcher stops at the end of each page.
+// Strips visit their rows in an order that the CPU's own prefetcher does not follow.
 void FetchAhead(const float* at) { __builtin_prefetch(at + 1024, 0, 2); }
 
 // The input rows under one row of outputs.

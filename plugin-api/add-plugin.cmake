@@ -3,8 +3,8 @@ function(opdock_add_plugin name)
   set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE opdock::plugin-api)
-  # GCC's unique symbols would be shared between two builds of a plugin, and pin the first.
-  target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
+  # Hidden visibility alone would still export GCC's unique symbols. Two builds of a plugin would
+  # share those, and the first would never unload.
   target_link_options(${name} PRIVATE "LINKER:--version-script=${exports}" "LINKER:--as-needed")
   set_target_properties(${name} PROPERTIES
     PREFIX ""

@@ -113,6 +113,12 @@ void RegisterMatMul(od::Plugin& plugin) {
   for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
     plugin.Kernel<MatMul>(op, {od::Where("T", od::kFloats + kExactTypes)});
   }
+  // This op may mix dtypes, which no kernel here does.
+  []<class... Ts>(od::Plugin& target, od::Types<Ts...> /*types*/) {
+    (target.Kernel<MatMul>("BatchMatMulV3",
+                           {od::Where<Ts>("Ta"), od::Where<Ts>("Tb"), od::Where<Ts>("Tout")}),
+     ...);
+  }(plugin, od::kFloats + kExactTypes);
 }
 
 }  // namespace portable

@@ -129,6 +129,21 @@ void RouteToMaxima(const Patch<Count>& patch, const T* input, const T* gradient,
   });
 }
 
+// Takes the value of `source` at the first of equal maxima.
+template <class Count, class T>
+void PickAtMaxima(const Patch<Count>& patch, const T* input, const T* source, T* result) {
+  std::array<T, kLanes> maxima;
+  FindMaxima(patch, input, maxima.data());
+  std::array<bool, kLanes> found{};
+  patch.ForEachCell([&](int64_t cell) {
+    for (int64_t c = 0; c < patch.lanes; ++c) {
+      if (found[c] || (input[cell + c] != maxima[c] && !std::isnan(input[cell + c]))) continue;
+      result[patch.output + c] = source[cell + c];
+      found[c] = true;
+    }
+  });
+}
+
 struct PoolingKernel {
   explicit PoolingKernel(const od::Node& node) : window(node) {}
   common::Window window;
@@ -200,6 +215,25 @@ struct MaxPoolGrad : PoolingKernel {
   }
 };
 
+struct MaxPoolGradGrad : PoolingKernel {
+  using PoolingKernel::PoolingKernel;
+  void operator()(od::Call& call, od::Tensor input, od::Tensor output, od::Tensor gradient) const {
+    const common::WindowGeometry g = window.Pool(input.dims());
+    g.RequireOutput(output.dims(), "orig_output");
+    od::Require(od::SameDims(gradient.dims(), input.dims()), "grad has shape ", gradient.dims(),
+                ", but orig_input has shape ", input.dims());
+    const WideResult result(call, call.Output(0, output.dims()));
+    result.Zero();
+    Dispatch(WideDType(input.dtype()), kWideFloats, [&]<class T>() {
+      const T* x = Widen<T>(call, input);
+      const T* source = Widen<T>(call, gradient);
+      ForEachPatch(call, g, Split::kRows,
+                   [&](const auto& patch) { PickAtMaxima(patch, x, source, result.data<T>()); });
+    });
+    result.Finish();
+  }
+};
+
 }  // namespace
 
 void RegisterPooling(od::Plugin& plugin) {
@@ -208,6 +242,7 @@ void RegisterPooling(od::Plugin& plugin) {
   plugin.Kernel<AvgPoolGrad>("AvgPoolGrad", {floats});
   plugin.Kernel<MaxPool>("MaxPool", {od::Where("T", od::kFloats + kPooledIntegers)});
   plugin.Kernel<MaxPoolGrad>("MaxPoolGrad", {floats});
+  plugin.Kernel<MaxPoolGradGrad>("MaxPoolGradGrad", {floats});
 }
 
 }  // namespace portable

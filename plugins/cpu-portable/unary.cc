@@ -58,6 +58,7 @@ void RegisterUnary(od::Plugin& plugin) {
     }
   });
   Cheap(plugin, "Neg", kSignedReals + od::kComplex, [](auto x) { return -x; });
+  Cheap(plugin, "Conj", od::kComplex, [](auto x) { return std::conj(x); });
   Cheap(plugin, "Sign", kSignedReals, kSign);
   Cheap(plugin, "Square", kNumbers, [](auto x) { return x * x; });
   Cheap(plugin, "Reciprocal", kFractions, kReciprocal);

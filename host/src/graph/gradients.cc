@@ -114,10 +114,9 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
       attrs.insert({{"else_branch", functions[0]}, {"then_branch", functions[1]}});
     }
   } else if (node.role() == Role::kSymbolicGradient) {
-    const std::span<const DType> types = node.attrs.at("Tout").types();
-    input_types.resize(node.inputs.size());
-    attrs.emplace("f",
-                  library.WrapGradient(CalleeOf(node), input_types, {types.begin(), types.end()}));
+    const std::shared_ptr<const Body> first_order =
+        library.InstantiateGradient(CalleeOf(node), node.InputInfos(), node.outputs.size());
+    attrs.emplace("f", library.AddAsFunction(first_order->name + "_gradient", *first_order));
   } else {
     attrs.emplace("f", CalleeOf(node));
   }

@@ -211,14 +211,17 @@ FunctionRef Library::WrapGradient(const FunctionRef& function,
   }
   const Node& node = body.nodes.Add(
       {"SymbolicGradient", "gradient", body.arguments, {{"f", function}, {"Tout", output_types}}});
-  std::vector<Edge> results(output_types.size());
-  for (int i = 0; i < std::ssize(results); ++i) results[i] = {&node, i};
-  proto::Function wrapper = ExportFunction(body.arguments, results, {});
-  // Equal wrappers get one name, and so are added once.
+  for (int i = 0; i < std::ssize(output_types); ++i) body.results.push_back({&node, i});
+  return AddAsFunction(function.name + "_gradient", body);
+}
+
+FunctionRef Library::AddAsFunction(const std::string& stem, const Body& body) {
+  proto::Function function = ExportFunction(body.arguments, body.results, body.effects);
+  // Equal bodies get one name, and so are added once.
   const std::string name =
-      fmt::format("{}_gradient_{:x}", function.name, std::hash<std::string>()(Serialize(wrapper)));
-  wrapper.mutable_signature()->set_name(name);
-  Add(wrapper);
+      fmt::format("{}_{:x}", stem, std::hash<std::string>()(Serialize(function)));
+  function.mutable_signature()->set_name(name);
+  Add(function);
   return {name, {}};
 }
 

@@ -62,6 +62,8 @@ class Library {
   // A function that holds one SymbolicGradient node, for where only a function will do.
   FunctionRef WrapGradient(const FunctionRef& function, const std::vector<DType>& input_types,
                            const std::vector<DType>& output_types);
+  // Adds a body as a function, under a name that starts with `stem`.
+  FunctionRef AddAsFunction(const std::string& stem, const Body& body);
 
   // For undoing a call that failed.
   struct Mark {

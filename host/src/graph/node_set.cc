@@ -117,8 +117,7 @@ const Node& NodeSet::AddOpaque(NodeSpec spec, int output_count) {
 }
 
 const Node& NodeSet::AddArgument(ValueInfo info) {
-  // The colon keeps the name apart from those of a body's nodes.
-  NodeSpec spec{.op = "_Arg", .name = fmt::format("argument:{}", size())};
+  NodeSpec spec{.op = "_Arg", .name = UnusedName("_argument")};
   Node node = Start(spec, StructuralOp(Role::kArgument));
   node.outputs.push_back(std::move(info));
   return Append(std::move(node));

@@ -130,15 +130,12 @@ template <auto kRegister>
 od_status* Init(const od_host* host, const od_load* load, void** out_instance) noexcept {
   // Only the first load writes, so that a later one does not race with running kernels.
   [[maybe_unused]] static const bool kStored = (host_table = host) != nullptr;
-  Plugin* plugin = nullptr;
-  od_status* status = Guard([&] {
-    plugin = new Plugin(load);
+  return Guard([&] {
+    auto plugin = std::make_unique<Plugin>(load);
     kRegister(*plugin);
     if (!plugin->options_checked()) plugin->Options({});
+    *out_instance = plugin.release();
   });
-  if (status != nullptr) delete plugin;
-  *out_instance = status == nullptr ? plugin : nullptr;
-  return status;
 }
 
 inline void Shutdown(void* instance) noexcept { delete static_cast<Plugin*>(instance); }

@@ -1,0 +1,33 @@
+# Sourced by the other scripts: the Debian 12 packages that each job needs, and how to get them.
+
+BUILD_PACKAGES=(
+  build-essential cmake ninja-build ccache
+  libboost-filesystem-dev libcli11-dev libdnnl-dev libfarmhash-dev libfmt-dev libisal-dev
+  libprotobuf-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
+)
+DEMO_PACKAGES=(dataset-fashion-mnist)
+TEST_PACKAGES=(libgmock-dev libgtest-dev wordnet-base)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19)
+PARITY_PACKAGES=(python3-numpy)
+
+# Installs those of its arguments that are missing. Without apt it leaves that to the user.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt. If the build fails, see \"Requirements\" in README.md." >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]})) || return 0
+
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}

@@ -1,0 +1,121 @@
+// The opdock program, as a real process.
+
+#include <nlohmann/json.hpp>
+
+#include "support/support.h"
+
+namespace opdock::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+std::string Npy(const std::string& code, const std::string& shape, const std::string& data,
+                const std::string& fortran = "False") {
+  std::string dict =
+      "{'descr': '" + code + "', 'fortran_order': " + fortran + ", 'shape': " + shape + ", }";
+  dict.resize(117, ' ');
+  return std::string("\x93NUMPY\x01\x00\x76\x00", 10) + dict + "\n" + data;
+}
+
+std::string Bytes(const std::vector<int16_t>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int16_t)};
+}
+
+class Program : public ::testing::Test {
+ protected:
+  Program() {
+    Graph graph(Portable());
+    graph.Add("Neg", {graph.Add("Placeholder", {}, {{"dtype", DType::kInt16}}, "x")}, {}, "net/y");
+    const Output word = graph.Add("Placeholder", {}, {{"dtype", DType::kString}}, "word");
+    graph.Add("StringJoin", {word, word}, {}, "twice");
+    folder_.Write("model.pb", graph.Export());
+    folder_.Write("model.pbtxt", graph.Export(GraphFormat::kText));
+  }
+
+  ProcessResult Run(const std::string& arguments, const std::string& environment = "") const {
+    return Shell("cd " + folder_.path().string() + " && OPDOCK_CONFIG= " + environment +
+                 " '" OPDOCK_BUILD_DIR "/bin/opdock' " + arguments);
+  }
+
+  TempFolder folder_;
+};
+
+TEST_F(Program, ListsPluginsOfTheChosenConfig) {
+  const std::string portable = "'" OPDOCK_SOURCE_DIR "/configs/portable.toml'";
+  const auto report = nlohmann::json::parse(Run("plugins --json --config " + portable).output);
+  ASSERT_EQ(report["plugins"].size(), 3);
+  EXPECT_EQ(report["plugins"][0]["name"], "std-ops");
+  EXPECT_THAT(report["plugins"][1]["kernels"].dump(), HasSubstr("\"MatMul\""));
+  EXPECT_THAT(Run("plugins", "OPDOCK_CONFIG=" + portable).output,
+              AllOf(HasSubstr("cpu-portable.so"), HasSubstr("ABI 1.0"), Not(HasSubstr("onednn"))));
+}
+
+TEST_F(Program, PortableConfigKeepsOneDnnOutOfTheProcess) {
+  const auto libraries = [&](const std::string& config) {
+    return Run("plugins --config '" OPDOCK_SOURCE_DIR "/configs/" + config + "'", "LD_DEBUG=files")
+        .output;
+  };
+  EXPECT_THAT(libraries("portable.toml"), AllOf(HasSubstr("libc.so"), Not(HasSubstr("libdnnl"))));
+  if (std::filesystem::exists(OPDOCK_BUILD_DIR "/lib/opdock/cpu-onednn.so")) {
+    EXPECT_THAT(libraries("cpu.toml"), HasSubstr("libdnnl"));
+  }
+}
+
+TEST_F(Program, RunsOnNpyFilesOfAnyLayout) {
+  const std::string wanted = Npy("<i2", "(2, 3)", Bytes({-1, -2, -3, -4, -5, -6}));
+  for (const std::string& file : {Npy("<i2", "(2, 3)", Bytes({1, 2, 3, 4, 5, 6})),
+                                  Npy("<i2", "(2, 3)", Bytes({1, 4, 2, 5, 3, 6}), "True"),
+                                  Npy(">i2", "(2, 3)", Bytes({256, 512, 768, 1024, 1280, 1536}))}) {
+    folder_.Write("x.npy", file);
+    std::filesystem::remove_all(folder_.path() / "out");
+    const ProcessResult result = Run("run model.pb --feed x=x.npy --fetch net/y --out out");
+    EXPECT_EQ(result.status, 0) << result.output;
+    EXPECT_EQ(ReadFile(folder_.path() / "out/net_y.npy"), wanted);
+  }
+  folder_.Write("word.npy", Npy("|S2", "(2,)", std::string("aba\0", 4)));
+  EXPECT_EQ(Run("run --feed word=word.npy model.pbtxt --fetch twice --out .").status, 0);
+  EXPECT_EQ(ReadFile(folder_.path() / "twice.npy"),
+            Npy("<S4", "(2,)", std::string("ababaa\0\0", 8)));
+}
+
+TEST_F(Program, ExplainsEachNode) {
+  EXPECT_THAT(Run("explain model.pb").output, ::testing::ContainsRegex("net/y +Neg +cpu-portable"));
+  const auto nodes =
+      nlohmann::json::parse(Run("explain model.pb --fetch twice --json").output)["nodes"];
+  EXPECT_EQ(nodes.back()["node"], "twice");
+  EXPECT_EQ(nodes.back()["plugin"], "cpu-portable");
+
+  folder_.Write("odd.pbtxt", "node { name: 'a' op: 'Mystery' } node { name: 'b' op: 'Enigma' }");
+  const ProcessResult odd = Run("explain odd.pbtxt");
+  EXPECT_EQ(odd.status, 1);
+  EXPECT_THAT(odd.output, HasSubstr("2 of 2 nodes cannot run"));
+}
+
+TEST_F(Program, BadInputIsNamed) {
+  folder_.Write("float.npy", Npy("<f4", "()", "abcd"));
+  folder_.Write("short.npy", Npy("<i2", "(1000000000000,)", "ab"));
+  folder_.Write("cut.pb", ReadFile(folder_.path() / "model.pb").substr(0, 20));
+  folder_.Write("typo.toml", "thread = 1");
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"run model.pb --feed x=float.npy --fetch net/y", "int16, but got float"},
+      {"run model.pb --feed x=short.npy --fetch net/y", "short.npy: it is cut short"},
+      {"run model.pb --feed x=model.pb --fetch net/y", "no .npy file"},
+      {"run model.pb --feed x --fetch net/y", "NAME=FILE.npy"},
+      {"run model.pb --fetch net/z", "did you mean 'net/y'"},
+      {"run model.pb --fetch net/y", "must be fed"},
+      {"run model.pb", "--fetch"},
+      {"explain cut.pb", "cut.pb"},
+      {"explain absent.pb", "absent.pb"},
+      {"plugins --config typo.toml", "typo.toml:1"},
+  };
+  for (const auto& [arguments, words] : cases) {
+    const ProcessResult result = Run(arguments);
+    EXPECT_EQ(result.status, 1) << arguments;
+    EXPECT_THAT(result.output, HasSubstr(words));
+  }
+  EXPECT_EQ(Run("frobnicate").status, 2);
+}
+
+}  // namespace
+}  // namespace opdock::testing

@@ -1,0 +1,12 @@
+# Plugins that the tests load by path. They stay out of the folder of installed plugins.
+set(OPDOCK_PLUGIN_DIR "${CMAKE_CURRENT_BINARY_DIR}")
+
+opdock_add_plugin(plain-c plain_c.c)
+target_compile_options(plain-c PRIVATE -pedantic)
+opdock_add_plugin(vendor vendor.cc)
+target_compile_options(vendor PRIVATE -O0)
+
+foreach(fault NEWER_ABI NO_ENTRY UNDEFINED_SYMBOL HALFWAY THROWS BAD_SIGNATURE REDEFINES)
+  opdock_add_plugin(faulty-${fault} faulty.cc)
+  target_compile_definitions(faulty-${fault} PRIVATE ${fault})
+endforeach()

@@ -94,7 +94,8 @@ class Forward : public PoolingKernel {
     const Pool pool = is_max_ ? context_.pooling.max : context_.pooling.average;
     const int64_t row_cost = std::min(g.rows.window, g.rows.input) * g.cols.input * channels;
     call.ParallelFor(
-        y.size() / (g.cols.output * channels), CeilDiv(2 * kGrainElements, row_cost),
+        y.size() / (g.cols.output * channels),
+        CeilDiv(2 * kGrainElements, kPooledRows * row_cost) * kPooledRows,
         [&](int64_t begin, int64_t end) { pool(pooling, x.data(), y.data(), {begin, end}); });
   }
 

@@ -31,31 +31,38 @@ struct Band {
   int64_t stride;
 };
 
-template <class Reducer>
-void PoolAlongChannels(const Pooling& pooling, Band band, float* y) {
+// This and the next make kRows rows of outputs, whose bands lie `step` floats apart. Rows share the
+// cost of the loops, and give the memory more streams to serve at once.
+template <class Reducer, int kRows>
+void PoolAlongChannels(const Pooling& pooling, Band band, int64_t step, float* y) {
   const int64_t channels = pooling.channels;
+  const int64_t y_stride = pooling.cols.output * channels;
   for (int64_t col = 0; col < pooling.cols.output; ++col, y += channels) {
     const Interval cols = pooling.cols.Cells(col);
     const Vec cells = Splat(static_cast<float>(band.count * cols.size()));
     ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
-      Vec results[vectors];
-      Unrolled<vectors>([&](int v) { results[v] = Reducer::Neutral(); });
+      Vec results[kRows * vectors];
+      const auto for_each_result = [&](const auto& visit) {
+        Unrolled<kRows * vectors>(
+            [&](int n) { visit(results[n], n / vectors, n % vectors * kLanes); });
+      };
+      for_each_result([](Vec& result, int /*r*/, int /*at*/) { result = Reducer::Neutral(); });
       for (int64_t row = 0; row < band.count; ++row) {
         const float* x = band.first + row * band.stride + cols.begin * channels + i;
         for (int64_t left = cols.size(); left > 0; --left, x += channels) {
-          Unrolled<vectors>([&](int v) {
-            results[v] = Reducer::Combine(results[v], access.Load(x + v * kLanes));
+          for_each_result([&](Vec& result, int r, int at) {
+            result = Reducer::Combine(result, access.Load(x + r * step + at));
           });
         }
       }
-      Unrolled<vectors>(
-          [&](int v) { access.Store(y + i + v * kLanes, Reducer::Finish(results[v], cells)); });
+      for_each_result([&](Vec result, int r, int at) {
+        access.Store(y + r * y_stride + i + at, Reducer::Finish(result, cells));
+      });
     });
   }
 }
 
 // Reduces a window at every position of kVectors vectors, then picks those that the stride keeps.
-// Rows this short are taken kRows at a time, each `step` floats of input after the one before.
 template <class Reducer, int kVectors, int kRows>
 void PoolAlongRows(const Pooling& pooling, Band band, int64_t step, float* y) {
   const int64_t y_stride = pooling.cols.output * pooling.channels;
@@ -97,8 +104,9 @@ void PoolAlongRows(const Pooling& pooling, Band band, int64_t step, float* y) {
 }
 
 template <class Reducer, int kRows>
-void PoolStrips(const Pooling& pooling, Band band, float* y) {
+void PoolBands(const Pooling& pooling, Band band, float* y) {
   const int64_t step = pooling.rows.stride * band.stride;
+  if (pooling.strips.empty()) return PoolAlongChannels<Reducer, kRows>(pooling, band, step, y);
   if (pooling.cols.stride == 1) return PoolAlongRows<Reducer, 1, kRows>(pooling, band, step, y);
   PoolAlongRows<Reducer, 2, kRows>(pooling, band, step, y);
 }
@@ -128,20 +136,18 @@ template <class Reducer>
   int64_t image = rows.begin / pooling.rows.output;
   int64_t row = rows.begin % pooling.rows.output;
   for (int64_t done = rows.begin; done < rows.end;) {
-    constexpr int kTogether = 4;
     const Interval cells = pooling.rows.Cells(row);
     const Band band{x + (image * pooling.rows.input + cells.begin) * stride, cells.size(), stride};
     float* out = y + done * y_stride;
     int64_t taken = 1;
     if (whole_rows) {
       *out = PoolWholeRows<Reducer>(band);
-    } else if (pooling.strips.empty()) {
-      PoolAlongChannels<Reducer>(pooling, band, out);
-    } else if (done + kTogether <= rows.end && AreUnclipped(pooling.rows, row, kTogether)) {
-      PoolStrips<Reducer, kTogether>(pooling, band, out);
-      taken = kTogether;
+
+    } else if (done + kPooledRows <= rows.end && AreUnclipped(pooling.rows, row, kPooledRows)) {
+      PoolBands<Reducer, kPooledRows>(pooling, band, out);
+      taken = kPooledRows;
     } else {
-      PoolStrips<Reducer, 1>(pooling, band, out);
+      PoolBands<Reducer, 1>(pooling, band, out);
     }
     done += taken;
     row += taken;

@@ -59,6 +59,9 @@ struct Strip {
   common::Interval taps;  // that fall on the input for any of the outputs
 };
 
+// Pooling is fastest on multiples of this many rows.
+inline constexpr int kPooledRows = 4;
+
 // A pooling in NHWC that is not empty. NCHW is the case of many images with one channel.
 struct Pooling {
   common::WindowAxis rows, cols;

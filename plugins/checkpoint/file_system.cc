@@ -1,0 +1,204 @@
+#include "file_system.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+#include <opdock/plugin/error.hpp>
+#include <system_error>
+#include <utility>
+
+namespace checkpoint::fs {
+namespace {
+
+od_code CodeOf(int error) {
+  switch (error) {
+    case ENOENT: return OD_NOT_FOUND;
+    case EACCES:
+    case EPERM:
+    case EROFS: return OD_PERMISSION_DENIED;
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM: return OD_RESOURCE_EXHAUSTED;
+    case ENAMETOOLONG: return OD_INVALID_ARGUMENT;
+    case EIO: return OD_UNAVAILABLE;
+    default: return OD_FAILED_PRECONDITION;
+  }
+}
+
+template <class... Parts>
+[[noreturn]] void FailTo(const Parts&... action) {
+  const int error = errno;
+  od::Fail(CodeOf(error), "cannot ", action..., ": ", std::generic_category().message(error));
+}
+
+// Calls preadv or pwritev until all parts are done. Returns false at the end of the file.
+bool TransferAll(decltype(&preadv) transfer, int descriptor, uint64_t offset,
+                 std::span<iovec> parts, const char* verb, const std::string& path) {
+  for (size_t done = 0;;) {
+    for (; !parts.empty() && done >= parts[0].iov_len; parts = parts.subspan(1)) {
+      done -= parts[0].iov_len;
+    }
+    if (parts.empty()) return true;
+    parts[0] = {static_cast<char*>(parts[0].iov_base) + done, parts[0].iov_len - done};
+    const ssize_t result = TEMP_FAILURE_RETRY(transfer(
+        descriptor, parts.data(), static_cast<int>(parts.size()), static_cast<off_t>(offset)));
+    if (result < 0) FailTo(verb, " ", path);
+    if (result == 0) return false;
+    done = result;
+    offset += done;
+  }
+}
+
+std::string EscapePattern(std::string_view literal) {
+  std::string pattern;
+  for (const char c : literal) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') pattern += '\\';
+    pattern += c;
+  }
+  return pattern;
+}
+
+}  // namespace
+
+File File::Open(const std::string& path) {
+  // Without O_NONBLOCK, opening a named pipe would hang.
+  File file(TEMP_FAILURE_RETRY(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), path);
+  struct stat status{};
+  if (file.descriptor_ < 0 || fstat(file.descriptor_, &status) != 0) FailTo("open ", path);
+  if (!S_ISREG(status.st_mode)) od::Fail(OD_FAILED_PRECONDITION, path, " is not a regular file");
+  file.size_ = status.st_size;
+  return file;
+}
+
+File File::Create(const std::string& path) {
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+  File file(TEMP_FAILURE_RETRY(open(path.c_str(), kFlags, 0666)), path);
+  if (file.descriptor_ < 0) FailTo("create ", path);
+  return file;
+}
+
+File::File(File&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)),
+      path_(std::move(other.path_)),
+      size_(other.size_) {}
+
+// Sync has reported whatever close could.
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+void File::Read(uint64_t offset, std::span<iovec> parts) const {
+  if (!TransferAll(preadv, descriptor_, offset, parts, "read", path_)) {
+    od::Fail(OD_DATA_LOSS, path_, " was cut short while it was being read");
+  }
+}
+
+void File::Write(uint64_t offset, std::span<iovec> parts) const {
+  if (!TransferAll(pwritev, descriptor_, offset, parts, "write", path_)) {
+    od::Fail(OD_RESOURCE_EXHAUSTED, "cannot write ", path_, ": it takes no more bytes");
+  }
+}
+
+void File::Read(uint64_t offset, std::span<char> target) const {
+  iovec part{target.data(), target.size()};
+  Read(offset, std::span(&part, 1));
+}
+
+void File::Write(uint64_t offset, std::string_view bytes) const {
+  iovec part{const_cast<char*>(bytes.data()), bytes.size()};
+  Write(offset, std::span(&part, 1));
+}
+
+void File::Reserve(uint64_t size) const {
+  if (size == 0 || fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
+  if (CodeOf(errno) == OD_RESOURCE_EXHAUSTED) FailTo("reserve ", size, " bytes for ", path_);
+}
+
+void File::StartWriteback(uint64_t offset, uint64_t size) const {
+  sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size),
+                  SYNC_FILE_RANGE_WRITE);
+}
+
+void File::Sync() const {
+  if (TEMP_FAILURE_RETRY(fsync(descriptor_)) != 0) FailTo("flush ", path_);
+}
+
+Kind KindOf(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0)
+    return S_ISDIR(status.st_mode) ? Kind::kFolder : Kind::kFile;
+  if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) FailTo("look for ", path);
+  return Kind::kAbsent;
+}
+
+std::string FolderOf(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string::npos) return ".";
+  const size_t last = path.find_last_not_of('/', slash);
+  return last == std::string::npos ? "/" : path.substr(0, last + 1);
+}
+
+std::string Canonical(const std::string& path) {
+  const std::string folder = FolderOf(path);
+  const std::unique_ptr<char, decltype(&free)> real(realpath(folder.c_str(), nullptr), &free);
+  if (real == nullptr) FailTo("resolve ", folder);
+  return od::Text(real.get(), "/", path.substr(path.rfind('/') + 1));
+}
+
+std::vector<std::string> Match(const std::string& pattern) {
+  size_t literal = 0;
+  for (size_t slash = 0; (slash = pattern.find('/', literal)) != std::string::npos;) {
+    if (KindOf(pattern.substr(0, slash + 1)) != Kind::kFolder) break;
+    literal = slash + 1;
+  }
+  const std::string escaped = EscapePattern(pattern.substr(0, literal)) + pattern.substr(literal);
+  glob_t matches{};
+  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&matches, &globfree);
+  if (glob(escaped.c_str(), 0, nullptr, &matches) == GLOB_NOSPACE) throw std::bad_alloc();
+  return {matches.gl_pathv, matches.gl_pathv + matches.gl_pathc};
+}
+
+bool MakeFolder(const std::string& path) {
+  if (KindOf(path) == Kind::kFolder) return false;
+  if (mkdir(path.c_str(), 0755) == 0) return true;
+  if (errno != EEXIST) FailTo("create the folder ", path);
+  // Another shard's save may have come first.
+  if (KindOf(path) == Kind::kFolder) return false;
+  od::Fail(OD_FAILED_PRECONDITION, path, " is a file, where a folder is needed");
+}
+
+void SyncFolder(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0 && errno == EACCES) return;  // a folder may allow writing but not reading
+  if (descriptor < 0) FailTo("open the folder ", path);
+  const int error = TEMP_FAILURE_RETRY(fsync(descriptor)) == 0 ? 0 : errno;
+  close(descriptor);
+  errno = error;
+  // Some network and FUSE file systems cannot flush a folder.
+  if (error != 0 && error != EINVAL && error != ENOTSUP) FailTo("flush the folder ", path);
+}
+
+void Rename(const std::string& from, const std::string& to) {
+  if (!TryRename(from, to)) FailTo("rename ", from, " to ", to);
+}
+
+bool TryLink(const std::string& from, const std::string& to) noexcept {
+  return link(from.c_str(), to.c_str()) == 0;
+}
+
+bool TryRename(const std::string& from, const std::string& to) noexcept {
+  return rename(from.c_str(), to.c_str()) == 0;
+}
+
+void TryRemove(const std::string& path) noexcept { unlink(path.c_str()); }
+
+void TryRemoveFolder(const std::string& path) noexcept { rmdir(path.c_str()); }
+
+}  // namespace checkpoint::fs

@@ -62,6 +62,7 @@ class UpdateRun {
       : graph_(runtime), session_(graph_) {
     const DType dtype = update.gradient.dtype();
     std::vector<Output> inputs;
+    inputs.reserve(update.state.size());
     for (const Tensor& value : update.state) inputs.push_back(AddVariable(value, update.on_refs));
     for (const std::string& name : Words(update.family.inputs)) {
       if (name == "grad" || name == "delta") {
@@ -89,6 +90,7 @@ class UpdateRun {
   std::vector<Tensor> State() { return session_.Run({}, values_); }
   std::string Plugin() {
     std::vector<Output> fed;
+    fed.reserve(feeds_.size());
     for (const Feed& feed : feeds_) fed.push_back(feed.output);
     const std::vector<Placement> placements = session_.Explain(fed, {}, {step_});
     return std::ranges::find(placements, "step", &Placement::node)->plugin;

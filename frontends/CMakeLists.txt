@@ -1,2 +1,3 @@
 add_subdirectory(tf-c-api)
+add_subdirectory(cpp)
 add_subdirectory(cli)

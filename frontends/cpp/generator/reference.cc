@@ -1,0 +1,73 @@
+// The op reference, in Markdown.
+#include <fmt/format.h>
+
+#include "generator.h"
+
+namespace opdock::generator {
+namespace {
+
+constexpr std::string_view kIntroduction = R"(# Op reference
+
+These are the {} ops of `std-ops`. The build generates this page from their signatures; refresh it
+with `cmake --build build --target refresh-op-reference`.
+
+Each entry starts with the call of the op's C++ builder, which [training.md](training.md) explains.
+The names in braces are optional. An attribute that the call leaves out is inferred from the inputs.
+`N*T` is a list of N tensors of type T, and `ref` marks a reference to a variable.
+`opdock plugins` shows which plugins have kernels for an op.
+)";
+
+std::string Call(const Builder& builder) {
+  std::string text = "ops::" + builder.op.signature.name + "(scope";
+  for (const ArgSpec& input : builder.op.signature.inputs) text += ", " + input.name;
+  for (const AttrSpec& attr : builder.required) text += ", " + attr.name;
+  std::vector<std::string> options;
+  options.reserve(builder.optional.size());
+  for (const AttrSpec& attr : builder.optional) options.push_back("." + attr.name);
+  if (!options.empty()) text += fmt::format(", {{{}}}", fmt::join(options, ", "));
+  return text + ")";
+}
+
+std::string Describe(const ArgSpec& arg) {
+  const std::string type = arg.dtype == DType::kNone ? arg.type_attr + arg.type_list_attr
+                                                     : std::string(NameOf(arg.dtype));
+  return fmt::format("`{}: {}{}{}{}`", arg.name, arg.is_ref ? "ref " : "", arg.count_attr,
+                     arg.count_attr.empty() ? "" : "*", type);
+}
+
+std::string Describe(const AttrSpec& attr) {
+  std::string text(NameOf(attr.kind));
+  if (attr.is_list) text = "list(" + text + ")";
+  if (!attr.allowed_types.empty()) text += " in " + AttrValue(attr.allowed_types).ToString();
+  if (!attr.allowed_strings.empty()) text += " in " + AttrValue(attr.allowed_strings).ToString();
+  if (attr.minimum) text += fmt::format(" >= {}", *attr.minimum);
+  if (attr.default_value) text += " = " + attr.default_value->ToString();
+  return "`" + attr.name + ": " + text + "`";
+}
+
+template <class Spec>
+std::string Item(std::string_view title, const std::vector<Spec>& specs) {
+  std::vector<std::string> texts;
+  texts.reserve(specs.size());
+  for (const Spec& spec : specs) texts.push_back(Describe(spec));
+  return texts.empty() ? "" : fmt::format("- {}: {}\n", title, fmt::join(texts, ", "));
+}
+
+std::string Entry(const Builder& builder) {
+  const OpInfo& op = builder.op;
+  std::string text = "\n## " + op.signature.name + "\n\n";
+  if (!op.summary.empty()) text += op.summary + "\n\n";
+  text += "    " + Call(builder) + "\n\n" + Item("Inputs", op.signature.inputs) +
+          Item("Outputs", op.signature.outputs) + Item("Attributes", op.signature.attrs);
+  return op.is_stateful ? text + "- Stateful\n" : text;
+}
+
+}  // namespace
+
+std::string Reference(const std::vector<Builder>& builders) {
+  std::string text = fmt::format(kIntroduction, builders.size());
+  for (const Builder& builder : builders) text += Entry(builder);
+  return text;
+}
+
+}  // namespace opdock::generator

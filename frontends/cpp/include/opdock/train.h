@@ -1,0 +1,8 @@
+// The training layer, with the op builders under it. docs/training.md is its manual.
+#pragma once
+
+#include <opdock/opdock.h>
+#include <opdock/ops.h>
+#include <opdock/train/minimize.h>
+#include <opdock/train/saver.h>
+#include <opdock/train/variables.h>

@@ -1,0 +1,32 @@
+// One training step for any of the optimizers.
+#pragma once
+
+#include <opdock/train/variables.h>
+
+namespace opdock::train {
+
+// Such as {"Momentum", {{"lr", 0.1}}, {{"use_nesterov", true}}}. docs/training.md lists the rules,
+// with their settings and defaults.
+struct Optimizer {
+  std::string rule = "Adam";  // the name of a ResourceApply op, without those two words
+  // Numbers, or scalars of the graph. The name of a slot sets the slot's initial value.
+  std::map<std::string, Input, std::less<>> settings;
+  Attrs attrs;  // of the rule's op
+};
+
+std::vector<std::string> OptimizerRules();
+
+struct Training {
+  Operation update;  // the target that takes one step
+  Variable step;     // the number of steps taken, as an int64
+};
+
+// Adds the gradients of `loss` and an update of each trainable variable that it depends on. The
+// optimizer's slots and its step counter join `variables`, under the prefix "<rule>/".
+//
+// A variable that the loss reaches only through ResourceGather is updated only in the gathered
+// rows, if the rule has a sparse form. The gradients of a row gathered twice are summed first.
+Training Minimize(const Scope& scope, Output loss, Variables& variables,
+                  const Optimizer& optimizer = {});
+
+}  // namespace opdock::train

@@ -1,0 +1,52 @@
+// Resource variables with their initial values.
+#pragma once
+
+#include <opdock/scope.h>
+
+namespace opdock::train {
+
+struct Variable {
+  // Its name in the graph and in checkpoints.
+  const std::string& name() const { return handle.operation().name(); }
+  DType dtype() const { return handle.held_dtype(); }
+  const Shape& shape() const { return handle.held_shape(); }
+  // As an input of an op, a variable stands for its value.
+  operator Output() const { return value; }
+
+  Output handle;  // for ResourceGather, AssignVariableOp and the like
+  Output value;
+  Operation initializer;
+  bool trainable = true;
+};
+
+struct VariableOptions {
+  bool trainable = true;
+};
+
+// The state of a model: what Minimize trains and adds to, and what a Saver saves.
+class Variables {
+ public:
+  // The variable is named `name` after the scope's prefix. It gets the dtype and the shape of
+  // `initial`, which must be fully known and must not depend on other variables.
+  Variable Add(const Scope& scope, const std::string& name, const Input& initial,
+               const VariableOptions& options = {});
+
+  const std::vector<Variable>& all() const { return variables_; }
+  // The targets of the run that gives every variable its initial value.
+  std::vector<Operation> initializers() const;
+
+ private:
+  std::vector<Variable> variables_;
+};
+
+// Initial values. The random ones are for weights whose last two axes are inputs and outputs, and
+// are the same for the same seed.
+Output Zeros(const Scope& scope, const Shape& shape, DType dtype = DType::kFloat32);
+// Uniform, with a variance of 2 / (fan-in + fan-out).
+Output GlorotUniform(const Scope& scope, const Shape& shape, int64_t seed,
+                     DType dtype = DType::kFloat32);
+// Normal, with a variance of 2 / fan-in, which suits ReLU.
+Output HeNormal(const Scope& scope, const Shape& shape, int64_t seed,
+                DType dtype = DType::kFloat32);
+
+}  // namespace opdock::train

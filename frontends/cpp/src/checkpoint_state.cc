@@ -1,0 +1,120 @@
+#include "checkpoint_state.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <opdock/error.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <fstream>
+#include <optional>
+#include <random>
+
+namespace opdock::train {
+namespace {
+
+constexpr std::string_view kFileName = "checkpoint";
+constexpr std::string_view kLatestField = "model_checkpoint_path";
+constexpr std::string_view kAllField = "all_model_checkpoint_paths";
+constexpr std::string_view kOurMark = "# written by opdock";
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+// Takes what follows a backslash from the front of `text`, which is not empty.
+char TakeEscape(std::string_view& text) {
+  const bool is_hex = text[0] == 'x';
+  const std::string_view digits = is_hex ? text.substr(1, 2) : text.substr(0, 3);
+  unsigned code = 0;
+  const auto [end, error] =
+      std::from_chars(digits.data(), digits.data() + digits.size(), code, is_hex ? 16 : 8);
+  if (error == std::errc()) {
+    text.remove_prefix(end - text.data());
+    return static_cast<char>(code);
+  }
+  const char letter = text[0];
+  text.remove_prefix(1);
+  const size_t control = std::string_view("abfnrtv").find(letter);
+  return control == std::string_view::npos ? letter : "\a\b\f\n\r\t\v"[control];
+}
+
+// Takes a quoted string with C escapes from the front of `text`.
+std::optional<std::string> TakeString(std::string_view& text) {
+  if (!text.starts_with('"') && !text.starts_with('\'')) return std::nullopt;
+  const char quote = text[0];
+  std::string value;
+  for (text.remove_prefix(1); !text.empty();) {
+    const char next = text[0];
+    text.remove_prefix(1);
+    if (next == quote) return value;
+    value += next == '\\' && !text.empty() ? TakeEscape(text) : next;
+  }
+  return std::nullopt;
+}
+
+std::string Quote(std::string_view text) {
+  std::string quoted = "\"";
+  for (const unsigned char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
+    quoted += is_plain ? std::string(1, c) : fmt::format("\\{:03o}", c);
+  }
+  return quoted + '"';
+}
+
+bool Flush(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return false;
+  const bool flushed = fsync(descriptor) == 0;
+  close(descriptor);
+  return flushed;
+}
+
+void ReplaceFile(const std::filesystem::path& path, std::string_view text) {
+  const std::string draft = fmt::format("{}.tmp{:08x}", path.string(), std::random_device()());
+  if (std::ofstream(draft) << text << std::flush && Flush(draft) &&
+      rename(draft.c_str(), path.c_str()) == 0 && Flush(absolute(path).parent_path())) {
+    return;
+  }
+  const std::string cause = std::generic_category().message(errno);
+  unlink(draft.c_str());
+  throw Error(Code::kUnavailable, fmt::format("cannot write '{}': {}", path.string(), cause));
+}
+
+}  // namespace
+
+CheckpointState CheckpointState::Read(const std::filesystem::path& folder) {
+  CheckpointState state;
+  std::ifstream file(folder / kFileName);
+  for (std::string buffer; std::getline(file, buffer);) {
+    const std::string_view line = Trim(buffer);
+    if (line.empty() || line.starts_with('#')) continue;
+    const size_t colon = line.find(':');
+    if (colon == std::string_view::npos) return {};
+    const std::string_view field = Trim(line.substr(0, colon));
+    if (field != kLatestField && field != kAllField) continue;
+    std::string_view rest = Trim(line.substr(colon + 1));
+    const std::optional<std::string> prefix = TakeString(rest);
+    if (!prefix) return {};
+    if (field == kLatestField) {
+      state.latest = *prefix;
+    } else {
+      const bool is_in_folder = prefix->find('/') == std::string::npos;
+      state.all.push_back({*prefix, is_in_folder && Trim(rest) == kOurMark});
+    }
+  }
+  return state;
+}
+
+void CheckpointState::Write(const std::filesystem::path& folder) const {
+  std::string text = fmt::format("{}: {}\n", kLatestField, Quote(latest));
+  for (const Entry& entry : all) {
+    text += fmt::format("{}: {}", kAllField, Quote(entry.prefix));
+    text += entry.is_ours ? fmt::format("  {}\n", kOurMark) : "\n";
+  }
+  ReplaceFile(folder / kFileName, text);
+}
+
+}  // namespace opdock::train

@@ -1,0 +1,26 @@
+// The file named `checkpoint`, in which TensorFlow too lists a folder's checkpoints.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace opdock::train {
+
+struct CheckpointState {
+  struct Entry {
+    std::string prefix;  // absolute, or from the folder
+    // A comment in the file marks what a Saver wrote, and so may delete.
+    bool is_ours = false;
+  };
+
+  // Empty if the file is missing or malformed.
+  static CheckpointState Read(const std::filesystem::path& folder);
+  // Replaces the file atomically, and flushes it to disk.
+  void Write(const std::filesystem::path& folder) const;
+
+  std::string latest;
+  std::vector<Entry> all;  // oldest first
+};
+
+}  // namespace opdock::train

@@ -1,0 +1,76 @@
+#include <opdock/ops.h>
+#include <opdock/train/variables.h>
+
+#include <cmath>
+
+namespace opdock::train {
+namespace {
+
+// Two seeds of zero would ask for different numbers each time.
+constexpr int64_t kSecondSeed = 1;
+
+struct Fans {
+  double in = 1;
+  double out = 1;
+};
+
+// The axes before the last two are a filter's window, and count on both sides.
+Fans FansOf(const Shape& shape) {
+  if (!shape.is_known() || shape.rank() < 2) {
+    throw Error(Code::kInvalidArgument,
+                "weights need a known shape of rank 2 or more, not " + shape.ToString());
+  }
+  Fans fans;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (axis != shape.rank() - 1) fans.in *= shape.dims()[axis];
+    if (axis != shape.rank() - 2) fans.out *= shape.dims()[axis];
+  }
+  return fans;
+}
+
+}  // namespace
+
+Variable Variables::Add(const Scope& scope, const std::string& name, const Input& initial,
+                        const VariableOptions& options) {
+  const Scope inner = scope.With(name);
+  const Output start = inner.Value(initial);
+  if (!start.shape().is_known()) {
+    throw Error(Code::kInvalidArgument, "the initial value of variable '" + name +
+                                            "' needs a known shape, but has " +
+                                            start.shape().ToString() + "; add a Reshape");
+  }
+  const Output handle = ops::VarHandleOp(scope.Named(name), start.dtype(), start.shape());
+  variables_.push_back({.handle = handle,
+                        .value = ops::ReadVariableOp(inner, handle),
+                        .initializer = ops::AssignVariableOp(inner, handle, start),
+                        .trainable = options.trainable});
+  return variables_.back();
+}
+
+std::vector<Operation> Variables::initializers() const {
+  std::vector<Operation> operations(variables_.size());
+  std::ranges::transform(variables_, operations.begin(), &Variable::initializer);
+  return operations;
+}
+
+Output Zeros(const Scope& scope, const Shape& shape, DType dtype) {
+  return ops::Fill(scope, shape.dims(), scope.Named("").Value(0, dtype));
+}
+
+Output GlorotUniform(const Scope& scope, const Shape& shape, int64_t seed, DType dtype) {
+  const Fans fans = FansOf(shape);
+  const double limit = std::sqrt(6 / (fans.in + fans.out));
+  const Scope inner = scope.With("glorot_uniform");
+  const Output unit =
+      ops::RandomUniform(inner, shape.dims(), dtype, {.seed = seed, .seed2 = kSecondSeed});
+  return ops::Sub(scope, ops::Mul(inner, unit, 2 * limit), limit);
+}
+
+Output HeNormal(const Scope& scope, const Shape& shape, int64_t seed, DType dtype) {
+  const double deviation = std::sqrt(2 / FansOf(shape).in);
+  const Output unit = ops::RandomStandardNormal(scope.With("he_normal"), shape.dims(), dtype,
+                                                {.seed = seed, .seed2 = kSecondSeed});
+  return ops::Mul(scope, unit, deviation);
+}
+
+}  // namespace opdock::train

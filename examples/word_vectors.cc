@@ -18,6 +18,7 @@ namespace {
 constexpr int64_t kWidth = 64;
 constexpr int64_t kBatchSize = 64;
 constexpr int64_t kNegativeSamples = 5;
+constexpr int64_t kScoredGlosses = 2000;
 constexpr float kFirstRate = 0.04F;
 
 Tensor VectorOf(const std::vector<int32_t>& ids) { return Tensor::Of({std::ssize(ids)}, ids); }
@@ -77,7 +78,8 @@ class WordVectors {
   // In percent, how often a word's true neighbour outscores one from elsewhere. Guessing gives 50.
   float Score(std::span<const Gloss> glosses) {
     std::mt19937 random(1);
-    const examples::WordPairs pairs = vocabulary_.PairsIn(glosses, random);
+    const examples::WordPairs pairs =
+        vocabulary_.PairsIn(examples::BatchOf(glosses, 0, kScoredGlosses), random);
     std::vector<int32_t> strangers = pairs.neighbours;
     std::shuffle(strangers.begin(), strangers.end(), random);
     const Output difference = ops::Sub(scope_, ops::Gather(scope_, out_, pairs.neighbours),

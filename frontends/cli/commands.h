@@ -14,9 +14,25 @@ struct ModelOptions {
   std::string out;
 };
 
+struct CheckpointOptions {
+  std::string path;                 // a V2 prefix, a V1 file or a pattern of V1 files
+  std::string other;                // for `diff`
+  std::vector<std::string> inputs;  // for `merge`
+  std::string name;
+  std::string slice;
+  std::string out;
+  int64_t limit = 100;  // on the elements that `show` prints
+};
+
 int ListPlugins(const Runtime& runtime, bool as_json);
 int Explain(const Runtime& runtime, const ModelOptions& options, bool as_json);
 int Run(const Runtime& runtime, const ModelOptions& options);
+
+int ListCheckpoint(const Runtime& runtime, const CheckpointOptions& options);
+int ShowTensor(const Runtime& runtime, const CheckpointOptions& options);
+int VerifyCheckpoint(const Runtime& runtime, const CheckpointOptions& options);
+int MergeCheckpoints(const Runtime& runtime, const CheckpointOptions& options);
+int DiffCheckpoints(const Runtime& runtime, const CheckpointOptions& options);
 
 std::vector<Output> FindOutputs(const Graph& graph, const std::vector<std::string>& names);
 std::vector<Operation> FindOperations(const Graph& graph, const std::vector<std::string>& names);

@@ -21,6 +21,7 @@ class Program {
     AddPlugins();
     AddRun();
     AddExplain();
+    AddCheckpoint();
   }
 
   int Main(int argc, char** argv) {
@@ -80,10 +81,49 @@ class Program {
     command.add_flag("--json", as_json_, "Print JSON");
   }
 
+  void AddCheckpoint() {
+    CLI::App& parent = *app_.add_subcommand("checkpoint", "Inspect, check and merge checkpoints");
+    parent.require_subcommand(1);
+    const auto add = [&](const char* name, const char* summary, auto* command) -> CLI::App& {
+      return AddCommand(parent, name, summary, [this, command](const Runtime& runtime) {
+        return command(runtime, checkpoint_);
+      });
+    };
+    const auto add_path = [](CLI::App& command, const char* label, std::string& path) {
+      command.add_option(label, path, "V2 prefix, V1 file, or pattern of V1 files")->required();
+    };
+    add_path(add("ls", "List the tensors", ListCheckpoint), "CHECKPOINT", checkpoint_.path);
+
+    CLI::App& show = add("show", "Print a tensor, or write it to a .npy file", ShowTensor);
+    add_path(show, "CHECKPOINT", checkpoint_.path);
+    show.add_option("NAME", checkpoint_.name, "Tensor, as `ls` names it")->required();
+    show.add_option("--slice", checkpoint_.slice, "START,LENGTH or - for each axis, as in 0,10:-")
+        ->type_name("EXTENTS");
+    show.add_option("--limit", checkpoint_.limit, "Most elements to print")
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->capture_default_str();
+    show.add_option("--out", checkpoint_.out, "File to write")->type_name("FILE.npy");
+
+    add_path(add("verify", "Read every tensor and check its checksum", VerifyCheckpoint),
+             "CHECKPOINT", checkpoint_.path);
+
+    CLI::App& merge = add("merge", "Move V2 checkpoints into one; the inputs are gone afterwards",
+                          MergeCheckpoints);
+    merge.add_option("INPUT", checkpoint_.inputs, "V2 prefixes")->required();
+    merge.add_option("--out", checkpoint_.out, "Prefix of the result")
+        ->type_name("PREFIX")
+        ->required();
+
+    CLI::App& diff = add("diff", "Compare two checkpoints, tensor by tensor", DiffCheckpoints);
+    add_path(diff, "FIRST", checkpoint_.path);
+    add_path(diff, "SECOND", checkpoint_.other);
+  }
+
   CLI::App app_{"Runs TensorFlow graphs on kernels that plugins bring.", "opdock"};
   std::string config_;
   bool as_json_ = false;
   ModelOptions model_;
+  CheckpointOptions checkpoint_;
   Action action_;
 };
 

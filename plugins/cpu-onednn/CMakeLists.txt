@@ -23,7 +23,7 @@ function(add_instruction_set name)
   target_link_libraries(${objects} PRIVATE opdock::plugin-api)
   target_include_directories(${objects} PRIVATE . ..)
   target_compile_definitions(${objects} PRIVATE OPDOCK_ISA=${name})
-  target_compile_options(${objects} PRIVATE ${ARGN} $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  target_compile_options(${objects} PRIVATE ${ARGN})
   set_target_properties(${objects} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_sources(cpu-onednn PRIVATE $<TARGET_OBJECTS:${objects}>)

@@ -33,10 +33,15 @@ Json ToJson(const PluginInfo& plugin) {
     devices.push_back(
         {{"name", device.name}, {"ordinal", device.ordinal}, {"description", device.description}});
   }
-  return {{"name", plugin.name},           {"version", plugin.version},
-          {"path", plugin.path.string()},  {"abi_needed", plugin.abi_needed},
-          {"abi_built", plugin.abi_built}, {"ops", plugin.defined_ops},
-          {"kernels", plugin.kernel_ops},  {"devices", devices}};
+  return {{"name", plugin.name},
+          {"version", plugin.version},
+          {"path", plugin.path.string()},
+          {"build_id", plugin.build_id},
+          {"abi_needed", plugin.abi_needed},
+          {"abi_built", plugin.abi_built},
+          {"ops", plugin.defined_ops},
+          {"kernels", plugin.kernel_ops},
+          {"devices", devices}};
 }
 
 // Without fetches or targets: every node, with every placeholder fed.
@@ -64,8 +69,9 @@ int ListPlugins(const Runtime& runtime, bool as_json) {
   fmt::print("opdock {}, {} threads. Plugins in order of preference:\n", Version(),
              runtime.threads());
   for (const PluginInfo& plugin : runtime.Plugins()) {
-    fmt::print("\n{} {}\n  from {}\n  built for ABI {}, needs {}\n", plugin.name, plugin.version,
-               plugin.path.string(), plugin.abi_built, plugin.abi_needed);
+    fmt::print("\n{} {}\n  from {}\n  build {}\n  built for ABI {}, needs {}\n", plugin.name,
+               plugin.version, plugin.path.string(), plugin.build_id, plugin.abi_built,
+               plugin.abi_needed);
     for (const DeviceInfo& device : plugin.devices) {
       fmt::print("  device {}:{}  {}\n", device.name, device.ordinal, device.description);
     }

@@ -10,3 +10,10 @@ foreach(fault NEWER_ABI NO_ENTRY UNDEFINED_SYMBOL HALFWAY THROWS BAD_SIGNATURE R
   opdock_add_plugin(faulty-${fault} faulty.cc)
   target_compile_definitions(faulty-${fault} PRIVATE ${fault})
 endforeach()
+
+# Builds of one plugin, to swap.
+foreach(build ONE TWO NO_KERNEL NEW_SIGNATURE SANITIZED)
+  opdock_add_plugin(tagger-${build} tagger.cc)
+  target_compile_definitions(tagger-${build} PRIVATE BUILD_${build})
+  target_compile_options(tagger-${build} PRIVATE -O0)
+endforeach()

@@ -12,6 +12,7 @@ struct PluginConfig {
   std::filesystem::path path;  // empty: <name>.so among the installed plugins
   bool optional = false;       // go on without it, with a warning, if it does not load
   Attrs options;
+  bool watch = false;  // swap in each new build of the file
 };
 
 // Sends the nodes that match to one plugin. Patterns are shell globs, and an empty list matches
@@ -36,8 +37,9 @@ struct Config {
   Fallback fallback = Fallback::kWarn;
   // Whether std-ops, checkpoint and cpu-portable load without being listed.
   bool defaults = true;
-  std::vector<PluginConfig> plugins;  // in order of preference
-  std::vector<PlacementRule> rules;   // the first that matches a node wins
+  std::vector<PluginConfig> plugins;   // in order of preference
+  std::vector<PlacementRule> rules;    // the first that matches a node wins
+  std::filesystem::path watched_file;  // if set, each new version of this config file is applied
 };
 
 }  // namespace opdock

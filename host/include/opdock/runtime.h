@@ -4,6 +4,7 @@
 #include <opdock/config.h>
 #include <opdock/signature.h>
 
+#include <chrono>
 #include <memory>
 
 namespace opdock {
@@ -13,6 +14,10 @@ class RuntimeState;
 }
 
 std::string_view Version();
+
+// What tells one build of a plugin from another: the linker's build id in hex or, for a library
+// without one, a hash of its bytes.
+std::string BuildIdOf(const std::filesystem::path& library);
 
 struct DeviceInfo {
   std::string name;
@@ -24,6 +29,7 @@ struct PluginInfo {
   std::string name;
   std::string version;
   std::filesystem::path path;
+  std::string build_id;
   std::string abi_needed;  // such as "1.0"
   std::string abi_built;
   std::vector<std::string> defined_ops;  // sorted
@@ -48,6 +54,22 @@ class Runtime {
   int threads() const;
   std::vector<PluginInfo> Plugins() const;  // in order of preference
   std::vector<OpInfo> Ops() const;          // sorted by name
+
+  // These three change the plugins under live sessions. The new builds are loaded beside the old,
+  // and every session's plans are made anew on them, before the switch. Runs in flight finish on
+  // the old builds, and all state carries on. A change that is refused throws, and the old builds
+  // stay. Either outcome is logged. See docs/hot-swap.md.
+
+  // Loads the plugin anew from `library`, or by default from where it came.
+  void Swap(const std::string& plugin, const std::filesystem::path& library = {}) const;
+  // Goes back to the build before the last swap of this plugin, whatever became of its file.
+  void RollBack(const std::string& plugin) const;
+  // Keeps the plugins whose path and options are unchanged. `threads` cannot change.
+  void Apply(const Config& config) const;
+
+  // Returns once this build serves new runs. Throws if it was refused, or at the timeout.
+  void WaitForBuild(const std::string& plugin, const std::string& build_id,
+                    std::chrono::milliseconds timeout) const;
 
  private:
   friend class Graph;

@@ -27,6 +27,8 @@ struct Span {
 struct RunOptions {
   std::chrono::milliseconds timeout{0};  // 0 means none
   std::vector<Span>* trace = nullptr;    // if set, the run appends to it
+  // If set, gets the build id of each plugin that serves the run, by the plugin's name.
+  std::map<std::string, std::string>* builds = nullptr;
 };
 
 struct Feed {

@@ -128,7 +128,7 @@ std::string Suggestion(std::string_view word, std::span<const std::string> known
 
 void Log(od_log_level level, std::string_view message) {
   if (level == OD_LOG_INFO && std::getenv("OPDOCK_VERBOSE") == nullptr) return;
-  const char* label = level == OD_LOG_INFO ? "" : level == OD_LOG_WARNING ? "warning: " : "error: ";
+  const char* label = level <= OD_LOG_INFO ? "" : level == OD_LOG_WARNING ? "warning: " : "error: ";
   std::fputs(fmt::format("opdock: {}{}\n", label, message).c_str(), stderr);
 }
 

@@ -59,5 +59,7 @@ std::string Suggestion(std::string_view word, std::span<const std::string> known
 
 // Writes one line to standard error. OD_LOG_INFO shows only if OPDOCK_VERBOSE is set.
 void Log(od_log_level level, std::string_view message);
+// A level for what is no problem, but is always shown.
+inline constexpr od_log_level kLogNotice = -1;
 
 }  // namespace opdock::internal

@@ -67,7 +67,8 @@ Edges OutputsOf(const Node& node) {
 
 Edges PluginGradient(od_builder& builder, const Node& node, const Edges& arriving,
                      const std::vector<uint8_t>& wanted) {
-  const od_op& op = node.op->abi;
+  const std::shared_ptr<const Generation> generation = builder.nodes.library().runtime().current();
+  const od_op op = node.role() == Role::kOpaque ? od_op{} : generation->FindOp(node.op_name)->abi;
   if (op.gradient == nullptr) {
     Fail(Code::kNotFound, "its op has no gradient; put a StopGradient after it if none is wanted");
   }

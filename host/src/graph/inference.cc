@@ -63,13 +63,13 @@ void InferConst(Node& node) {
   }
 }
 
-void InferForward(Node& node) {
+void InferForward(Node& node, bool copies_shapes) {
   Require(node.inputs.size() == node.outputs.size(), "it must have an output for each input");
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const ValueInfo& input = node.inputs[i].info();
     Require(input.dtype == node.outputs[i].dtype || input.dtype == DType::kNone,
             "each output must have its input's type");
-    if (node.op->abi.infer == nullptr) CopyKnowledge(input, node.outputs[i]);
+    if (copies_shapes) CopyKnowledge(input, node.outputs[i]);
   }
 }
 
@@ -137,10 +137,13 @@ void InferOutputs(Library& library, Node& node) {
     case Role::kCase: return InferFromBodies(library, node, BranchesOf(node), 1);
     case Role::kWhile: return InferWhile(node);
     case Role::kSymbolicGradient: return InferSymbolicGradient(node);
-    case Role::kForward: InferForward(node); break;
+
     default: break;
   }
-  if (const od_op& op = node.op->abi; op.infer != nullptr) {
+  const std::shared_ptr<const Generation> generation = library.runtime().current();
+  const od_op& op = generation->FindOp(node.op_name)->abi;
+  if (node.role() == Role::kForward) InferForward(node, op.infer == nullptr);
+  if (op.infer != nullptr) {
     od_inference inference{&node};
     Check(op.infer(op.data, NodeView(node).get(), &inference));
   }

@@ -48,13 +48,14 @@ Library::~Library() = default;
 
 const Op* Library::FindOp(std::string_view name) const {
   const auto found = by_name_.find(name);
-  return found != by_name_.end() ? &found->second->op : runtime_->FindOp(name);
+  return found != by_name_.end() ? &found->second->op : runtime_->UseOp(name);
 }
 
 const Op& Library::GetOp(std::string_view name) const {
   if (const Op* op = FindOp(name)) return *op;
   std::vector<std::string> known;
-  for (const auto& [op_name, op] : runtime_->ops()) known.emplace_back(op_name);
+  const std::shared_ptr<const Generation> generation = runtime_->current();
+  for (const auto& [op_name, op] : generation->ops()) known.emplace_back(op_name);
   std::ranges::sort(known);
   Fail(Code::kNotFound, "'{}' is neither an op of a loaded plugin nor a function of the graph{}",
        name, Suggestion(name, known));
@@ -70,7 +71,7 @@ void Library::Add(const proto::Library& library) {
 void Library::Add(const proto::Function& function) {
   const std::string& name = function.signature().name();
   Require(!name.empty(), "a function has no name");
-  Require(runtime_->FindOp(name) == nullptr, "function {} has the name of an op", name);
+  Require(runtime_->current()->FindOp(name) == nullptr, "function {} has the name of an op", name);
   if (const auto earlier = by_name_.find(name); earlier != by_name_.end()) {
     Require(Serialize(earlier->second->definition) == Serialize(function),
             "the graph already has a different function named {}", name);

@@ -37,8 +37,8 @@ std::string TypesOf(const Node& node) {
 
 class Placer {
  public:
-  Placer(const RuntimeState& runtime, WorkGraph& graph, std::vector<Placement>* placements)
-      : runtime_(runtime),
+  Placer(const Generation& generation, WorkGraph& graph, std::vector<Placement>* placements)
+      : generation_(generation),
         graph_(graph),
         claims_(graph),
         placements_(placements),
@@ -48,7 +48,7 @@ class Placer {
     for (int i = 0; i < size(); ++i) {
       if (graph_.items[i].kind == Kind::kKernel) choices_[i].rule = RuleFor(graph_.items[i]);
     }
-    for (const auto& plugin : runtime_.plugins()) {
+    for (const auto& plugin : generation_.plugins()) {
       const auto is_free = [&](int item) {
         const PlacementRule* rule = choices_[item].rule;
         return IsOpen(item) && (rule == nullptr || rule->plugin == plugin->name());
@@ -80,7 +80,7 @@ class Placer {
   }
 
   const PlacementRule* RuleFor(const Item& item) const {
-    for (const PlacementRule& rule : runtime_.config().rules) {
+    for (const PlacementRule& rule : generation_.config().rules) {
       if (Matches(rule.ops, item.node->op_name) && Matches(rule.nodes, item.name)) return &rule;
     }
     return nullptr;
@@ -118,12 +118,12 @@ class Placer {
     Choice& choice = choices_[index];
     const std::string& wanted = choice.rule->plugin;
     if (choice.refusals.empty()) {
-      const bool loaded = std::ranges::count(runtime_.plugins(), wanted, &Plugin::name) > 0;
+      const bool loaded = std::ranges::count(generation_.plugins(), wanted, &Plugin::name) > 0;
       choice.refusals.push_back(wanted +
                                 (loaded ? " has no kernel for this op" : " is not loaded"));
     }
     const std::string refusal = choice.refusals[0];
-    if (runtime_.config().fallback == Fallback::kError) {
+    if (generation_.config().fallback == Fallback::kError) {
       choice.failure =
           Error(Code::kFailedPrecondition,
                 fmt::format(R"(a rule sends it to {0}, but {1}. Narrow the rule, or set )"
@@ -131,10 +131,10 @@ class Placer {
                             wanted, refusal));
       return;
     }
-    for (const auto& plugin : runtime_.plugins()) {
+    for (const auto& plugin : generation_.plugins()) {
       if (IsOpen(index) && plugin->name() != wanted) Ask(*plugin, index);
     }
-    if (item.kernel != nullptr && runtime_.config().fallback == Fallback::kWarn &&
+    if (item.kernel != nullptr && generation_.config().fallback == Fallback::kWarn &&
         placements_ == nullptr && warned_.insert(item.node->op_name + refusal).second) {
       Log(OD_LOG_WARNING,
           fmt::format("{} runs on {}, against a rule: {}", Label(item.name, item.node->op_name),
@@ -157,7 +157,7 @@ class Placer {
     }
     if (!IsOpen(index)) return choice.failure;
     std::vector<std::string> asked;
-    for (const auto& plugin : runtime_.plugins()) asked.push_back(plugin->name());
+    for (const auto& plugin : generation_.plugins()) asked.push_back(plugin->name());
     const std::string types = TypesOf(*item.node);
     return Error(
         declined_.contains(index) ? Code::kUnimplemented : Code::kNotFound,
@@ -189,7 +189,8 @@ class Placer {
     if (const Kernel* claimed = claims_.KernelOf(index)) return "claimed as part of " + claimed->op;
     if (!choice.refusals.empty()) return Join(choice.refusals, "; ");
     if (choice.rule == nullptr) return "the first plugin with a kernel for it";
-    return fmt::format("rule {} of the config", choice.rule - runtime_.config().rules.data() + 1);
+    return fmt::format("rule {} of the config",
+                       choice.rule - generation_.config().rules.data() + 1);
   }
 
   void Report() const {
@@ -207,7 +208,7 @@ class Placer {
     }
   }
 
-  const RuntimeState& runtime_;
+  const Generation& generation_;
   WorkGraph& graph_;
   Claims claims_;
   std::vector<Placement>* placements_;
@@ -218,8 +219,8 @@ class Placer {
 
 }  // namespace
 
-void Place(const RuntimeState& runtime, WorkGraph& graph, std::vector<Placement>* placements) {
-  Placer(runtime, graph, placements).Run();
+void Place(const Generation& generation, WorkGraph& graph, std::vector<Placement>* placements) {
+  Placer(generation, graph, placements).Run();
 }
 
 }  // namespace opdock::internal

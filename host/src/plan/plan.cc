@@ -2,8 +2,6 @@
 
 #include "plan/plan.h"
 
-#include <set>
-
 #include "base/errors.h"
 
 namespace opdock::internal {
@@ -121,6 +119,7 @@ class Lowering {
         if (step_of_[earlier] != kNone) step.predecessors.push_back(step_of_[earlier]);
       });
     }
+    if (item.kernel != nullptr) plan().plugins.insert(item.kernel->plugin);
     plan().steps.push_back(std::move(step));
     result_.instances.push_back(std::move(item.instance));
   }
@@ -162,9 +161,10 @@ class Lowering {
   Planned result_;
 };
 
-void Explain(Library& library, const Request& request, std::set<std::string>& functions_seen) {
+void Explain(Library& library, const Generation& generation, const Request& request,
+             std::set<std::string>& functions_seen) {
   WorkGraph graph = Expand(library, request);
-  Place(library.runtime(), graph, request.placements);
+  Place(generation, graph, request.placements);
   for (const Item& item : graph.items) {
     if (item.kind != Kind::kBranch && item.kind != Kind::kWhile) continue;
     for (const FunctionRef& function : CalleesOf(*item.node)) {
@@ -172,25 +172,25 @@ void Explain(Library& library, const Request& request, std::set<std::string>& fu
       const std::shared_ptr<const Body> body = InstantiateCallee(library, *item.node, function);
       Request inner = RequestFor(*body);
       inner.placements = request.placements;
-      Explain(library, inner, functions_seen);
+      Explain(library, generation, inner, functions_seen);
     }
   }
 }
 
 }  // namespace
 
-Planned MakePlan(Library& library, const Request& request) {
+Planned MakePlan(Library& library, const Generation& generation, const Request& request) {
   WorkGraph graph = Expand(library, request);
-  Place(library.runtime(), graph, nullptr);
+  Place(generation, graph, nullptr);
   const std::vector<int> order = Order(graph);
   Planned planned = Lowering(graph).Run(order);
   for (const Edge& fetch : request.fetches) planned.plan.fetch_names.push_back(fetch.name());
   return planned;
 }
 
-void ExplainPlan(Library& library, const Request& request) {
+void ExplainPlan(Library& library, const Generation& generation, const Request& request) {
   std::set<std::string> functions_seen;
-  Explain(library, request, functions_seen);
+  Explain(library, generation, request, functions_seen);
 }
 
 std::vector<FunctionRef> CalleesOf(const Node& node) {

@@ -4,6 +4,8 @@
 // reader, so the next iteration of a loop starts clean.
 #pragma once
 
+#include <set>
+
 #include "plan/work_graph.h"
 
 namespace opdock::internal {
@@ -45,6 +47,7 @@ struct Plan {
   // Whether steps may overtake one that waits. Slots are then released only at the end.
   bool reorders = false;
   std::vector<std::shared_ptr<const Body>> bodies;
+  std::set<const Plugin*> plugins;  // whose kernels it uses
 };
 
 struct Planned {
@@ -53,10 +56,10 @@ struct Planned {
 };
 
 // Needs the library's mutex.
-Planned MakePlan(Library& library, const Request& request);
+Planned MakePlan(Library& library, const Generation& generation, const Request& request);
 
 // Fills in `request.placements`, for the functions of branches and loops too. Needs the mutex.
-void ExplainPlan(Library& library, const Request& request);
+void ExplainPlan(Library& library, const Generation& generation, const Request& request);
 
 // The body that a kBranch or a kWhile step calls. Shapes are left open: they may vary between
 // calls.

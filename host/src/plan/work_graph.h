@@ -126,7 +126,7 @@ Request RequestFor(const Body& body);
 WorkGraph Expand(Library& library, const Request& request);
 
 // Gives each kernel item a kernel and an instance.
-void Place(const RuntimeState& runtime, WorkGraph& graph, std::vector<Placement>* placements);
+void Place(const Generation& generation, WorkGraph& graph, std::vector<Placement>* placements);
 
 // The order of execution, in which each loop's items stand together between its start and its end.
 std::vector<int> Order(WorkGraph& graph);

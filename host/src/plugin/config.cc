@@ -25,8 +25,9 @@ class Reader {
 
   Config Read() const {
     const toml::table root = Parse();
-    RequireKeys(root, {"threads", "fallback", "defaults", "plugin", "place"});
+    RequireKeys(root, {"threads", "fallback", "defaults", "watch", "plugin", "place"});
     Config config;
+    if (Flag(root, "watch", false)) config.watched_file = std::filesystem::absolute(path_);
     if (const toml::node* threads = root.get("threads")) {
       config.threads = threads->is_integer() ? threads->value_or(0) : 0;
       if (config.threads < 1 || config.threads > 1024) {
@@ -159,8 +160,10 @@ class Reader {
   }
 
   PluginConfig ReadPlugin(const toml::table& table) const {
-    RequireKeys(table, {"name", "path", "optional", "options"});
-    PluginConfig plugin{.name = Text(table, "name"), .optional = Flag(table, "optional", false)};
+    RequireKeys(table, {"name", "path", "optional", "watch", "options"});
+    PluginConfig plugin{.name = Text(table, "name"),
+                        .optional = Flag(table, "optional", false),
+                        .watch = Flag(table, "watch", false)};
     if (table.contains("path")) {
       plugin.path = std::filesystem::absolute(path_).parent_path() / Text(table, "path");
     }

@@ -1,11 +1,9 @@
 // Opening a plugin's library, checking its ABI, and starting and stopping it.
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
-#include <fstream>
 #include <optional>
 
 #include "base/errors.h"
@@ -19,19 +17,6 @@ constexpr const char* kEntryPoint = "od_plugin_query";
 // Taken as the host loads: its path may be relative, and the program may change its folder later.
 const std::filesystem::path kHostFolder =
     std::filesystem::weakly_canonical(boost::dll::this_line_location().string()).parent_path();
-
-// The system loader maps what the headers promise, and a file cut short then ends the process.
-void RequireWholeElf(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) Fail(Code::kPermissionDenied, "it cannot be read; check its permissions");
-  ElfW(Ehdr) header{};
-  file.read(reinterpret_cast<char*>(&header), sizeof header);
-  Require(std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0,
-          "it is not a shared library; `path` must name the plugin's .so file");
-  const uintmax_t size = std::filesystem::file_size(path);
-  Require(file && header.e_shoff + uintmax_t{header.e_shnum} * header.e_shentsize <= size,
-          "the file is cut short at {} bytes; build or copy it again", size);
-}
 
 std::string AbiName(uint32_t version) {
   return fmt::format("{}.{}", version >> 16U, version & 0xffffU);
@@ -83,9 +68,7 @@ std::filesystem::path InstalledPluginPath(const std::string& name) {
   return kHostFolder / "opdock" / (name + ".so");
 }
 
-Plugin::Plugin(const PluginConfig& config, int threads) : config_(config) {
-  config_.path = std::filesystem::absolute(config.path.empty() ? InstalledPluginPath(config.name)
-                                                               : config.path);
+Plugin::Plugin(PluginConfig config, int threads, Loading loading) : config_(std::move(config)) {
   folder_ = config_.path.parent_path();
   for (const auto& [key, value] : config_.options) options_.push_back(value.ToAbi(key.c_str()));
   load_ = {{sizeof(od_load), config_.name.c_str(), folder_.c_str(), options_.data(),
@@ -94,7 +77,7 @@ Plugin::Plugin(const PluginConfig& config, int threads) : config_(config) {
   // What a plugin throws points into its code, so it must be gone before the library is.
   std::optional<Error> failure;
   try {
-    Open();
+    Open(loading);
     Check(abi_.init(&HostTable(), &load_.raw, &instance_));
     is_loaded_ = true;
   } catch (...) {
@@ -105,7 +88,7 @@ Plugin::Plugin(const PluginConfig& config, int threads) : config_(config) {
   }
 }
 
-void Plugin::Open() {
+void Plugin::Open(Loading loading) {
   std::error_code error;
   const std::filesystem::file_status file = std::filesystem::status(config_.path, error);
   if (!std::filesystem::exists(file)) {
@@ -113,8 +96,11 @@ void Plugin::Open() {
          error.message(), InstalledPlugins());
   }
   Require(std::filesystem::is_regular_file(file), "it is not a file; `path` must name a library");
-  RequireWholeElf(config_.path);
-  library_ = std::make_unique<Library>(config_.path);
+  const std::filesystem::path& path =
+      loading == Loading::kCopy ? copy_.emplace(config_.path).path() : config_.path;
+  RequireLoadable(path);
+  build_id_ = ReadBuildId(path);
+  library_ = std::make_unique<Library>(path);
   abi_ = ReadStruct(library_->Query());
   if (abi_.abi_needed > OD_ABI_VERSION) {
     Fail(Code::kFailedPrecondition,
@@ -125,7 +111,7 @@ void Plugin::Open() {
   Require(abi_.init != nullptr, "{} returned no od_plugin with a struct_size and an init function",
           kEntryPoint);
   if ((abi_.flags & OD_PLUGIN_RESIDENT) != 0) {
-    dlopen(config_.path.c_str(), RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+    dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
   }
 }
 
@@ -137,6 +123,7 @@ PluginInfo Plugin::Describe() const {
   PluginInfo info{.name = name(),
                   .version = abi_.version != nullptr ? abi_.version : "",
                   .path = config_.path,
+                  .build_id = build_id_,
                   .abi_needed = AbiName(abi_.abi_needed),
                   .abi_built = AbiName(abi_.abi_built),
                   .devices = devices_};

@@ -9,6 +9,8 @@
 #include <deque>
 #include <unordered_map>
 
+#include "plugin/plugin_file.h"
+
 namespace opdock::internal {
 
 class Plugin;
@@ -65,8 +67,11 @@ struct Kernel {
 // Constant once loaded, and so thread-safe.
 class Plugin {
  public:
-  // Loads the library and runs its `init`. On failure nothing of it remains.
-  Plugin(const PluginConfig& config, int threads);
+  enum class Loading : uint8_t { kInPlace, kCopy };
+
+  // Loads the library at the config's absolute path, and runs its `init`. On failure nothing of it
+  // remains.
+  Plugin(PluginConfig config, int threads, Loading loading);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
   ~Plugin();
@@ -74,6 +79,8 @@ class Plugin {
   static Plugin& Of(const od_load* load) { return *reinterpret_cast<const Load*>(load)->plugin; }
 
   const std::string& name() const { return config_.name; }
+  const PluginConfig& config() const { return config_; }
+  const std::string& build_id() const { return build_id_; }
   const std::deque<Op>& ops() const { return ops_; }
   const std::vector<od_claimer>& claimers() const { return claimers_; }
   std::span<const Kernel> KernelsOf(const std::string& op) const;
@@ -94,13 +101,15 @@ class Plugin {
     Plugin* plugin;
   };
 
-  void Open();
+  void Open(Loading loading);
   void RequireLoading() const;
 
   PluginConfig config_;
   std::string folder_;
   std::vector<od_attr> options_;
   Load load_{};
+  std::optional<PrivateCopy> copy_;
+  std::string build_id_;
   std::unique_ptr<Library> library_;
   od_plugin abi_{};
   void* instance_ = nullptr;

@@ -1,96 +1,62 @@
-#include <set>
+// The public Runtime, and what it knows between swaps.
 
-#include "base/cpu_count.h"
 #include "base/errors.h"
 #include "plugin/runtime_state.h"
 
 namespace opdock {
 namespace internal {
-namespace {
-
-constexpr int kMostThreads = 1024;
-
-// Checks a config, and spells out what it leaves to defaults.
-Config Complete(Config config) {
-  Require(config.threads >= 0 && config.threads <= kMostThreads,
-          "threads is {}, but must be from 1 to {}", config.threads, kMostThreads);
-  if (config.threads == 0) config.threads = UsableCpuCount();
-
-  std::set<std::string> listed;
-  for (const PluginConfig& plugin : config.plugins) {
-    Require(!plugin.name.empty() && plugin.name.find('/') == std::string::npos,
-            "'{}' is no name for a plugin; its file goes in `path`", plugin.name);
-    Require(listed.insert(plugin.name).second, "plugin '{}' is listed twice", plugin.name);
-  }
-  if (config.defaults) {
-    if (listed.insert("std-ops").second) config.plugins.insert(config.plugins.begin(), {"std-ops"});
-    for (const char* name : {"checkpoint", "cpu-portable"}) {
-      if (listed.insert(name).second) config.plugins.push_back({name});
-    }
-  }
-  for (const PlacementRule& rule : config.rules) {
-    Require(listed.contains(rule.plugin), "a rule names plugin '{}', which is not listed{}",
-            rule.plugin, Suggestion(rule.plugin, std::vector(listed.begin(), listed.end())));
-  }
-  return config;
-}
-
-}  // namespace
 
 RuntimeState::RuntimeState(const Config& config)
-    : config_(Complete(config)), pool_(config_.threads) {
-  for (const PluginConfig& entry : config_.plugins) {
-    try {
-      Load(entry);
-    } catch (const Error& error) {
-      if (!entry.optional) throw;
-      Log(OD_LOG_WARNING, fmt::format("going on without optional {}", error.what()));
-    }
-  }
+    : threads_(Complete(config).threads), pool_(threads_) {
+  current_ = std::make_shared<Generation>(Complete(config), [this](const PluginConfig& entry) {
+    return Load(entry, entry.watch ? Plugin::Loading::kCopy : Plugin::Loading::kInPlace);
+  });
+  WatchIfAsked();
 }
 
-void RuntimeState::Load(const PluginConfig& entry) {
-  auto plugin = std::make_unique<Plugin>(entry, config_.threads);
-  // Two builds of one plugin may be listed side by side. The preferred one then defines their ops.
-  std::unordered_map<std::string_view, const Op*> added;
-  for (const Op& op : plugin->ops()) {
-    const std::string& name = op.signature.name;
-    const Op* earlier = FindOp(name);
-    if (!added.emplace(name, &op).second) {
-      Fail(Code::kAlreadyExists, "plugin '{}' defines op {} twice", entry.name, name);
-    }
-    if (earlier != nullptr && earlier->signature.ToString() != op.signature.ToString()) {
-      Fail(Code::kAlreadyExists,
-           "plugin '{}' defines op {} differently from plugin '{}'. Rename the op, or register "
-           "only a kernel for it",
-           entry.name, name, earlier->plugin->name());
-    }
-  }
-  plugins_.push_back(std::move(plugin));
-  ops_.merge(added);
+std::shared_ptr<const Generation> RuntimeState::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
 }
 
-const Op* RuntimeState::FindOp(std::string_view name) const {
-  const auto found = ops_.find(name);
-  return found != ops_.end() ? found->second : nullptr;
+const Op* RuntimeState::UseOp(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  if (const auto used = used_ops_.find(name); used != used_ops_.end()) return &used->second;
+  const Op* op = current_->FindOp(name);
+  if (op == nullptr) return nullptr;
+  const Op lasting{.signature = op->signature, .role = op->role, .abi = {.flags = op->abi.flags}};
+  return &used_ops_.emplace(name, lasting).first->second;
 }
 
 }  // namespace internal
 
 std::string_view Version() { return OPDOCK_VERSION; }
 
+std::string BuildIdOf(const std::filesystem::path& library) {
+  if (!std::filesystem::is_regular_file(library)) {
+    internal::Fail(Code::kNotFound, "there is no file {}", library.string());
+  }
+  try {
+    return internal::ReadBuildId(library);
+  } catch (...) {
+    internal::RethrowIn(library.string());
+  }
+}
+
 Runtime::Runtime(const Config& config) : state_(std::make_shared<internal::RuntimeState>(config)) {}
 
-int Runtime::threads() const { return state_->config().threads; }
+int Runtime::threads() const { return state_->pool().size(); }
 
 std::vector<PluginInfo> Runtime::Plugins() const {
+  const auto generation = state_->current();
   std::vector<PluginInfo> infos;
-  for (const auto& plugin : state_->plugins()) infos.push_back(plugin->Describe());
+  for (const auto& plugin : generation->plugins()) infos.push_back(plugin->Describe());
   return infos;
 }
 
 std::vector<OpInfo> Runtime::Ops() const {
-  const std::map sorted(state_->ops().begin(), state_->ops().end());
+  const auto generation = state_->current();
+  const std::map sorted(generation->ops().begin(), generation->ops().end());
   std::vector<OpInfo> infos;
   infos.reserve(sorted.size());
   for (const auto& [name, op] : sorted) {
@@ -98,6 +64,19 @@ std::vector<OpInfo> Runtime::Ops() const {
                      op->abi.gradient != nullptr});
   }
   return infos;
+}
+
+void Runtime::Swap(const std::string& plugin, const std::filesystem::path& library) const {
+  state_->Swap(plugin, library);
+}
+
+void Runtime::RollBack(const std::string& plugin) const { state_->RollBack(plugin); }
+
+void Runtime::Apply(const Config& config) const { state_->Apply(config); }
+
+void Runtime::WaitForBuild(const std::string& plugin, const std::string& build_id,
+                           std::chrono::milliseconds timeout) const {
+  state_->WaitForBuild(plugin, build_id, timeout);
 }
 
 }  // namespace opdock

@@ -1,30 +1,86 @@
-// What a Runtime owns: its config, its plugins, the registry of their ops, and the thread pool.
+// What a Runtime owns: the thread pool, the current generation of plugins, and the way to the next.
 #pragma once
 
+#include <condition_variable>
+#include <set>
+
 #include "base/thread_pool.h"
-#include "plugin/plugin.h"
+#include "plugin/generation.h"
 
 namespace opdock::internal {
 
-// Constant after construction, but for the pool, and so thread-safe.
+// A session, as a swap sees it. The calls come in this order, and never overlap.
+class Subscriber {
+ public:
+  // Gets ready to run on `next`, or throws to refuse it. `plugin` is the one that is being
+  // replaced, which must go on serving the nodes that it serves; empty for a new config.
+  virtual void Prepare(const std::shared_ptr<const Generation>& next, std::string_view plugin) = 0;
+  // Unless someone refused: new runs use `next` from now on.
+  virtual void Switch() = 0;
+  // Drops what was prepared, or what was replaced.
+  virtual void Discard() = 0;
+
+ protected:
+  ~Subscriber() = default;
+};
+
+// Thread-safe.
 class RuntimeState {
  public:
   explicit RuntimeState(const Config& config);
 
-  const Config& config() const { return config_; }
   ThreadPool& pool() { return pool_; }
-  // In order of preference.
-  const std::vector<std::unique_ptr<Plugin>>& plugins() const { return plugins_; }
-  const std::unordered_map<std::string_view, const Op*>& ops() const { return ops_; }
-  const Op* FindOp(std::string_view name) const;
+  std::shared_ptr<const Generation> current() const;
+
+  // The op's signature, role and flags, for nodes to point to. From now on no swap may drop or
+  // change it. Its functions belong to a build, and so come from current().
+  const Op* UseOp(std::string_view name);
+
+  // Subscribing switches the session to the current generation.
+  void Subscribe(Subscriber& session);
+  void Unsubscribe(Subscriber& session);
+
+  // See Runtime.
+  void Swap(const std::string& name, const std::filesystem::path& library);
+  void RollBack(const std::string& name);
+  void Apply(const Config& config);
+  void WaitForBuild(const std::string& name, const std::string& build_id,
+                    std::chrono::milliseconds timeout) const;
 
  private:
-  void Load(const PluginConfig& entry);
+  struct Refusal {
+    std::string build_id;
+    Error error;
+  };
 
-  Config config_;
-  std::vector<std::unique_ptr<Plugin>> plugins_;
-  std::unordered_map<std::string_view, const Op*> ops_;
-  ThreadPool pool_;  // last, so that its threads end before any plugin is unmapped
+  // These need `swap_mutex_`, or no other thread.
+  std::shared_ptr<const Plugin> Load(const PluginConfig& entry, Plugin::Loading loading);
+  void Replace(const std::shared_ptr<const Plugin>& plugin);
+  void Install(const std::shared_ptr<const Generation>& next, std::string_view plugin);
+  void RequireSameOps(const Generation& next) const;
+  void WatchIfAsked();
+
+  // The watcher's thread.
+  void Watch(const std::stop_token& stop);
+  bool HasSettledChange(const std::filesystem::path& file);
+
+  const int threads_;
+
+  std::mutex swap_mutex_;  // held throughout a swap, before any graph's mutex
+  std::set<Subscriber*> sessions_;
+  std::map<std::string, std::shared_ptr<const Plugin>> previous_;  // by name, to roll back to
+  std::map<std::filesystem::path, FileStamp> loaded_;  // each file as it was when last read
+  std::map<std::filesystem::path, FileStamp> polled_;  // and when the watcher last looked
+
+  mutable std::mutex mutex_;  // held briefly, after any graph's mutex
+  mutable std::condition_variable outcome_;
+  std::shared_ptr<const Generation> current_;
+  std::map<std::string, Op, std::less<>> used_ops_;
+  std::map<std::string, Refusal> refusals_;  // by plugin, the latest since it was last swapped
+
+  // Last, so that their threads end before any plugin is unmapped.
+  ThreadPool pool_;
+  std::jthread watcher_;
 };
 
 }  // namespace opdock::internal

@@ -7,6 +7,7 @@
 
 namespace opdock::internal {
 
+class PlanSet;
 class SessionState;
 
 // What all steps of one Session::Run share.
@@ -20,9 +21,11 @@ struct RunContext {
   void CheckAliveSlowly() const;
 
   SessionState& session;
+  PlanSet& plans;
   const std::atomic<bool>& closing;
   std::optional<Clock::time_point> deadline;
   std::vector<Span>* trace = nullptr;
+  std::map<std::string, std::string>* builds = nullptr;
   int depth = 0;  // of branches and loops that call functions
 };
 

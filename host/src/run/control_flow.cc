@@ -79,8 +79,7 @@ void Frame::RunStructure(RunContext& run, const Step& step, StepState& state) {
 
 // Planned at its first use, which lets a function call itself from a branch.
 Executable& Frame::Callee(RunContext& run, const Step& step, StepState& state, size_t index) {
-  if (state.callees[index] == nullptr)
-    state.callees[index] = &run.session.Callee(*step.node, index);
+  if (state.callees[index] == nullptr) state.callees[index] = &run.plans.Callee(*step.node, index);
   return *state.callees[index];
 }
 

@@ -35,6 +35,10 @@ const Tensor& Frame::result(size_t index) const {
 
 void Frame::Run(RunContext& run) {
   has_failed_ = true;
+  if (run.builds != nullptr) {
+    for (const Plugin* plugin : plan_.plugins)
+      run.builds->insert_or_assign(plugin->name(), plugin->build_id());
+  }
   plan_.reorders ? RunAroundWaits(run) : RunInOrder(run);
   has_failed_ = false;
 }

@@ -3,21 +3,21 @@
 
 #include <shared_mutex>
 
-#include "graph/graph_state.h"
-#include "run/frame.h"
+#include "run/plan_set.h"
 
 namespace opdock::internal {
 
 // Thread-safe.
-class SessionState {
+class SessionState final : public Subscriber {
  public:
   SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options);
+  ~SessionState();
 
   std::vector<Tensor> Run(std::span<const Feed> feeds, std::span<const Output> fetches,
                           std::span<const Operation> targets, const RunOptions& options);
-  std::vector<Placement> Explain(Request request);
   void Close();
 
+  std::shared_ptr<PlanSet> plans() const;
   ThreadPool& pool() const { return pool_; }
   int threads() const { return threads_; }
   // Above the number of any worker that runs this session's chunks.
@@ -27,20 +27,13 @@ class SessionState {
 
   // Blocks while the signal's epoch is `seen` and the run may go on. Returns the new epoch.
   uint64_t AwaitChange(const RunContext& run, uint64_t seen);
-  // The plan of the index-th function that a branch or a loop calls.
-  Executable& Callee(const Node& caller, size_t index);
 
  private:
-  struct Entry {
-    Request request;
-    std::unique_ptr<Executable> executable;
-  };
+  void Prepare(const std::shared_ptr<const Generation>& next, std::string_view plugin) override;
+  void Switch() override;
+  void Discard() override;
 
-  void Validate(const Request& request) const;
-  Executable& FindOrPlan(std::span<const Feed> feeds, std::span<const Output> fetches,
-                         std::span<const Operation> targets);
-
-  const std::shared_ptr<GraphState> graph_;  // first, so that the plugins outlive all kernels
+  const std::shared_ptr<GraphState> graph_;
   ThreadPool& pool_;
   const int threads_;
   const std::shared_ptr<BufferPool> buffers_ = std::make_shared<BufferPool>();
@@ -50,10 +43,9 @@ class SessionState {
   std::atomic<bool> closing_ = false;
   std::shared_mutex running_;  // held shared by each run, so that Close can wait for them
 
-  std::shared_mutex plans_mutex_;
-  std::unordered_multimap<size_t, Entry> plans_;  // by a hash of the request
-  // Guarded by the library's mutex.
-  std::map<std::shared_ptr<const Body>, std::unique_ptr<Executable>> callees_;
+  mutable std::mutex plans_mutex_;
+  std::shared_ptr<PlanSet> plans_;    // for new runs
+  std::shared_ptr<PlanSet> standby_;  // during a swap: the next plans, and then the last ones
 };
 
 }  // namespace opdock::internal

@@ -1,0 +1,80 @@
+#include "plugin/generation.h"
+
+#include <set>
+
+#include "base/cpu_count.h"
+#include "base/errors.h"
+
+namespace opdock::internal {
+
+Config Complete(Config config) {
+  constexpr int kMostThreads = 1024;
+  Require(config.threads >= 0 && config.threads <= kMostThreads,
+          "threads is {}, but must be from 1 to {}", config.threads, kMostThreads);
+  if (config.threads == 0) config.threads = UsableCpuCount();
+
+  std::set<std::string> listed;
+  for (const PluginConfig& plugin : config.plugins) {
+    Require(!plugin.name.empty() && plugin.name.find('/') == std::string::npos,
+            "'{}' is no name for a plugin; its file goes in `path`", plugin.name);
+    Require(listed.insert(plugin.name).second, "plugin '{}' is listed twice", plugin.name);
+  }
+  if (config.defaults) {
+    if (listed.insert("std-ops").second) config.plugins.insert(config.plugins.begin(), {"std-ops"});
+    for (const char* name : {"checkpoint", "cpu-portable"}) {
+      if (listed.insert(name).second) config.plugins.push_back({name});
+    }
+  }
+  for (PluginConfig& plugin : config.plugins) {
+    plugin.path = std::filesystem::absolute(plugin.path.empty() ? InstalledPluginPath(plugin.name)
+                                                                : plugin.path);
+  }
+  for (const PlacementRule& rule : config.rules) {
+    Require(listed.contains(rule.plugin), "a rule names plugin '{}', which is not listed{}",
+            rule.plugin, Suggestion(rule.plugin, std::vector(listed.begin(), listed.end())));
+  }
+  return config;
+}
+
+Generation::Generation(Config config, const Source& source) : config_(std::move(config)) {
+  for (const PluginConfig& entry : config_.plugins) {
+    try {
+      if (std::shared_ptr<const Plugin> plugin = source(entry)) Add(std::move(plugin));
+    } catch (const Error& error) {
+      if (!entry.optional) throw;
+      Log(OD_LOG_WARNING, fmt::format("going on without optional {}", error.what()));
+    }
+  }
+}
+
+void Generation::Add(std::shared_ptr<const Plugin> plugin) {
+  // Two builds of one plugin may be listed side by side. The preferred one then defines their ops.
+  std::unordered_map<std::string_view, const Op*> added;
+  for (const Op& op : plugin->ops()) {
+    const std::string& name = op.signature.name;
+    const Op* earlier = FindOp(name);
+    if (!added.emplace(name, &op).second) {
+      Fail(Code::kAlreadyExists, "plugin '{}' defines op {} twice", plugin->name(), name);
+    }
+    if (earlier != nullptr && earlier->signature.ToString() != op.signature.ToString()) {
+      Fail(Code::kAlreadyExists,
+           "plugin '{}' defines op {} differently from plugin '{}'. Rename the op, or register "
+           "only a kernel for it",
+           plugin->name(), name, earlier->plugin->name());
+    }
+  }
+  plugins_.push_back(std::move(plugin));
+  ops_.merge(added);
+}
+
+const Op* Generation::FindOp(std::string_view name) const {
+  const auto found = ops_.find(name);
+  return found != ops_.end() ? found->second : nullptr;
+}
+
+std::shared_ptr<const Plugin> Generation::FindPlugin(std::string_view name) const {
+  const auto found = std::ranges::find(plugins_, name, &Plugin::name);
+  return found != plugins_.end() ? *found : nullptr;
+}
+
+}  // namespace opdock::internal

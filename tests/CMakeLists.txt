@@ -26,3 +26,12 @@ opdock_add_tests(checkpoint)
 if(OPDOCK_ONEDNN)
   opdock_add_tests(cpu-onednn)
 endif()
+
+add_subdirectory(plugins)
+opdock_add_tests(host)
+find_package(nlohmann_json REQUIRED)
+opdock_add_tests(frontends tensorflow nlohmann_json::nlohmann_json)
+
+opdock_add_tests(cpp opdock::cpp)
+opdock_add_tests(examples opdock::cpp)
+add_dependencies(examples-test fashion-mnist text-classifier word-vectors parallel-workers)

@@ -13,7 +13,7 @@ PARITY_PACKAGES=(python3-numpy)
 # Installs those of its arguments that are missing. Without apt it leaves that to the user.
 install_packages() {
   if ! command -v apt-get >/dev/null; then
-    echo "This system has no apt. If the build fails, see \"Requirements\" in README.md." >&2
+    echo "This system has no apt. If the build fails, see the list of packages in README.md." >&2
     return
   fi
   local package missing=()

@@ -116,6 +116,9 @@ void InvertPermutation(od::Call& call, od::Tensor x) {
   OutputVector(call, 0, inverse);
 }
 
+// Variables copy on write, so sharing the value is enough.
+void Snapshot(od::Call& call, od::Tensor value) { call.Share(0, value); }
+
 }  // namespace
 
 void RegisterShapes(od::Plugin& plugin) {
@@ -123,6 +126,7 @@ void RegisterShapes(od::Plugin& plugin) {
   plugin.Kernel<Shapes>("ShapeN");
   plugin.Kernel<Size>("Size");
   plugin.Kernel<Rank>("Rank");
+  plugin.Kernel<Snapshot>("Snapshot");
   plugin.Kernel<Reshape>("Reshape");
   plugin.Kernel<ExpandDims>("ExpandDims");
   plugin.Kernel<Squeeze>("Squeeze");

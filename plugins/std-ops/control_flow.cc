@@ -77,15 +77,17 @@ void LoopCondShape(Inference& node) { node.Set(0, WithRank(node.shape(0), 0, "in
 void DefineIdentities(od::Plugin& plugin) {
   plugin.Op("NoOp() -> ()", {"Does nothing, once its control inputs have run.", nullptr, NoGradient,
                              OD_OP_FORWARDS});
+  plugin.Op("ControlTrigger() -> ()",
+            {.summary = "Does nothing, and is not dead even when its control inputs are.",
+             .flags = OD_OP_FORWARDS});
   plugin.Op("Identity(input: T) -> (output: T) {T: type}",
             {"Passes a tensor on.", nullptr, IdentityGradient, OD_OP_FORWARDS});
   plugin.Op("IdentityN(input: T) -> (output: T) {T: list(type) >= 1}",
             {"Passes several tensors on.", nullptr, IdentityGradient, OD_OP_FORWARDS});
   plugin.Op("RefIdentity(input: ref T) -> (output: ref T) {T: type}",
             {"Passes a ref on.", nullptr, IdentityGradient, OD_OP_FORWARDS});
-  plugin.Op(
-      "Snapshot(input: T) -> (output: T) {T: type}",
-      {"Passes on the value that a tensor has now.", nullptr, IdentityGradient, OD_OP_FORWARDS});
+  plugin.Op("Snapshot(input: T) -> (output: T) {T: type}",
+            {"Passes on the value that a tensor has now.", od::SameShape, IdentityGradient});
   plugin.Op(
       "StopGradient(input: T) -> (output: T) {T: type}",
       {"Passes a tensor on, and lets no gradient back.", nullptr, NoGradient, OD_OP_FORWARDS});

@@ -71,7 +71,7 @@ void SqueezeShape(Inference& node) {
 
 // A shape of the input's rank, which must be the length of input 1, a vector.
 Shape WithOneAxisPerEntry(const Inference& node, std::string_view what) {
-  const Shape input = node.shape(0);
+  Shape input = node.shape(0);
   const int64_t length = Length(node.shape(1), what);
   if (!input.has_rank()) return PartialValues(node.input(1)) ? Shape::OfRank(length) : Shape();
   od::Require(length == kUnknown || length == input.rank(), what, " has ", length,

@@ -172,8 +172,8 @@ class OldLoops : public Functions {
     text_ += " attr { key: 'T' value { type: DT_FLOAT } } }\n";
   }
   void Enter(const std::string& name, const std::string& input, const std::string& frame,
-             bool is_constant) {
-    Node(name, "Enter", {input},
+             bool is_constant, const std::string& op = "Enter") {
+    Node(name, op, {input},
          "attr { key: 'frame_name' value { s: '" + frame + "' } } attr { key: 'is_constant' " +
              "value { b: " + (is_constant ? "true" : "false") + " } }");
   }
@@ -229,6 +229,76 @@ TEST_F(OldLoops, Nest) {
   EXPECT_TRUE(Fails(Code::kUnimplemented, {"loop"}, [&] { graph_.AddGradients({total}, {n}); }));
   EXPECT_TRUE(Fails(Code::kInvalidArgument, {"inside a loop"},
                     [&] { Evaluate(graph_, graph_.GetOutput("j"), {{n, Tensor::Scalar(1.0F)}}); }));
+}
+
+TEST_F(OldLoops, SeeTheirOwnUpdatesOfARefVariable) {
+  const std::string scalar =
+      "attr { key: 'dtype' value { type: DT_FLOAT } } attr { key: 'shape' value { shape {} } }";
+  Node("v", "VariableV2", {}, scalar);
+  Number("zero", 0);
+  Number("four", 4);
+  Node("init", "Assign", {"v", "zero"});
+  Node("v/read", "Identity", {"v"});
+  Node("reset", "Assign", {"v", "four"});
+  Count("i", "zero", "four");
+  Carry("sum", "zero", "i");
+  Enter("value", "v/read", "i", true);
+  Enter("ref", "v", "i", true, "RefEnter");
+  Node("bump", "AssignAdd", {"ref", "i/one"});
+  Node("sum/new", "AddV2", {"sum", "value", "^bump"});
+  graph_.Import(text_, {GraphFormat::kText});
+
+  Session session(graph_);
+  EXPECT_TRUE(Fails(Code::kFailedPrecondition, {"'v'"},
+                    [&] { session.Run({}, {}, {graph_.FindOperation("v/read")}); }));
+  session.Run({}, {}, {graph_.FindOperation("init")});
+  // The update outside the loop waits for the readers inside it.
+  EXPECT_EQ(session.Run({}, {graph_.GetOutput("sum/exit")}, {graph_.FindOperation("reset")})[0]
+                .scalar<float>(),
+            1 + 2 + 3 + 4);
+}
+
+TEST_F(OldLoops, RunWhileAnotherNodeWaitsForThem) {
+  const Output accumulator =
+      graph_.Add("ConditionalAccumulator", {}, {{"dtype", DType::kFloat32}, {"shape", Shape()}});
+  const Output take = graph_.Add("AccumulatorTakeGradient", {accumulator, Scalar(graph_, 1)},
+                                 {{"dtype", DType::kFloat32}});
+  Number("zero", 0);
+  Number("five", 5);
+  Count("i", "zero", "five");
+  graph_.Import(text_, {GraphFormat::kText});
+  const Operation apply =
+      graph_.Add("AccumulatorApplyGradient",
+                 {accumulator, Scalar(graph_, int64_t{9}), graph_.GetOutput("i/exit")});
+  Session session(graph_);
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_EQ(session.Run({}, {take}, {apply}, {.timeout = 60s})[0].scalar<float>(), 5);
+  }
+}
+
+TEST_F(Functions, BranchSeesItsOwnUpdateButASnapshotDoesNot) {
+  const Output v = graph_.Add("VariableV2", {}, {{"dtype", DType::kFloat32}, {"shape", Shape()}});
+  const Output set = graph_.Add("Assign", {v, x_});
+  const Output snapshot = graph_.Add("Snapshot", {set});
+  const Output taken = After(graph_, snapshot.operation(), "Identity", {Scalar(graph_, true)});
+  const Output value = graph_.Add("Switch", {set, taken}).output(1);
+  const Operation bump = After(graph_, value.operation(), "AssignAdd",
+                               {graph_.Add("RefSwitch", {set, taken}).output(1), x_});
+  EXPECT_EQ(At(After(graph_, bump, "Neg", {value}), 3), -6);
+  EXPECT_EQ(At(After(graph_, bump, "Neg", {snapshot}), 3), -3);
+}
+
+TEST_F(Functions, ConstantArgumentsAndStatedShapesGiveStaticShapes) {
+  const Output data = Input(graph_);
+  const Output sizes = Input(graph_, DType::kInt32);
+  graph_.AddFunction(graph_, {"Mould", {data, sizes}, {graph_.Add("Reshape", {data, sizes})}});
+  for (const int rows : {3, 4}) {
+    const Output shape = graph_.Constant(Tensor::Of<int32_t>({2}, {rows, 2}));
+    EXPECT_EQ(graph_.Add("Mould", {data, shape}).output(0).shape(), Shape({rows, 2}));
+  }
+  const Output stated =
+      graph_.Add("Neg", {data}, {{"_output_shapes", std::vector<Shape>{{-1, 3}}}});
+  EXPECT_EQ(stated.shape(), Shape({-1, 3}));
 }
 
 }  // namespace

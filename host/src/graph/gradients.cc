@@ -132,10 +132,23 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
   return gradients;
 }
 
+// "gradients", or else "gradients_1" and so on.
+std::string UnusedScope(const NodeSet& nodes) {
+  const std::string stem = "gradients";
+  std::set<std::string_view> taken;
+  for (int id = 0; id < nodes.size(); ++id) {
+    const std::string_view name = nodes[id].name;
+    if (name.starts_with(stem)) taken.insert(name.substr(0, name.find('/')));
+  }
+  std::string scope = stem;
+  for (int suffix = 1; taken.contains(scope); ++suffix) scope = fmt::format("{}_{}", stem, suffix);
+  return scope;
+}
+
 class Backward {
  public:
   Backward(NodeSet& nodes, std::span<const Edge> ys, std::span<const Edge> xs)
-      : nodes_(nodes), scope_(nodes.UnusedName("gradients")), xs_(xs.begin(), xs.end()) {
+      : nodes_(nodes), scope_(UnusedScope(nodes)), xs_(xs.begin(), xs.end()) {
     FindPaths(ys);
   }
 

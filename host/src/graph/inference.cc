@@ -126,9 +126,23 @@ void InferSymbolicGradient(Node& node) {
   }
 }
 
-}  // namespace
+// Fills unknown sizes from the shapes that an exporter noted on the node.
+void AdoptStatedShapes(Node& node) {
+  const auto stated = node.attrs.find("_output_shapes");
+  if (stated == node.attrs.end() || stated->second.shapes().size() != node.outputs.size()) return;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const Shape& noted = stated->second.shapes()[i];
+    Shape& shape = node.outputs[i].shape;
+    if (!noted.has_rank() || (shape.has_rank() && shape.rank() != noted.rank())) continue;
+    std::vector<int64_t> dims = noted.dims();
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape.dims()[axis] != Shape::kUnknown) dims[axis] = shape.dims()[axis];
+    }
+    shape = ShapeFromAbi({dims.data(), noted.rank()});
+  }
+}
 
-void InferOutputs(Library& library, Node& node) {
+void InferByRole(Library& library, Node& node) {
   switch (node.role()) {
     case Role::kConst: return InferConst(node);
     case Role::kFunction:
@@ -147,6 +161,13 @@ void InferOutputs(Library& library, Node& node) {
     od_inference inference{&node};
     Check(op.infer(op.data, NodeView(node).get(), &inference));
   }
+}
+
+}  // namespace
+
+void InferOutputs(Library& library, Node& node) {
+  InferByRole(library, node);
+  AdoptStatedShapes(node);
 }
 
 void AddInferenceEntries(od_host& host) {

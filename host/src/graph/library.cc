@@ -14,10 +14,11 @@ struct Library::Function {
 
 namespace {
 
-// What a body may assume of an argument. Its value is left out, so that calls can share the body.
+// What a body may assume of an argument: no value but small indices, so that calls can share it.
 ValueInfo Generalize(const ValueInfo& info) {
   return {.dtype = info.dtype,
           .shape = info.shape,
+          .values = info.values,
           .held_dtype = info.held_dtype,
           .held_shape = info.held_shape};
 }
@@ -159,6 +160,7 @@ std::shared_ptr<const Body> Library::Cached(std::string_view kind, const Functio
   for (const ValueInfo& argument : arguments) {
     key += fmt::format(" {}{}{}{}", NameOf(argument.dtype), argument.shape.ToString(),
                        NameOf(argument.held_dtype), argument.held_shape.ToString());
+    if (argument.values) key += AttrValue(*argument.values).ToString();
   }
   if (const auto found = bodies_.find(key); found != bodies_.end()) return found->second;
   Require(std::ssize(instantiating_) < kDeepestCall, "calls nest deeper than the limit of {}",

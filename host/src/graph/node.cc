@@ -62,6 +62,11 @@ std::vector<FunctionRef> BranchesOf(const Node& node) {
   return {branches.begin(), branches.end()};
 }
 
+bool IsLoopConstant(const Node& node) {
+  return node.role() == Role::kEnter &&
+         std::ranges::count(node.attrs.at("is_constant").bools(), 1) > 0;
+}
+
 AttrValue AttrFromAbi(const od_attr& attr) {
   Require(attr.is_list != 0 || attr.count == 1, "attribute '{}' needs one value", attr.name);
   const auto text = [](od_string raw) { return std::string(raw.data, raw.size); };

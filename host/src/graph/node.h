@@ -63,6 +63,9 @@ std::string Label(std::string_view name, std::string_view op);
 // The functions among which an If or a Case chooses: a predicate of true picks the second.
 std::vector<FunctionRef> BranchesOf(const Node& node);
 
+// Whether this is an Enter whose value every iteration sees.
+bool IsLoopConstant(const Node& node);
+
 // Copies an attribute that a plugin made.
 AttrValue AttrFromAbi(const od_attr& attr);
 

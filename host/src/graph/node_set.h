@@ -32,7 +32,7 @@ class NodeSet {
   int size() const { return static_cast<int>(nodes_.size()); }
   const Node& operator[](int id) const { return nodes_[id]; }
   const Node* Find(std::string_view name) const;
-  // `stem`, or else "stem_1" and so on: a name that is neither a node nor a scope given out before.
+  // `stem`, or else "stem_1" and so on.
   std::string UnusedName(const std::string& stem);
 
   // Checks the node and infers its outputs. On failure the set is unchanged.

@@ -1,6 +1,7 @@
 // From nodes to items: prunes to what the request needs, inlines calls and drops identities.
 
 #include <unordered_set>
+#include <utility>
 
 #include "base/errors.h"
 #include "plan/work_graph.h"
@@ -233,10 +234,22 @@ class Expander {
         Note(scope, node, "passes its inputs on, at no cost");
         // A ref stays a ref, so a consumer sees the variable as it is when the consumer runs.
         const int join = Join(inputs, controls);
-        for (Source& input : inputs) {
-          if (!controls.empty() || inputs.size() > 1) input.gate = join;
+        for (size_t i = 0; i < inputs.size(); ++i) {
+          if (!controls.empty() || inputs.size() > 1) inputs[i].gate = join;
+          if (!inputs[i].is_ref || node.takes_ref[i]) continue;
+          // If the node itself must run, the variable must be initialized by then.
+          Item& item = graph_.items[join];
+          item.inputs.push_back({inputs[i].port, true});
+          item.node = &node;
+          item.name = scope.prefix + node.name;
         }
         return {inputs, join};
+      }
+      case Role::kTrigger: {
+        Note(scope, node, "control flow");
+        const int join = Join({}, controls);
+        graph_.items[join].after = std::exchange(graph_.items[join].controls, {});
+        return {{}, join};
       }
       case Role::kFunction:
       case Role::kPartitionedCall:
@@ -253,20 +266,25 @@ class Expander {
     (item.kind == Kind::kMerge ? item.after : item.controls) = std::move(controls);
     const bool writes =
         node.op->Has(OD_OP_WRITES) || item.kind == Kind::kBranch || item.kind == Kind::kWhile;
+    // A variable that a branch or a loop captures is read where it is used, after the updates
+    // there.
+    const bool passes_ref =
+        (item.kind == Kind::kSwitch || IsLoopConstant(node)) && inputs[0].is_ref;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Source& source = inputs[i];
       if (item.kind == Kind::kMerge) source = Settle(source, node.inputs[i], scope, true);
       AddControl(item, source.gate);
-      const bool is_handle = node.takes_ref[i] || node.inputs[i].info().dtype == DType::kResource;
+      const bool keeps_ref = node.takes_ref[i] || (i == 0 && passes_ref);
+      const bool is_handle = keeps_ref || node.inputs[i].info().dtype == DType::kResource;
       item.inputs.push_back(
-          {source.port, source.is_ref && !node.takes_ref[i], is_handle, is_handle && writes});
+          {source.port, source.is_ref && !keeps_ref, is_handle, is_handle && writes});
     }
     for (const ValueInfo& output : node.outputs) {
-      item.outputs.push_back(output.is_ref ? DType::kResource : output.dtype);
+      item.outputs.push_back(output.is_ref || passes_ref ? DType::kResource : output.dtype);
     }
     Expanded expanded{.control = Add(std::move(item))};
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
-      expanded.outputs.push_back({{expanded.control, i}, node.outputs[i].is_ref});
+      expanded.outputs.push_back({{expanded.control, i}, node.outputs[i].is_ref || passes_ref});
     }
 
     Item& added = graph_.items.back();

@@ -2,8 +2,10 @@
 // in-place update back until the variable's other readers have run, where the edges allow that.
 // Those readers then see the old value, and the update need not copy it.
 
+#include <numeric>
 #include <queue>
 #include <set>
+#include <utility>
 
 #include "base/errors.h"
 #include "plan/work_graph.h"
@@ -54,7 +56,12 @@ void BracketLoops(WorkGraph& graph) {
 class Scheduler {
  public:
   explicit Scheduler(const WorkGraph& graph)
-      : items_(graph.items), states_(items_.size()), variables_(items_.size()) {
+      : items_(graph.items),
+        loops_(graph.loops),
+        states_(items_.size()),
+        variables_(items_.size()),
+        variable_of_(items_.size()) {
+    std::iota(variable_of_.begin(), variable_of_.end(), 0);
     for (int i = 0; i < std::ssize(items_); ++i) {
       items_[i].ForEachPredecessor([&](int earlier) {
         const bool is_back_edge = items_[i].kind == Kind::kMerge && earlier > i &&
@@ -106,29 +113,31 @@ class Scheduler {
     std::vector<int> held_writers;
   };
 
-  // Follows a handle back through the items that pass it on.
-  int VariableOf(int item) const {
-    while (!items_[item].inputs.empty() && items_[item].inputs[0].is_handle &&
-           items_[item].inputs[0].source.item < item) {
-      item = items_[item].inputs[0].source.item;
-    }
-    return item;
-  }
-
   // An item whose only input is a handle, like ReadVariableOp, may give the variable's own memory.
   static bool SharesVariable(const Item& item) {
     return item.inputs.size() == 1 && item.inputs[0].is_handle && !item.inputs[0].writes;
   }
 
   void FindAccesses(int index) {
+    const Item& item = items_[index];
     State& state = states_[index];
-    for (const Input& input : items_[index].inputs) {
+    const bool passes_handle =
+        !item.inputs.empty() && item.inputs[0].is_handle && item.inputs[0].source.item < index;
+    if (passes_handle) variable_of_[index] = variable_of_[item.inputs[0].source.item];
+    for (const Input& input : item.inputs) {
       if (input.is_handle || input.reads_ref || SharesVariable(items_[input.source.item])) {
-        (input.writes ? state.writes : state.reads).insert(VariableOf(input.source.item));
+        (input.writes ? state.writes : state.reads).insert(variable_of_[input.source.item]);
       }
     }
     for (const int variable : state.writes) state.reads.erase(variable);
     for (const int variable : state.reads) variables_[variable].pending_readers.insert(index);
+    // A loop will run where its end falls, so an update outside must wait for that.
+    for (int loop = item.loop; loop != kNoLoop; loop = loops_[loop].parent) {
+      for (const int variable : state.reads) {
+        states_[loops_[loop].end].reads.insert(variable);
+        variables_[variable].pending_readers.insert(loops_[loop].end);
+      }
+    }
   }
 
   int AwaitedVariable(int item) const {
@@ -138,26 +147,28 @@ class Scheduler {
     return kNone;
   }
 
-  // Whether every reader that the writer is held for comes after it anyway.
+  // Whether the readers that the writer is held for come after it anyway. Items depend on lower
+  // ones, so the search goes upwards, and a reader that it passes does not depend on the writer.
   bool PrecedesItsReaders(int writer) const {
-    std::set<int> readers;
+    constexpr size_t kLongestSearch = 256;  // bounds the planning time
+    std::set<int> reached = {writer};
+    auto next = reached.begin();
     for (const int variable : states_[writer].writes) {
-      readers.insert(variables_[variable].pending_readers.begin(),
-                     variables_[variable].pending_readers.end());
+      for (const int reader : variables_[variable].pending_readers) {
+        for (; next != reached.end() && *next < reader; ++next) {
+          if (reached.size() > kLongestSearch) return true;
+          reached.insert(states_[*next].successors.begin(), states_[*next].successors.end());
+        }
+        if (!reached.contains(reader)) return false;
+      }
     }
-    // Lowest first: items depend on lower ones, so the search can stop past the last reader.
-    std::set<int> front = {writer};
-    for (auto item = front.begin(); item != front.end() && !readers.empty(); ++item) {
-      if (*item > *readers.begin()) break;
-      readers.erase(*item);
-      front.insert(states_[*item].successors.begin(), states_[*item].successors.end());
-    }
-    return readers.empty();
+    return true;
   }
 
   // Only held writers are left, so one must go before some reader.
   int PickHeld() const {
     constexpr int kMostTries = 32;  // bounds the planning time
+    if (held_.size() == 1) return *held_.begin();
     int tries = 0;
     for (auto writer = held_.begin(); writer != held_.end() && tries++ < kMostTries; ++writer) {
       if (PrecedesItsReaders(*writer)) return *writer;
@@ -171,7 +182,7 @@ class Scheduler {
       Variable& variable = variables_[read];
       variable.pending_readers.erase(item);
       if (!variable.pending_readers.empty()) continue;
-      for (const int writer : variable.held_writers) {
+      for (const int writer : std::exchange(variable.held_writers, {})) {
         if (held_.erase(writer) > 0) ready_.push(writer);
       }
     }
@@ -181,8 +192,10 @@ class Scheduler {
   }
 
   const std::vector<Item>& items_;
+  const std::vector<Loop>& loops_;
   std::vector<State> states_;
   std::vector<Variable> variables_;
+  std::vector<int> variable_of_;  // for each item, the one that made the handle that it passes on
   std::priority_queue<int, std::vector<int>, std::greater<>> ready_;
   std::set<int> held_;
   std::vector<int> order_;

@@ -15,10 +15,9 @@ class Lowering {
       : graph_(graph), first_slots_(graph.items.size()), step_of_(graph.items.size(), kNone) {}
 
   Planned Run(const std::vector<int>& order) && {
-    plan().reorders =
-        graph_.loops.size() == 1 && std::ranges::any_of(graph_.items, [](const Item& item) {
-          return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_WAITS);
-        });
+    plan().reorders = std::ranges::any_of(graph_.items, [](const Item& item) {
+      return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_WAITS);
+    });
     plan().feed_count = graph_.feed_count;
     for (int i = 0; i < std::ssize(graph_.items); ++i) AssignSlots(i);
     for (const int item : order) {
@@ -51,7 +50,8 @@ class Lowering {
   }
 
   bool NeedsStep(const Item& item) const {
-    if (item.kind == Kind::kJoin) return item.may_be_dead || result_.plan.reorders;
+    if (item.kind == Kind::kJoin)
+      return item.may_be_dead || !item.inputs.empty() || result_.plan.reorders;
     return item.kind != Kind::kFeed && item.kind != Kind::kConstant;
   }
 
@@ -107,7 +107,8 @@ class Lowering {
       if (graph_.items[control].may_be_dead) step.watched_steps.push_back(step_of_[control]);
     }
     if (item.kind == Kind::kLoopEnd) {
-      step.loop_start = step_of_[graph_.loops[item.entered].start];
+      step.other_end = step_of_[graph_.loops[item.entered].start];
+      plan().steps[step.other_end].other_end = step_of_[index];
       for (const int member : item.after) {
         if (graph_.items[member].kind == Kind::kNextIteration) {
           step.watched_steps.push_back(step_of_[member]);
@@ -127,9 +128,9 @@ class Lowering {
   // The step after which a slot is emptied, or kNone for the end of the run.
   int ReleaseStep(const Slot& slot) const {
     const Item& producer = graph_.items[slot.producer];
-    if (slot.lasts_the_run || result_.plan.reorders) return kNone;
-    if (producer.kind == Kind::kEnter &&
-        producer.node->attrs.at("is_constant").ToString() == "true") {
+    if (slot.lasts_the_run) return kNone;
+    if (result_.plan.reorders && graph_.OutputLoop(slot.producer) == kNoLoop) return kNone;
+    if (producer.kind == Kind::kEnter && IsLoopConstant(*producer.node)) {
       return step_of_[graph_.loops[producer.entered].end];
     }
     return slot.is_read ? slot.last_reader : step_of_[slot.producer];
@@ -204,6 +205,7 @@ std::shared_ptr<const Body> InstantiateCallee(Library& library, const Node& call
   for (ValueInfo& argument : arguments) {
     argument.shape = Shape::Unknown();
     argument.held_shape = Shape::Unknown();
+    argument.values.reset();
   }
   return library.Instantiate(function, arguments);
 }

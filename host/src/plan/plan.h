@@ -25,8 +25,9 @@ struct Step {
   // The step is dead if one of these slots is empty, or one of these steps is dead.
   std::vector<int> watched_slots;
   std::vector<int> watched_steps;
-  // For kLoopEnd: while one of `watched_steps` is live, execution goes on from this step.
-  int loop_start = 0;
+  // Pairs a kLoopStart with its kLoopEnd, which jumps back while one of its `watched_steps` is
+  // live.
+  int other_end = 0;
   std::vector<int> predecessors;  // only in a plan that reorders
 
   std::shared_ptr<const Kernel> kernel;
@@ -44,7 +45,8 @@ struct Plan {
   std::vector<std::string> fetch_names;
   std::vector<int> final_releases;  // what a successful run leaves in its slots
   std::vector<bool> is_lasting;     // for each slot: whether it is kept between runs
-  // Whether steps may overtake one that waits. Slots are then released only at the end.
+  // Whether steps may overtake one that waits. A loop then moves as a whole, and the slots outside
+  // loops are released only at the end.
   bool reorders = false;
   std::vector<std::shared_ptr<const Body>> bodies;
   std::set<const Plugin*> plugins;  // whose kernels it uses

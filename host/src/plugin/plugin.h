@@ -34,6 +34,7 @@ enum class Role : uint8_t {
   kEnter,
   kExit,
   kNextIteration,
+  kTrigger,  // live even if its control inputs are dead
   kPartitionedCall,
   kSymbolicGradient,
   kIf,

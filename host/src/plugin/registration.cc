@@ -26,6 +26,7 @@ Role RoleOf(const Signature& signature, uint32_t flags) {
       {"Enter", {kEnter, 1, 1, {"frame_name", "is_constant"}}},
       {"Exit", {kExit, 1, 1}},
       {"NextIteration", {kNextIteration, 1, 1}},
+      {"ControlTrigger", {kTrigger, 0, 0}},
       {"PartitionedCall", {kPartitionedCall, 1, 1, {"f"}}},
       {"SymbolicGradient", {kSymbolicGradient, 1, 1, {"f"}}},
       {"If", {kIf, 2, 1, {"then_branch", "else_branch"}}},

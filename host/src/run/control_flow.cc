@@ -21,12 +21,13 @@ bool IsTrue(const Tensor& value) {
   }
 }
 
-const Tensor& RequireScalar(const Tensor& value, std::string_view what) {
+template <class T>
+T ScalarOf(const Tensor& value, std::string_view what) {
   if (value.rank() != 0) {
     Fail(Code::kInvalidArgument, "{} must be a scalar, but has shape {}", what,
          value.shape().ToString());
   }
-  return value;
+  return value.scalar<T>();
 }
 
 // Counts a function call towards the limit on their nesting.
@@ -60,7 +61,7 @@ void Frame::RunStructure(RunContext& run, const Step& step, StepState& state) {
     case Kind::kExit:
     case Kind::kNextIteration: outputs[0] = TakeInput(step, 0); break;
     case Kind::kSwitch: {
-      const bool taken = RequireScalar(slots_[step.inputs[1]], "the predicate").scalar<bool>();
+      const bool taken = ScalarOf<bool>(slots_[step.inputs[1]], "the predicate");
       outputs[taken ? 1 : 0] = TakeInput(step, 0);
       break;
     }
@@ -90,8 +91,7 @@ void Frame::RunBranch(RunContext& run, const Step& step, StepState& state) {
   const size_t branch =
       step.node->role() == Role::kIf
           ? (IsTrue(selector) ? 1 : 0)
-          : std::min<size_t>(RequireScalar(selector, "branch_index").scalar<int32_t>(),
-                             state.callees.size() - 1);
+          : std::min<size_t>(ScalarOf<int32_t>(selector, "branch_index"), state.callees.size() - 1);
   const Nesting nesting(run);
   const Executable::Lease callee(Callee(run, step, state, branch));
   for (size_t i = 1; i < step.inputs.size(); ++i) callee->feed(i - 1) = TakeInput(step, i);

@@ -2,6 +2,8 @@
 
 #include "run/frame.h"
 
+#include <utility>
+
 #include "base/errors.h"
 #include "run/session_state.h"
 
@@ -39,7 +41,7 @@ void Frame::Run(RunContext& run) {
     for (const Plugin* plugin : plan_.plugins)
       run.builds->insert_or_assign(plugin->name(), plugin->build_id());
   }
-  plan_.reorders ? RunAroundWaits(run) : RunInOrder(run);
+  plan_.reorders ? RunAroundWaits(run) : RunInOrder(run, 0, states_.size());
   has_failed_ = false;
 }
 
@@ -57,14 +59,14 @@ void Frame::Reset() {
   has_failed_ = false;
 }
 
-void Frame::RunInOrder(RunContext& run) {
+void Frame::RunInOrder(RunContext& run, size_t begin, size_t end) {
   const Step* steps = plan_.steps.data();
-  for (size_t i = 0, count = states_.size(); i < count; ++i) {
+  for (size_t i = begin; i < end; ++i) {
     const Step& step = steps[i];
     if (step.kind == Kind::kLoopEnd) {
       const auto is_live = [&](int next_iteration) { return !states_[next_iteration].is_dead; };
       if (std::ranges::any_of(step.watched_steps, is_live)) {
-        i = step.loop_start;
+        i = step.other_end;
         continue;
       }
     }
@@ -81,7 +83,13 @@ void Frame::RunAroundWaits(RunContext& run) {
     bool all_done = true;
     for (size_t i = 0; i < states_.size(); ++i) {
       const Step& step = plan_.steps[i];
-      if (!states_[i].is_done && std::ranges::all_of(step.predecessors, is_done)) {
+      const bool is_ready = !states_[i].is_done && std::ranges::all_of(step.predecessors, is_done);
+      if (step.kind == Kind::kLoopStart) {
+        const size_t start = std::exchange(i, step.other_end);
+        if (is_ready) RunInOrder(run, start, i + 1);
+        for (size_t member = start; is_ready && member <= i; ++member)
+          states_[member].is_done = true;
+      } else if (is_ready) {
         states_[i].is_done = TryStep(run, step, states_[i]);
       }
       all_done &= states_[i].is_done;

@@ -33,7 +33,7 @@ class Frame {
     std::vector<Executable*> callees;
   };
 
-  void RunInOrder(RunContext& run);
+  void RunInOrder(RunContext& run, size_t begin, size_t end);
   void RunAroundWaits(RunContext& run);
   // Returns false if the step's kernel waits.
   bool TryStep(RunContext& run, const Step& step, StepState& state);

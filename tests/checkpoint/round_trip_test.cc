@@ -1,5 +1,8 @@
 // What is saved comes back, in both formats, whole and in slices.
 
+#include <sys/resource.h>
+
+#include <csignal>
 #include <random>
 
 #include "checkpoint/fixture.h"
@@ -76,9 +79,11 @@ TEST_P(BothFormats, CutsAndJoinsLargeTensors) {
                         Part("plain", whole, {{0, 301}, {702, 1}})});
 }
 
-TEST_P(BothFormats, KeepsThousandsOfTensorsOverSeveralBlocks) {
+TEST_P(BothFormats, KeepsManyTensorsOverSeveralBlocks) {
+  constexpr int kCount = 1500;
   std::vector<Saved> tensors;
-  for (int i = 0; i < 1500; ++i) {
+  tensors.reserve(kCount);
+  for (int i = 0; i < kCount; ++i) {
     tensors.push_back({std::to_string(i) + std::string(400, 'n'), Tensor::Scalar(i)});
   }
   Save("model", tensors, GetParam());
@@ -124,6 +129,21 @@ TEST_P(BothFormats, RefusesBadSavesAndChangesNothing) {
   }
   EXPECT_TRUE(
       Refuses(Code::kNotFound, {"a/b"}, [&] { Save("a/b/model", {{"w", pair}}, GetParam()); }));
+}
+
+TEST_P(BothFormats, KeepsTheOldCheckpointWhenSpaceRunsOut) {
+  Save("model", {{"w", Noise(kInt8, {10})}}, GetParam());
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const rlimit tight{100'000, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &tight), 0);
+  const auto result = Refuses(Code::kResourceExhausted, {"model"}, [&] {
+    Save("model", {{"w", Noise(kFloat32, {200'000})}}, GetParam());
+  });
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_TRUE(result);
 }
 
 TEST_P(BothFormats, RefusesBadRestores) {

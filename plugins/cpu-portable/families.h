@@ -16,8 +16,10 @@ void RegisterConvolution(od::Plugin& plugin);
 void RegisterCross(od::Plugin& plugin);
 void RegisterFill(od::Plugin& plugin);
 void RegisterGather(od::Plugin& plugin);
+void RegisterLists(od::Plugin& plugin);
 void RegisterLogic(od::Plugin& plugin);
 void RegisterMatMul(od::Plugin& plugin);
+void RegisterPatterns(od::Plugin& plugin);
 void RegisterPooling(od::Plugin& plugin);
 void RegisterRandom(od::Plugin& plugin);
 void RegisterRearrange(od::Plugin& plugin);
@@ -26,10 +28,12 @@ void RegisterScan(od::Plugin& plugin);
 void RegisterSegments(od::Plugin& plugin);
 void RegisterShapes(od::Plugin& plugin);
 void RegisterSoftmax(od::Plugin& plugin);
+void RegisterStacks(od::Plugin& plugin);
 void RegisterStrings(od::Plugin& plugin);
 void RegisterTraining(od::Plugin& plugin);
 void RegisterUnary(od::Plugin& plugin);
 void RegisterVariables(od::Plugin& plugin);
+void RegisterVariants(od::Plugin& plugin);
 void RegisterVocabulary(od::Plugin& plugin);
 
 }  // namespace portable

@@ -92,7 +92,7 @@ class OneHot {
 
 void RegisterFill(od::Plugin& plugin) {
   plugin.Kernel<Fill>("Fill");
-  plugin.Kernel<ZerosLike>("ZerosLike");
+  plugin.Kernel<ZerosLike>("ZerosLike", {{"T", ~OD_DTYPE_BIT(OD_VARIANT)}});
   plugin.Kernel<OnesLike>("OnesLike", {od::Where("T", kNumbers + kBool)});
   plugin.Kernel<Range>("Range", {od::Where("Tidx", kRangeTypes)});
   plugin.Kernel<OneHot>("OneHot");

@@ -16,9 +16,11 @@ void Register(od::Plugin& plugin) {
   RegisterCross(plugin);
   RegisterFill(plugin);
   RegisterGather(plugin);
+  RegisterLists(plugin);
   RegisterLogic(plugin);
   RegisterMatMul(plugin);
   RegisterOptimizers(plugin);
+  RegisterPatterns(plugin);
   RegisterPooling(plugin);
   RegisterRandom(plugin);
   RegisterRearrange(plugin);
@@ -27,10 +29,12 @@ void Register(od::Plugin& plugin) {
   RegisterSegments(plugin);
   RegisterShapes(plugin);
   RegisterSoftmax(plugin);
+  RegisterStacks(plugin);
   RegisterStrings(plugin);
   RegisterTraining(plugin);
   RegisterUnary(plugin);
   RegisterVariables(plugin);
+  RegisterVariants(plugin);
   RegisterVocabulary(plugin);
 }
 

@@ -9,6 +9,7 @@ namespace std_ops {
 void DefineActivations(od::Plugin& plugin);
 void DefineBinaryOps(od::Plugin& plugin);
 void DefineCheckpointOps(od::Plugin& plugin);
+void DefineContainers(od::Plugin& plugin);
 void DefineControlFlow(od::Plugin& plugin);
 void DefineGathers(od::Plugin& plugin);
 void DefineJoins(od::Plugin& plugin);

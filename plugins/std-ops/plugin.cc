@@ -8,6 +8,7 @@ void Register(od::Plugin& plugin) {
   DefineActivations(plugin);
   DefineBinaryOps(plugin);
   DefineCheckpointOps(plugin);
+  DefineContainers(plugin);
   DefineControlFlow(plugin);
   DefineGathers(plugin);
   DefineJoins(plugin);

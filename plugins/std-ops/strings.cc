@@ -26,6 +26,8 @@ void CrossShape(Inference& node) {
 }  // namespace
 
 void DefineStringOps(od::Plugin& plugin) {
+  plugin.Op("StaticRegexFullMatch(input: string) -> (output: bool) {pattern: string}",
+            {"Whether the whole of each string matches a regular expression.", SameShape});
   plugin.Op(
       "StringJoin(inputs: N*string) -> (output: string) {N: int >= 0; separator: string = ''}",
       {"Joins the strings at each position, with a separator between them.", StringJoinShape,

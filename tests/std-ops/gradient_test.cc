@@ -266,11 +266,55 @@ Rows ConditionalRows() {
   return rows;
 }
 
+// Each row turns its first argument into a list, works on that, and stacks the result.
+Rows ListRows() {
+  const Attrs doubles = {{"element_dtype", DType::kFloat64}};
+  const auto build = [=](const std::string& op, const Attrs& attrs) {
+    return [=](Graph& graph, std::vector<Output> in) {
+      const Output any_shape = graph.Constant(Int(-1));
+      in[0] = graph.Add("TensorListFromTensor", {in[0], any_shape});
+      std::vector<Output> ys = op.empty() ? in : graph.Add(op, in, attrs).outputs();
+      // This second use makes the list's gradient a sum.
+      if (!op.empty()) ys.push_back(in[0]);
+      for (Output& y : ys) {
+        if (y.dtype() == DType::kVariant) y = graph.Add("TensorListStack", {y, any_shape}, doubles);
+      }
+      return ys;
+    };
+  };
+  Args x;
+  Rows rows = {
+      {"TensorListPushBack", {x({2, 3}), x({3})}},
+      {"TensorListPopBack", {x({2, 3}), Int(-1)}, doubles},
+      {"TensorListGetItem", {x({3, 2}), Int(1), Int(-1)}, doubles},
+      {"TensorListSetItem", {x({3, 2}), Int(1), x({2})}},
+      {"TensorListSetItem", {x({2}), Int(3), x({})}, {{"resize_if_index_out_of_bounds", true}}},
+      {"TensorListResize", {x({3, 2}), Int(2)}},
+      {"TensorListResize", {x({3, 2}), Int(4)}},
+  };
+  for (Row& row : rows) row.build = build(row.op, row.attrs);
+  rows.push_back({"TensorListFromTensor", {x({3})}, {}, build("", {})});
+  rows.push_back({"TensorListStack", {x({2, 3, 2})}, {}, build("", {})});
+  return rows;
+}
+
+Rows OptionalRows() {
+  const auto round_trip = [](Graph& graph, const std::vector<Output>& in) {
+    const Attrs attrs = {{"output_types", std::vector(in.size(), DType::kFloat64)},
+                         {"output_shapes", std::vector(in.size(), Shape::Unknown())}};
+    const Output optional = graph.Add("OptionalFromValue", in);
+    return std::vector{graph.Add("OptionalGetValue", {optional}, attrs).output(0)};
+  };
+  Args x;
+  return {{"OptionalFromValue", {x({2})}, {}, round_trip},
+          {"OptionalGetValue", {x({2}), x({3})}, {}, round_trip}};
+}
+
 Rows AllRows() {
   Rows rows;
   for (const Rows& part :
        {ElementwiseRows(), ReductionAndProductRows(), ArrayRows(), ImageRows(), BatchNormRows(""),
-        BatchNormRows("V2"), BatchNormRows("V3"), ConditionalRows()}) {
+        BatchNormRows("V2"), BatchNormRows("V3"), ConditionalRows(), ListRows(), OptionalRows()}) {
     rows.insert(rows.end(), part.begin(), part.end());
   }
   return rows;
@@ -421,6 +465,8 @@ TEST(GradientTable, CoversEveryOpWithAGradient) {
                                    "RandomUniformInt",
                                    "Range",
                                    "Rank",
+                                   "ResourceAccumulatorNumAccumulated",
+                                   "ResourceConditionalAccumulator",
                                    "Restore",
                                    "RestoreSlice",
                                    "RestoreV2",

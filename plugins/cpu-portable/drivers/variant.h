@@ -1,0 +1,64 @@
+// The records that variants point to: optionals and lists. They are values, so a kernel changes
+// only one that it has made or that the host let it edit, and none needs a lock.
+#pragma once
+
+#include "drivers/basics.h"
+
+namespace portable {
+
+// An optional's places are its tensors. One that holds nothing has no places.
+inline constexpr const char* kOptionalType = "optional";
+inline constexpr const char* kListType = "list";
+
+od::Record NewVariant(od::Call& call, const char* type);
+// The record of the scalar variant in input 0, which must be of this type.
+od::Record InputVariant(od::Call& call, std::string_view type);
+
+// Sizes of which any may be od::kUnknown, or nothing if even the rank is unknown.
+using PartialShape = std::optional<od::DimVector>;
+
+// Adds what `dims` tells to `shape`, and fails if they disagree. `what` names `dims`.
+void Refine(PartialShape& shape, od::Dims dims, std::string_view what);
+
+// A view of a list's record. An element may be unset, and then stands for zeros.
+class List {
+ public:
+  static constexpr int32_t kNoLimit = -1;
+
+  explicit List(od::Record record);
+  // A list with no elements.
+  static List New(od::Call& call, od_dtype dtype, const PartialShape& element_shape,
+                  int32_t max_size = kNoLimit);
+
+  od::Record record() const { return record_; }
+  od_dtype dtype() const { return state_.dtype; }
+  int32_t max_size() const { return state_.max_size; }
+  PartialShape element_shape() const;
+  int64_t size() const { return record_.size() - kFirstElement; }
+  std::optional<od::Tensor> Find(int64_t index) const {
+    return record_.Find(kFirstElement + index);
+  }
+
+  void Resize(int64_t size) const { record_.Resize(kFirstElement + size); }
+  void Store(int64_t index, od::Tensor element) const {
+    record_.Store(kFirstElement + index, element);
+  }
+  od::MutableTensor Allocate(int64_t index, od::Dims dims) const {
+    return record_.Allocate(kFirstElement + index, dtype(), dims);
+  }
+
+ private:
+  // The record's places. The first is empty if the elements' rank is unknown.
+  static constexpr int64_t kElementShape = 0;
+  static constexpr int64_t kFirstElement = 1;
+
+  struct State {
+    od_dtype dtype;
+    int32_t max_size;
+  };
+
+  od::Record record_;
+  State state_{};
+};
+
+}  // namespace portable

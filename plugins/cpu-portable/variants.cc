@@ -1,0 +1,162 @@
+// Optionals, and the two operations that gradients need of every variant: zeros and sums.
+#include "drivers/elementwise.h"
+#include "drivers/variant.h"
+#include "families.h"
+
+namespace portable {
+namespace {
+
+// With no inputs, this is OptionalNone.
+void MakeOptional(od::Call& call) {
+  const od::Record optional = NewVariant(call, kOptionalType);
+  for (int i = 0; i < call.input_count(); ++i) optional.Store(i, call.input(i));
+  call.OutputHandle(0, optional);
+}
+
+void HasValue(od::Call& call) {
+  call.Output<bool>(0, {})[0] = InputVariant(call, kOptionalType).size() > 0;
+}
+
+class GetValue {
+ public:
+  explicit GetValue(const od::Node& node) {
+    for (const od_dtype dtype : node.TypeList("output_types")) dtypes_.push_back(dtype);
+    for (const od_shape shape : node.Shapes("output_shapes")) shapes_.emplace_back(shape);
+    shapes_.resize(dtypes_.size());
+  }
+
+  void operator()(od::Call& call) const {
+    const od::Record optional = InputVariant(call, kOptionalType);
+    od::Require(optional.size() > 0, "the optional has no value");
+    od::Require(optional.size() == call.output_count(), "the optional holds ", optional.size(),
+                " tensors, not ", call.output_count());
+    for (int i = 0; i < call.output_count(); ++i) {
+      const od::Tensor value = optional.Read(i);
+      od::Require(value.dtype() == dtypes_[i], "component ", i, " is ", od::NameOf(value.dtype()),
+                  ", not ", od::NameOf(dtypes_[i]));
+      const od::Dims declared = shapes_[i].dims();
+      od::Require(!shapes_[i].has_rank() || Fits(value.dims(), declared), "component ", i,
+                  " has shape ", value.dims(), ", not ", declared);
+      call.Share(i, value);
+    }
+  }
+
+ private:
+  std::vector<od_dtype> dtypes_;
+  std::vector<od::Shape> shapes_;
+};
+
+bool IsList(od::Record variant) {
+  od::Require(variant.type() == kListType || variant.type() == kOptionalType,
+              "only lists and optionals have zeros and sums, not variants of type '",
+              variant.type(), "'");
+  return variant.type() == kListType;
+}
+
+// NOLINTBEGIN(misc-no-recursion): variants nest.
+
+void WriteZeros(od::Call& call, od::Tensor like, od::MutableTensor zeros);
+
+od::Record Zeros(od::Call& call, od::Record like) {
+  if (IsList(like)) {
+    const List list(like);
+    const List zeros = List::New(call, list.dtype(), list.element_shape());
+    zeros.Resize(list.size());
+    for (int64_t i = 0; i < list.size(); ++i) {
+      if (const auto x = list.Find(i)) WriteZeros(call, *x, zeros.Allocate(i, x->dims()));
+    }
+    return zeros.record();
+  }
+  const od::Record zeros = NewVariant(call, kOptionalType);
+  for (int64_t i = 0; i < like.size(); ++i) {
+    const od::Tensor x = like.Read(i);
+    WriteZeros(call, x, zeros.Allocate(i, x.dtype(), x.dims()));
+  }
+  return zeros;
+}
+
+void WriteZeros(od::Call& call, od::Tensor like, od::MutableTensor zeros) {
+  ZeroBytes(call, zeros.mutable_bytes(), zeros.size() * ElementSize(zeros));
+  if (like.dtype() != OD_VARIANT) return;
+  for (int64_t i = 0; i < like.size(); ++i) {
+    if (od_record* variant = Elements<od_record*>(like)[i]) {
+      MutableElements<od_record*>(zeros)[i] = Zeros(call, {call.raw(), variant}).raw();
+    }
+  }
+}
+
+void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum);
+
+od::Record SumOfLists(od::Call& call, const List& a, const List& b) {
+  od::Require(a.dtype() == b.dtype() && a.size() == b.size(), "cannot add a list of ", a.size(),
+              " ", od::NameOf(a.dtype()), " to one of ", b.size(), " ", od::NameOf(b.dtype()));
+  PartialShape shape = a.element_shape();
+  if (const PartialShape other = b.element_shape()) Refine(shape, *other, "the other list's");
+  const List sum = List::New(call, a.dtype(), shape);
+  sum.Resize(a.size());
+  for (int64_t i = 0; i < a.size(); ++i) {
+    const std::optional<od::Tensor> x = a.Find(i);
+    const std::optional<od::Tensor> y = b.Find(i);
+    if (x && y) {
+      WriteSum(call, *x, *y, sum.Allocate(i, x->dims()));
+    } else if (const std::optional<od::Tensor> only = x ? x : y) {
+      sum.Store(i, *only);
+    }
+  }
+  return sum.record();
+}
+
+// An empty variant counts as zero.
+od::Record Sum(od::Call& call, od::Record a, od::Record b) {
+  if (a.raw() == nullptr) return b;
+  if (b.raw() == nullptr) return a;
+  od::Require(IsList(a) == IsList(b), "cannot add a list and an optional");
+  if (IsList(a)) return SumOfLists(call, List(a), List(b));
+  od::Require(a.size() == b.size(), "cannot add optionals of ", a.size(), " and ", b.size(),
+              " tensors");
+  const od::Record sum = NewVariant(call, kOptionalType);
+  for (int64_t i = 0; i < a.size(); ++i) {
+    const od::Tensor x = a.Read(i);
+    WriteSum(call, x, b.Read(i), sum.Allocate(i, x.dtype(), x.dims()));
+  }
+  return sum;
+}
+
+// `sum` is shaped like `x`, and may be `x`.
+void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum) {
+  RequireDims(y, x.dims(), "each addend");
+  const Loop add = AddLoop(x.dtype());
+  od::Require(x.dtype() == y.dtype() && (add != nullptr || x.dtype() == OD_VARIANT), "cannot add ",
+              od::NameOf(x.dtype()), " and ", od::NameOf(y.dtype()));
+  if (add != nullptr) {
+    return MapDense(call, add, x.bytes(), y.bytes(), sum.mutable_bytes(), x.size(), ElementSize(x));
+  }
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const od::Record a(call.raw(), Elements<od_record*>(x)[i]);
+    const od::Record b(call.raw(), Elements<od_record*>(y)[i]);
+    MutableElements<od_record*>(sum)[i] = Sum(call, a, b).raw();
+  }
+}
+
+// NOLINTEND(misc-no-recursion)
+
+void ZerosLike(od::Call& call, od::Tensor x) { WriteZeros(call, x, call.Output(0, x.dims())); }
+
+void AddN(od::Call& call, od::Tensor first) {
+  const od::MutableTensor sum = call.Output(0, first.dims());
+  for (int i = 0; i < call.input_count(); ++i) WriteSum(call, sum, call.input(i), sum);
+}
+
+}  // namespace
+
+void RegisterVariants(od::Plugin& plugin) {
+  plugin.Kernel<MakeOptional>("OptionalFromValue");
+  plugin.Kernel<MakeOptional>("OptionalNone");
+  plugin.Kernel<HasValue>("OptionalHasValue");
+  plugin.Kernel<GetValue>("OptionalGetValue");
+  const od_constraint variant{"T", OD_DTYPE_BIT(OD_VARIANT)};
+  plugin.Kernel<ZerosLike>("ZerosLike", {variant});
+  plugin.Kernel<AddN>("AddN", {variant});
+}
+
+}  // namespace portable

@@ -1,0 +1,211 @@
+// Stacks, optionals and lists. TensorFlow's gradients of loops and conditionals keep the forward
+// pass's values in them.
+#include "expressions.h"
+#include "families.h"
+
+namespace std_ops {
+namespace {
+
+void PushedShape(Inference& node) { node.Forward(0, 1); }
+
+void DefineStacks(od::Plugin& plugin) {
+  // Push and Pop lack OD_OP_WRITES: the graph orders them, and a stack has no readers to run first.
+  plugin.Op(
+      "StackV2(max_size: int32) -> (handle: resource) {elem_type: type; stack_name: string = ''}",
+      {"A new, empty stack. A negative max_size means no limit.", ScalarShape, nullptr,
+       OD_OP_STATEFUL});
+  plugin.Op(
+      "StackPushV2(handle: resource, elem: T) -> (output: T) {T: type; swap_memory: bool = false}",
+      {"Puts a tensor on a stack, and passes it on.", PushedShape, nullptr, OD_OP_STATEFUL});
+  plugin.Op("StackPopV2(handle: resource) -> (elem: elem_type) {elem_type: type}",
+            {.summary = "Takes the top tensor off a stack.", .flags = OD_OP_STATEFUL});
+  plugin.Op("StackCloseV2(handle: resource) -> ()",
+            {.summary = "Empties a stack, and ends its use.", .flags = OD_OP_STATEFUL});
+}
+
+void OptionalValueShapes(Inference& node) {
+  const std::span<const od_shape> shapes = node.Shapes("output_shapes");
+  od::Require(std::ssize(shapes) == node.output_count(), "output_shapes has ", shapes.size(),
+              " entries, but output_types has ", node.output_count());
+  for (int i = 0; i < node.output_count(); ++i) node.Set(i, Shape(shapes[i]));
+}
+
+void OptionalFromValueGradient(Gradient& g) {
+  const std::span<const od_dtype> types = g.TypeList("Toutput_types");
+  std::vector<od_shape> shapes(types.size());
+  for (int i = 0; i < g.input_count(); ++i) shapes[i] = g.input(i).raw()->shape;
+  const Value parts =
+      Apply("OptionalGetValue", {g.dy()},
+            {od_attr{"output_types", OD_ATTR_TYPE, 1, types.size(), types.data()},
+             od_attr{"output_shapes", OD_ATTR_SHAPE, 1, shapes.size(), shapes.data()}});
+  for (int i = 0; i < g.input_count(); ++i) {
+    if (g.wants(i)) g.Set(i, parts.output(i));
+  }
+}
+
+void OptionalGetValueGradient(Gradient& g) {
+  std::vector<Value> parts(g.output_count());
+  for (int i = 0; i < g.output_count(); ++i) parts[i] = g.dy(i);
+  g.Set(0, g.Add("OptionalFromValue", parts));
+}
+
+void DefineOptionals(od::Plugin& plugin) {
+  plugin.Op(
+      "OptionalFromValue(components: Toutput_types) -> (optional: variant) "
+      "{Toutput_types: list(type) >= 1}",
+      {"An optional that holds these tensors.", ScalarShape, OptionalFromValueGradient});
+  plugin.Op("OptionalNone() -> (optional: variant)",
+            {"An optional that holds nothing.", ScalarShape});
+  plugin.Op("OptionalHasValue(optional: variant) -> (has_value: bool)",
+            {"Whether an optional holds tensors.", ScalarShape});
+  plugin.Op(
+      "OptionalGetValue(optional: variant) -> (components: output_types) "
+      "{output_types: list(type) >= 1; output_shapes: list(shape) >= 1}",
+      {"The tensors that an optional holds.", OptionalValueShapes, OptionalGetValueGradient});
+}
+
+// What an element_shape argument spells: -1 is an unknown size or, as a scalar, an unknown rank.
+Shape SpelledShape(od::Info info) {
+  std::optional<Ints> sizes = info.shape().rank() == 1 ? PartialValues(info) : std::nullopt;
+  if (!sizes) return {};
+  for (int64_t& size : *sizes) size = std::max(size, kUnknown);
+  return *sizes;
+}
+
+// Of the elements of the list in input 0, which input `argument` describes too.
+Shape ElementShape(const Inference& node, int argument) {
+  const Shape spelled = SpelledShape(node.input(argument));
+  if (node.input(0).held_dtype() == OD_NO_DTYPE) return spelled;
+  return Merge(node.input(0).held_shape(), spelled, "the list and element_shape");
+}
+
+void NewListShape(Inference& node) {
+  node.SetHandle(0, node.Type("element_dtype"), SpelledShape(node.input(0)));
+}
+
+void FromTensorShape(Inference& node) {
+  WithRankAtLeast(node.shape(0), 1, "tensor");
+  node.SetHandle(0, node.Type("element_dtype"), SpelledShape(node.input(1)));
+}
+
+void EditedListShape(Inference& node) {
+  node.SetHandle(0, node.input(0).held_dtype(), node.input(0).held_shape());
+}
+
+void PopBackShapes(Inference& node) {
+  EditedListShape(node);
+  node.Set(1, ElementShape(node, 1));
+}
+
+void ItemShape(Inference& node) { node.Set(0, ElementShape(node, 2)); }
+
+void DeclaredShapeShape(Inference& node) {
+  const Shape held = node.input(0).held_shape();
+  if (node.input(0).held_dtype() != OD_NO_DTYPE && held.has_rank()) node.Set(0, {held.rank()});
+}
+
+void StackedShape(Inference& node) {
+  node.Set(0, Join({std::max(node.Int("num_elements"), kUnknown)}, ElementShape(node, 1)));
+}
+
+// The gradient of a list is a list of the same length, in which an unset element means zeros.
+
+Value LengthOf(Value list) { return Apply("TensorListLength", {list}); }
+
+Value ElementShapeOf(Value list) {
+  return Apply("TensorListElementShape", {list}, {{"shape_type", od::TypeValue{OD_INT32}}});
+}
+
+void PushBackGradient(Gradient& g) {
+  const Value rest =
+      Apply("TensorListPopBack", {g.dy(), ShapeOf(g.x(1))}, g.Copy({"element_dtype"}));
+  g.Set(0, rest);
+  g.Set(1, rest.output(1));
+}
+
+void PopBackGradient(Gradient& g) { g.Set(0, Apply("TensorListPushBack", {g.dy(0), g.dy(1)})); }
+
+void GetItemGradient(Gradient& g) {
+  const Value zeros = Apply("TensorListReserve", {ElementShapeOf(g.x()), LengthOf(g.x())},
+                            g.Copy({"element_dtype"}));
+  g.Set(0, Apply("TensorListSetItem", {zeros, g.x(1), g.dy()}));
+}
+
+void SetItemGradient(Gradient& g) {
+  if (g.wants(0)) {
+    const Value rest = Apply("TensorListSetItem", {g.dy(), g.x(1), ZerosLike(g.x(2))});
+    const bool may_grow = g.Bool("resize_if_index_out_of_bounds");
+    g.Set(0, may_grow ? Apply("TensorListResize", {rest, LengthOf(g.x())}) : rest);
+  }
+  if (g.wants(2)) {
+    g.Set(2,
+          Apply("TensorListGetItem", {g.dy(), g.x(1), ShapeOf(g.x(2))}, g.Copy({"element_dtype"})));
+  }
+}
+
+void ResizeGradient(Gradient& g) { g.Set(0, Apply("TensorListResize", {g.dy(), LengthOf(g.x())})); }
+
+void StackGradient(Gradient& g) {
+  g.Set(0, Apply("TensorListFromTensor", {g.dy(), ElementShapeOf(g.x())}));
+}
+
+void FromTensorGradient(Gradient& g) {
+  const Value row_shape = Subvector(ShapeOf(g.x()), Index(g.x(), 1), RankOf(g.x()));
+  g.Set(0, Apply("TensorListStack", {g.dy(), row_shape}, g.Copy({"element_dtype"})));
+}
+
+void DefineLists(od::Plugin& plugin) {
+  const std::string both_types = " {element_dtype: type; shape_type: type in [int32,int64]}";
+  plugin.Op(
+      "EmptyTensorList(element_shape: shape_type, max_num_elements: int32) -> (handle: variant)" +
+          both_types,
+      {"A list with no elements. A max_num_elements of -1 means no limit.", NewListShape});
+  plugin.Op(
+      "TensorListReserve(element_shape: shape_type, num_elements: int32) -> (handle: variant)" +
+          both_types,
+      {"A list of unset elements, which read as zeros.", NewListShape});
+  plugin.Op(
+      "TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
+      "(output_handle: variant)" +
+          both_types,
+      {"A list of a tensor's slices along its first axis.", FromTensorShape, FromTensorGradient});
+  plugin.Op(
+      "TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: element_dtype) "
+      "{element_dtype: type; num_elements: int = -1}",
+      {"Joins a list's elements along a new first axis.", StackedShape, StackGradient});
+  plugin.Op("TensorListLength(input_handle: variant) -> (length: int32)",
+            {"The number of a list's elements.", ScalarShape});
+  plugin.Op(
+      "TensorListElementShape(input_handle: variant) -> (element_shape: shape_type) "
+      "{shape_type: type in [int32,int64]}",
+      {"The shape that a list declares for its elements.", DeclaredShapeShape});
+  plugin.Op(
+      "TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
+      "(output_handle: variant) {element_dtype: type}",
+      {"The list with one more element at its end.", EditedListShape, PushBackGradient});
+  plugin.Op(
+      "TensorListPopBack(input_handle: variant, element_shape: int32) -> "
+      "(output_handle: variant, tensor: element_dtype) {element_dtype: type}",
+      {"The list without its last element, and that element.", PopBackShapes, PopBackGradient});
+  plugin.Op(
+      "TensorListGetItem(input_handle: variant, index: int32, element_shape: int32) -> "
+      "(item: element_dtype) {element_dtype: type}",
+      {"One element of a list.", ItemShape, GetItemGradient});
+  plugin.Op(
+      "TensorListSetItem(input_handle: variant, index: int32, item: element_dtype) -> "
+      "(output_handle: variant) {element_dtype: type; resize_if_index_out_of_bounds: bool = false}",
+      {"The list with one element replaced.", EditedListShape, SetItemGradient});
+  plugin.Op(
+      "TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
+      {"The list cut short, or extended with unset elements.", EditedListShape, ResizeGradient});
+}
+
+}  // namespace
+
+void DefineContainers(od::Plugin& plugin) {
+  DefineStacks(plugin);
+  DefineOptionals(plugin);
+  DefineLists(plugin);
+}
+
+}  // namespace std_ops

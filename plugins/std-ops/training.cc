@@ -21,30 +21,39 @@ void RemappingShape(Inference& node) {
   node.Set(1, Shape::Scalar());
 }
 
+void DefineAccumulatorOps(od::Plugin& plugin, std::string_view prefix, std::string_view handle,
+                          void (*handle_shape)(Inference&)) {
+  plugin.Op(
+      od::Text(prefix, "ConditionalAccumulator() -> (handle: ", handle,
+               ") "
+               "{dtype: type in [numeric]; shape: shape; container: string = ''; "
+               "shared_name: string = ''; reduction_type: string in ['MEAN','SUM'] = 'MEAN'}"),
+      {"A handle to a sum of gradients that refuses stale ones.", handle_shape, NoGradient,
+       OD_OP_STATEFUL | OD_OP_HANDLE});
+  plugin.Op(od::Text(prefix, "AccumulatorApplyGradient(handle: ", handle,
+                     ", local_step: int64, gradient: dtype) -> () "
+                     "{dtype: type in [numeric]}"),
+            {"Adds a gradient to an accumulator, unless its step is behind.", StepShape, nullptr,
+             kWrites});
+  plugin.Op(od::Text(prefix, "AccumulatorNumAccumulated(handle: ", handle,
+                     ") -> (num_accumulated: int32)"),
+            {"How many gradients an accumulator holds.", ScalarShape, NoGradient, OD_OP_STATEFUL});
+  plugin.Op(
+      od::Text(prefix, "AccumulatorSetGlobalStep(handle: ", handle,
+               ", new_global_step: int64) -> ()"),
+      {"Sets the step below which an accumulator drops gradients.", StepShape, nullptr, kWrites});
+  plugin.Op(od::Text(prefix, "AccumulatorTakeGradient(handle: ", handle,
+                     ", num_required: int32) -> (average: dtype) "
+                     "{dtype: type in [numeric]}"),
+            {"Waits for enough gradients, takes their mean or sum, and advances the step.",
+             TakeShape, nullptr, kWrites | OD_OP_WAITS});
+}
+
 }  // namespace
 
 void DefineTrainingOps(od::Plugin& plugin) {
-  plugin.Op(
-      "ConditionalAccumulator() -> (handle: ref string) "
-      "{dtype: type in [numeric]; shape: shape; container: string = ''; "
-      "shared_name: string = ''; reduction_type: string in ['MEAN','SUM'] = 'MEAN'}",
-      {"A handle to a sum of gradients that refuses stale ones.", AccumulatorShape, NoGradient,
-       OD_OP_STATEFUL | OD_OP_HANDLE});
-  plugin.Op(
-      "AccumulatorApplyGradient(handle: ref string, local_step: int64, gradient: dtype) -> () "
-      "{dtype: type in [numeric]}",
-      {"Adds a gradient to an accumulator, unless its step is behind.", StepShape, nullptr,
-       kWrites});
-  plugin.Op("AccumulatorNumAccumulated(handle: ref string) -> (num_accumulated: int32)",
-            {"How many gradients an accumulator holds.", ScalarShape, NoGradient, OD_OP_STATEFUL});
-  plugin.Op(
-      "AccumulatorSetGlobalStep(handle: ref string, new_global_step: int64) -> ()",
-      {"Sets the step below which an accumulator drops gradients.", StepShape, nullptr, kWrites});
-  plugin.Op(
-      "AccumulatorTakeGradient(handle: ref string, num_required: int32) -> (average: dtype) "
-      "{dtype: type in [numeric]}",
-      {"Waits for enough gradients, takes their mean or sum, and advances the step.", TakeShape,
-       nullptr, kWrites | OD_OP_WAITS});
+  DefineAccumulatorOps(plugin, "", "ref string", AccumulatorShape);
+  DefineAccumulatorOps(plugin, "Resource", "resource", ScalarShape);
 
   plugin.Op(
       "NegTrain(w_in: ref float, w_out: ref float, examples: int32, labels: int32, lr: float) "

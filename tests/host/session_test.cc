@@ -171,6 +171,22 @@ TEST_F(Waiting, DoesNotStallTheNodesThatReleaseIt) {
   }
 }
 
+TEST_F(Waiting, WorksOnResourceHandlesToo) {
+  const Output handle = graph_.Add("ResourceConditionalAccumulator", {},
+                                   {{"dtype", DType::kFloat32}, {"shape", Shape()}});
+  const Output step = Scalar(graph_, int64_t{7});
+  const Output take = graph_.Add("ResourceAccumulatorTakeGradient", {handle, Scalar(graph_, 1)},
+                                 {{"dtype", DType::kFloat32}});
+  const Operation apply =
+      graph_.Add("ResourceAccumulatorApplyGradient", {handle, step, Scalar(graph_, 5.0F)});
+  session_.Run({}, {}, {graph_.Add("ResourceAccumulatorSetGlobalStep", {handle, step})});
+  EXPECT_EQ(session_.Run({}, {take}, {apply})[0].scalar<float>(), 5);
+  session_.Run({}, {}, {apply});  // stale by now
+  EXPECT_EQ(session_.Run({}, {graph_.Add("ResourceAccumulatorNumAccumulated", {handle})})[0]
+                .scalar<int>(),
+            0);
+}
+
 TEST_F(Waiting, EndsOnDeadlineAndOnClose) {
   const Output take = Take(Accumulator());
   EXPECT_TRUE(Fails(Code::kDeadlineExceeded, {"AccumulatorTakeGradient"},

@@ -74,7 +74,7 @@ Shape SpelledShape(od::Info info) {
 
 // Of the elements of the list in input 0, which input `argument` describes too.
 Shape ElementShape(const Inference& node, int argument) {
-  const Shape spelled = SpelledShape(node.input(argument));
+  Shape spelled = SpelledShape(node.input(argument));
   if (node.input(0).held_dtype() == OD_NO_DTYPE) return spelled;
   return Merge(node.input(0).held_shape(), spelled, "the list and element_shape");
 }

@@ -189,7 +189,7 @@ TEST_F(Waiting, WorksOnResourceHandlesToo) {
 
 TEST_F(Waiting, EndsOnDeadlineAndOnClose) {
   const Output take = Take(Accumulator());
-  EXPECT_TRUE(Fails(Code::kDeadlineExceeded, {"AccumulatorTakeGradient"},
+  EXPECT_TRUE(Fails(Code::kDeadlineExceeded, {"timeout"},
                     [&] { session_.Run({}, {take}, {}, {.timeout = 200ms}); }));
   const std::jthread waiter(
       [&] { EXPECT_TRUE(Fails(Code::kCancelled, {"closed"}, [&] { session_.Run({}, {take}); })); });

@@ -185,7 +185,12 @@ TEST_F(Swapping, ThousandSwapsLoseNoRunAndLeakNothing) {
     const std::string maps = ReadFile("/proc/self/maps");
     int mappings = 0;
     for (size_t at = 0; (at = maps.find("tagger", at + 1)) != std::string::npos;) ++mappings;
-    return std::tuple(mappings, EntriesIn("/proc/self/fd"), EntriesIn("/proc/self/task"));
+    // The test's own threads may linger for a moment after they are joined.
+    int threads = 0;
+    for (const fs::directory_entry& task : fs::directory_iterator("/proc/self/task")) {
+      threads += ReadFile(task.path() / "comm").starts_with("opdock") ? 1 : 0;
+    }
+    return std::tuple(mappings, EntriesIn("/proc/self/fd"), threads);
   };
   const auto swap_many = [&](int count) {
     int steps = 0;

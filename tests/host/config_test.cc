@@ -90,6 +90,15 @@ TEST_F(Placing, FirstMatchingRuleWins) {
   EXPECT_EQ(NegOf(config_, {2}, "decoder/a").reason, "rule 2 of the config");
 }
 
+TEST_F(Placing, PatternThatFitsNoOpIsWarnedOf) {
+  config_.rules = {{{"Neg*", "MATMUL"}, {}, "vendor"}};
+  ::testing::internal::CaptureStderr();
+  const Runtime runtime(config_);
+  EXPECT_EQ(
+      ::testing::internal::GetCapturedStderr(),
+      "opdock: warning: the pattern 'MATMUL' of a rule matches no op; did you mean 'MatMul'?\n");
+}
+
 TEST_F(Placing, FallbackIsAllowedWarnedOfOrRefused) {
   config_.rules = {{{"Neg"}, {}, "vendor"}};
   const auto run = [&](Fallback fallback) {

@@ -1,5 +1,7 @@
 #include "base/errors.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -39,13 +41,14 @@ od_status* OutOfMemory() {
   return &status;
 }
 
+// Ignores case.
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), size_t{0});
   for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      const size_t replaced = diagonal + (strncasecmp(&letter, &b[j - 1], 1) == 0 ? 0 : 1);
       diagonal = row[j];
       row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
     }

@@ -97,7 +97,8 @@ class Expander {
           Add({.kind = Kind::kFeed, .node = feed.node, .outputs = {feed.info().dtype}});
       Require(scope.feeds.emplace(feed, Source{{item, 0}}).second, "'{}' is fed twice",
               feed.name());
-      if (feed.node->role() != Role::kArgument) Note(scope, *feed.node, "fed");
+      const Role role = feed.node->role();
+      if (role != Role::kArgument && role != Role::kOpaque) Note(scope, *feed.node, "fed");
     }
     graph_.feed_count = static_cast<int>(request_.feeds.size());
     ExpandAll(scope, request_.fetches, request_.targets);

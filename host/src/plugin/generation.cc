@@ -1,5 +1,7 @@
 #include "plugin/generation.h"
 
+#include <fnmatch.h>
+
 #include <set>
 
 #include "base/cpu_count.h"
@@ -65,6 +67,22 @@ void Generation::Add(std::shared_ptr<const Plugin> plugin) {
   }
   plugins_.push_back(std::move(plugin));
   ops_.merge(added);
+}
+
+void Generation::WarnOfIdleRules() const {
+  for (const PlacementRule& rule : config_.rules) {
+    std::vector<std::string> names;
+    names.reserve(ops_.size());
+    for (const auto& [name, op] : ops_) names.emplace_back(name);
+    for (const std::string& pattern : rule.ops) {
+      const auto fits = [&](const std::string& name) {
+        return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+      };
+      if (std::ranges::any_of(names, fits)) continue;
+      Log(OD_LOG_WARNING, fmt::format("the pattern '{}' of a rule matches no op{}", pattern,
+                                      Suggestion(pattern, names)));
+    }
+  }
 }
 
 const Op* Generation::FindOp(std::string_view name) const {

@@ -23,6 +23,9 @@ class Generation {
   const Op* FindOp(std::string_view name) const;
   std::shared_ptr<const Plugin> FindPlugin(std::string_view name) const;
 
+  // Logs each op pattern of a rule that fits no op, as a typo would.
+  void WarnOfIdleRules() const;
+
  private:
   void Add(std::shared_ptr<const Plugin> plugin);
 

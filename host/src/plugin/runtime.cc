@@ -11,6 +11,7 @@ RuntimeState::RuntimeState(const Config& config)
   current_ = std::make_shared<Generation>(Complete(config), [this](const PluginConfig& entry) {
     return Load(entry, entry.watch ? Plugin::Loading::kCopy : Plugin::Loading::kInPlace);
   });
+  current_->WarnOfIdleRules();
   WatchIfAsked();
 }
 

@@ -172,6 +172,7 @@ void RuntimeState::Apply(const Config& config) {
   }
   std::erase_if(previous_, [&](const auto& entry) { return !current()->FindPlugin(entry.first); });
   Log(kLogNotice, "config swapped");
+  current()->WarnOfIdleRules();
   WatchIfAsked();
 }
 

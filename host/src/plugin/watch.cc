@@ -11,6 +11,21 @@ namespace {
 
 constexpr std::chrono::milliseconds kPollInterval{50};
 
+// A linker may pause for longer than one interval. A fresh file that is not whole gets some time.
+bool IsBeingWritten(const std::filesystem::path& library) {
+  constexpr std::chrono::seconds kPatience{2};
+  std::error_code error;
+  const auto written = std::filesystem::last_write_time(library, error);
+  if (error || abs(std::filesystem::file_time_type::clock::now() - written) > kPatience)
+    return false;
+  try {
+    ReadBuildId(library);
+    return false;
+  } catch (const std::exception&) {
+    return true;
+  }
+}
+
 }  // namespace
 
 void RuntimeState::WatchIfAsked() {
@@ -42,7 +57,7 @@ void RuntimeState::Watch(const std::stop_token& stop) {
     // A refusal is logged where it happens, and the next change gets its own try.
     const Config config = current()->config();
     for (const PluginConfig& entry : config.plugins) {
-      if (!entry.watch || !HasSettledChange(entry.path)) continue;
+      if (!entry.watch || IsBeingWritten(entry.path) || !HasSettledChange(entry.path)) continue;
       FreeStatus(Guard([&] { Swap(entry.name, {}); }));
     }
     if (config.watched_file.empty() || !HasSettledChange(config.watched_file)) continue;

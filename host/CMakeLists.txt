@@ -20,3 +20,8 @@ target_link_libraries(opdock
 target_link_options(opdock PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/opdock.map" "LINKER:-Bsymbolic-functions")
 set_target_properties(opdock PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")
+
+# Under ThreadSanitizer protobuf's headers change their layout, but the system's library does not.
+if(OPDOCK_SANITIZE MATCHES "thread")
+  target_compile_options(opdock PRIVATE -U__SANITIZE_THREAD__)
+endif()

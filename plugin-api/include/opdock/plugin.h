@@ -291,9 +291,14 @@ typedef struct od_kernel {
   const char* device; /* an od_device's name; NULL for the host's CPU */
   const od_constraint* constraints;
   size_t constraint_count;
-  /* For a device kernel, bit i keeps the signature's i-th argument in host memory. */
+  /* For a device kernel, bit i keeps the signature's i-th argument in host memory, where strings,
+   * resources and variants always are. The host copies all other inputs to the device first. */
   uint64_t host_inputs;
   uint64_t host_outputs;
+  /* Bit i promises that the kernel never touches the elements of the i-th argument, nor of the
+   * record behind it: it only reads their shape, shares them or stores them. They then stay in
+   * whatever memory they are, so one Reshape or ReadVariableOp kernel serves every device. */
+  uint64_t carried_inputs;
   void* data; /* handed to `create` */
   /* Makes an instance for a node. There may be several for one node, one for each concurrent run.
    * OD_UNIMPLEMENTED declines the node, with the message as the reason; any other status fails the
@@ -362,7 +367,8 @@ typedef struct od_claimer {
 /* Memory and queues of an accelerator. A device stays with the build that first registered it, so
  * that variables survive a swap; later builds meet its streams and handles in od_call and
  * od_tensor. Work on one stream runs in order. Every function is required, and must accept
- * concurrent calls on different streams. */
+ * concurrent calls on different streams. The host never overlaps two calls on one stream, kernels
+ * included, and never asks for zero bytes: an empty tensor has a NULL handle. */
 typedef struct od_device {
   size_t struct_size;
   const char* name;        /* the kind, such as "GPU" */
@@ -375,7 +381,8 @@ typedef struct od_device {
   od_status* (*allocate)(void* data, void* stream, uint64_t bytes, void** out_handle);
   void (*release)(void* data, void* stream, void* handle);
 
-  /* Copies are queued. The host keeps both ends alive until the stream has passed them. */
+  /* Copies are queued. `upload` is done with `source` when it returns. The host reads the target
+   * of a `download` only after it has awaited a later event. */
   od_status* (*upload)(void* data, void* stream, void* handle, uint64_t offset, const void* source,
                        uint64_t bytes);
   od_status* (*download)(void* data, void* stream, void* target, void* handle, uint64_t offset,
@@ -392,8 +399,9 @@ typedef struct od_device {
   od_status* (*await_event)(void* data, void* stream, void* event);
   void (*destroy_event)(void* data, void* event);
 
-  /* These bracket a run's work on a stream. `end_run` reports faults that showed late, and so
-   * fails the run. Equal `plan_id`s mean the same kernels in the same order. */
+  /* These bracket a run's work on a stream, also when the run fails. `end_run` reports faults that
+   * showed late, and so fails the run; the host does not wait for the stream otherwise. Runs of one
+   * plan have one `plan_id`, and queue the same work unless shapes or branches differ. */
   od_status* (*begin_run)(void* data, void* stream, uint64_t plan_id);
   od_status* (*end_run)(void* data, void* stream);
 } od_device;
@@ -477,6 +485,18 @@ typedef struct od_host {
   int32_t (*output_is_read)(od_call* call, int32_t index);
   /* Uninitialized host memory, aligned to 64 bytes. */
   od_status* (*allocate_scratch)(od_call* call, size_t bytes, void** out_memory);
+  /* An uninitialized tensor in the kernel's own memory. On a device it lasts for the work that this
+   * call queues. */
+  od_status* (*allocate_temporary)(od_call* call, od_dtype dtype, const int64_t* dims, int32_t rank,
+                                   od_tensor** out_tensor);
+
+  /* A number, never 0, that an input or a record's tensor keeps until its memory is next written
+   * or reused, and that no other memory ever has: the key for packed weights. */
+  uint64_t (*tensor_stamp)(const od_tensor* tensor);
+
+  /* OD_PERMISSION_DENIED if the config does not let ops read, or write, this path. A kernel asks
+   * before it opens a file that a graph names. */
+  od_status* (*check_file_access)(od_call* call, const char* path, int32_t writes);
 
   /* Calls `chunk` on [0, grain), [grain, 2 grain), ... up to `count`, and returns when all are
    * done. The caller takes part, as worker 0. The chunks do not depend on the number of threads,
@@ -505,7 +525,8 @@ typedef struct od_host {
 
   /* Locks records until `compute` returns, in an order that cannot deadlock. A record may be
    * listed twice. A call locks at most once. The entries below need the lock, and those that change
-   * a record need it exclusive. Variants need none. */
+   * a record need it exclusive. Variants need none. Locking moves a variable's value to the
+   * kernel's own memory, where it stays, unless the kernel only carries it. */
   od_status* (*lock_records)(od_call* call, od_record* const* records, int32_t count,
                              int32_t exclusive);
 

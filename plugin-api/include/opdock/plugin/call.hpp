@@ -25,6 +25,7 @@ class Call {
   int input_count() const { return raw_->input_count; }
   int output_count() const { return raw_->output_count; }
   int threads() const { return raw_->threads; }
+  void* stream() const { return raw_->stream; }
   Tensor input(int index) const { return Tensor(raw_->inputs[index]); }
 
   // The host refuses negative and oversized shapes.
@@ -55,6 +56,13 @@ class Call {
     Check(Host().allocate_scratch(raw_, count * sizeof(T), &memory));
     return {static_cast<T*>(memory), count};
   }
+  // Uninitialized, in the kernel's own memory: a workspace for a device.
+  MutableTensor Temporary(od_dtype dtype, Dims dims) const {
+    od_tensor* tensor = nullptr;
+    Check(Host().allocate_temporary(raw_, dtype, dims.data(), static_cast<int32_t>(dims.size()),
+                                    &tensor));
+    return MutableTensor(tensor);
+  }
   // A copy of `text` that lives long enough to be an element of an output.
   String Keep(std::string_view text) const {
     const std::span<char> copy = Scratch<char>(text.size());
@@ -83,6 +91,11 @@ class Call {
   }
 
   void CheckCancelled() const { Check(Host().check_cancelled(raw_)); }
+  void CheckFileAccess(const std::string& path, Access access) const {
+    Check(Host().check_file_access(raw_, path.c_str(), access == Access::kWrite ? 1 : 0));
+  }
+  // Equal stamps mean equal elements.
+  static uint64_t Stamp(Tensor tensor) { return Host().tensor_stamp(tensor.raw()); }
 
   // The record behind a ref or resource input, which must be of this type.
   Record Handle(int index, std::string_view type = OD_VARIABLE_TYPE) const {

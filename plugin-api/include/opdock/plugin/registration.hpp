@@ -18,6 +18,20 @@ struct OpOptions {
   uint32_t flags = 0;  // OD_OP_*
 };
 
+// Where a kernel and its arguments are; see od_kernel. The sets are made with od::Args.
+struct Residence {
+  const char* device = nullptr;
+  uint64_t host_inputs = 0;
+  uint64_t host_outputs = 0;
+  uint64_t carried_inputs = 0;
+};
+
+// A set of a signature's arguments, as in `od::Args(0, 2)`.
+template <class... Indices>
+constexpr uint64_t Args(Indices... arguments) {
+  return ((uint64_t{1} << arguments) | ...);
+}
+
 // One load of the plugin. It lives until the host shuts the plugin down.
 class Plugin {
  public:
@@ -64,20 +78,22 @@ class Plugin {
 
   // Registers a function or a class as the kernel of `op`; see kernel.hpp.
   template <auto kFunction>
-  void Kernel(const char* op, std::initializer_list<od_constraint> constraints = {}) const {
-    Kernel(op, constraints, detail::FunctionKernel<kFunction>());
+  void Kernel(const char* op, std::initializer_list<od_constraint> constraints = {},
+              const Residence& residence = {}) const {
+    Kernel(op, constraints, detail::FunctionKernel<kFunction>(), residence);
   }
   template <class Class>
-  void Kernel(const char* op, std::initializer_list<od_constraint> constraints = {}) const {
-    Kernel(op, constraints, detail::ClassKernel<Class>());
+  void Kernel(const char* op, std::initializer_list<od_constraint> constraints = {},
+              const Residence& residence = {}) const {
+    Kernel(op, constraints, detail::ClassKernel<Class>(), residence);
   }
   // The class is built from the node and `data`, which must outlive the plugin's kernels.
   template <class Class, class Data>
   void KernelWith(const char* op, std::initializer_list<od_constraint> constraints,
-                  const Data* data) const {
+                  const Data* data, const Residence& residence = {}) const {
     od_kernel kernel = detail::ClassKernel<Class, Data>();
     kernel.data = const_cast<Data*>(data);
-    Kernel(op, constraints, kernel);
+    Kernel(op, constraints, kernel, residence);
   }
   // Registers Class<T> for each T, for the nodes whose attribute `attr` is that type.
   template <template <class> class Class, class... Ts>
@@ -85,8 +101,12 @@ class Plugin {
     (Kernel<Class<Ts>>(op, {{attr, OD_DTYPE_BIT(kDType<Ts>)}}), ...);
   }
   [[gnu::noinline]] void Kernel(const char* op, std::initializer_list<od_constraint> constraints,
-                                od_kernel kernel) const {
+                                od_kernel kernel, const Residence& residence = {}) const {
     kernel.op = op;
+    kernel.device = residence.device;
+    kernel.host_inputs = residence.host_inputs;
+    kernel.host_outputs = residence.host_outputs;
+    kernel.carried_inputs = residence.carried_inputs;
     kernel.constraints = constraints.begin();
     kernel.constraint_count = constraints.size();
     Check(Host().register_kernel(load_, &kernel));
@@ -96,6 +116,7 @@ class Plugin {
     const od_claimer claimer{sizeof(od_claimer), data, inspect};
     Check(Host().register_claimer(load_, &claimer));
   }
+  void Device(const od_device& device) const { Check(Host().register_device(load_, &device)); }
 
  private:
   static od_status* Infer(void* options, const od_node* node, od_inference* raw) noexcept {

@@ -2,10 +2,11 @@ find_package(Boost 1.74 REQUIRED COMPONENTS filesystem)
 find_package(Protobuf REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-add_library(opdock SHARED ${sources} proto/opdock_graph.proto)
+add_library(opdock SHARED ${sources} proto/opdock_graph.proto proto/opdock_model.proto)
 add_library(opdock::opdock ALIAS opdock)
 protobuf_generate(TARGET opdock IMPORT_DIRS "${CMAKE_CURRENT_SOURCE_DIR}")
 
@@ -15,11 +16,14 @@ target_compile_definitions(opdock PRIVATE OPDOCK_VERSION="${OPDOCK_VERSION}")
 target_compile_options(opdock PRIVATE -fno-semantic-interposition)
 target_link_libraries(opdock
   PUBLIC opdock::plugin-api
-  PRIVATE Boost::filesystem fmt::fmt protobuf::libprotobuf tomlplusplus::tomlplusplus
-          Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE Boost::filesystem fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf
+          tomlplusplus::tomlplusplus Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(opdock PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/opdock.map" "LINKER:-Bsymbolic-functions")
 set_target_properties(opdock PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")
+
+# This file spends its time in the compiler, on templates.
+set_source_files_properties(src/report/json.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 # Under ThreadSanitizer protobuf's headers change their layout, but the system's library does not.
 if(OPDOCK_SANITIZE MATCHES "thread")

@@ -23,6 +23,19 @@ TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options, TF_
                [&] { return new TF_Session{opdock::Session(graph->Get(), options->options)}; });
 }
 
+TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
+                                         const TF_Buffer* /*run_options*/, const char* folder,
+                                         const char* const* tags, int tag_count, TF_Graph* graph,
+                                         TF_Buffer* /*meta_graph*/, TF_Status* status) {
+  return Guard(status, [&] {
+    opdock::Model model(graph->Get(), folder,
+                        {.tags = std::vector<std::string>(tags, tags + tag_count),
+                         .allows_no_checkpoint = true,
+                         .session = options->options});
+    return new TF_Session{std::move(model.session())};
+  });
+}
+
 void TF_CloseSession(TF_Session* session, TF_Status* status) {
   Guard(status, [&] { session->session.Close(); });
 }

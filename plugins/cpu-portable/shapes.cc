@@ -122,14 +122,15 @@ void Snapshot(od::Call& call, od::Tensor value) { call.Share(0, value); }
 }  // namespace
 
 void RegisterShapes(od::Plugin& plugin) {
-  plugin.Kernel<Shapes>("Shape");
-  plugin.Kernel<Shapes>("ShapeN");
-  plugin.Kernel<Size>("Size");
-  plugin.Kernel<Rank>("Rank");
+  constexpr od::Residence kCarriesFirst{.carried_inputs = od::Args(0)};
+  plugin.Kernel<Shapes>("Shape", {}, kCarriesFirst);
+  plugin.Kernel<Shapes>("ShapeN", {}, kCarriesFirst);
+  plugin.Kernel<Size>("Size", {}, kCarriesFirst);
+  plugin.Kernel<Rank>("Rank", {}, kCarriesFirst);
   plugin.Kernel<Snapshot>("Snapshot");
-  plugin.Kernel<Reshape>("Reshape");
-  plugin.Kernel<ExpandDims>("ExpandDims");
-  plugin.Kernel<Squeeze>("Squeeze");
+  plugin.Kernel<Reshape>("Reshape", {}, kCarriesFirst);
+  plugin.Kernel<ExpandDims>("ExpandDims", {}, kCarriesFirst);
+  plugin.Kernel<Squeeze>("Squeeze", {}, kCarriesFirst);
   plugin.Kernel<BroadcastArgs>("BroadcastArgs");
   plugin.Kernel<BroadcastGradientArgs>("BroadcastGradientArgs");
   plugin.Kernel<ConcatOffset>("ConcatOffset");

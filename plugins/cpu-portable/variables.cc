@@ -170,10 +170,11 @@ void ScatterUpdate(od::Call& call, od::Tensor /*handle*/, od::Tensor indices, od
 
 void RegisterVariables(od::Plugin& plugin) {
   const od_constraint ref_numbers = od::Where("T", kNumbers);
-  plugin.Kernel<OpenVariable>("Variable");
-  plugin.Kernel<OpenVariable>("VariableV2");
-  plugin.Kernel<IsInitialized>("IsVariableInitialized");
-  plugin.Kernel<Assign>("Assign");
+  constexpr od::Residence kCarriesAll{.carried_inputs = od::Args(0, 1)};
+  plugin.Kernel<OpenVariable>("Variable", {}, kCarriesAll);
+  plugin.Kernel<OpenVariable>("VariableV2", {}, kCarriesAll);
+  plugin.Kernel<IsInitialized>("IsVariableInitialized", {}, kCarriesAll);
+  plugin.Kernel<Assign>("Assign", {}, kCarriesAll);
   plugin.Kernel<Update<AddLoop>>("AssignAdd", {ref_numbers});
   plugin.Kernel<Update<SubtractLoop>>("AssignSub", {ref_numbers});
   plugin.Kernel<Scatter<AddLoop>>("ScatterAdd", {ref_numbers});
@@ -182,11 +183,11 @@ void RegisterVariables(od::Plugin& plugin) {
 
   const od_constraint numbers = od::Where("dtype", kNumbers);
   plugin.Kernel<OpenVariable>("VarHandleOp");
-  plugin.Kernel<IsInitialized>("VarIsInitializedOp");
-  plugin.Kernel<Read>("ReadVariableOp");
-  plugin.Kernel<VariableShape>("VariableShape");
-  plugin.Kernel<Destroy>("DestroyResourceOp");
-  plugin.Kernel<Assign>("AssignVariableOp");
+  plugin.Kernel<IsInitialized>("VarIsInitializedOp", {}, kCarriesAll);
+  plugin.Kernel<Read>("ReadVariableOp", {}, kCarriesAll);
+  plugin.Kernel<VariableShape>("VariableShape", {}, kCarriesAll);
+  plugin.Kernel<Destroy>("DestroyResourceOp", {}, kCarriesAll);
+  plugin.Kernel<Assign>("AssignVariableOp", {}, kCarriesAll);
   plugin.Kernel<Update<AddLoop>>("AssignAddVariableOp", {numbers});
   plugin.Kernel<Update<SubtractLoop>>("AssignSubVariableOp", {numbers});
   plugin.Kernel<Scatter<AddLoop>>("ResourceScatterAdd", {numbers});

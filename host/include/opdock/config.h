@@ -2,6 +2,7 @@
 #pragma once
 
 #include <opdock/attr.h>
+#include <opdock/comparison.h>
 
 #include <filesystem>
 
@@ -21,6 +22,30 @@ struct PlacementRule {
   std::vector<std::string> ops;
   std::vector<std::string> nodes;
   std::string plugin;
+  int device = -1;  // the ordinal of one of the plugin's devices; negative leaves it open
+};
+
+// A candidate build that runs beside a plugin, on copies of a sample of the live runs.
+struct ShadowConfig {
+  std::string plugin;
+  std::filesystem::path path;
+  int every = 100;  // one run in this many, unless the last sample is still being compared
+  double tolerance = kDefaultTolerance;
+  bool watch = false;  // start afresh with each new build of the file
+};
+
+// None of these changes what a graph means, so each can be turned off to find a fault.
+struct Optimizations {
+  bool merge = true;  // run equal nodes once
+  bool fold = true;   // keep what depends only on constants, shapes and unchanged variables
+  bool fuse = true;   // let plugins claim subgraphs
+  bool reuse = true;  // let kernels write into inputs that nothing else will read
+};
+
+// The folders, with all below them, in which ops may open files. Unset allows all.
+struct FileAccess {
+  std::optional<std::vector<std::filesystem::path>> read;
+  std::optional<std::vector<std::filesystem::path>> write;  // ops may read these too
 };
 
 // What to do when a rule's plugin cannot run a node.
@@ -40,6 +65,11 @@ struct Config {
   std::vector<PluginConfig> plugins;   // in order of preference
   std::vector<PlacementRule> rules;    // the first that matches a node wins
   std::filesystem::path watched_file;  // if set, each new version of this config file is applied
+  std::optional<ShadowConfig> shadow;
+  Optimizations optimize;
+  size_t memory_limit = 0;  // in bytes; 0: the cgroup's limit, or else the machine's memory
+  FileAccess files;
+  std::filesystem::path profile;  // if set, runs are traced into this file
 };
 
 }  // namespace opdock

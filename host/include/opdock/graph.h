@@ -72,7 +72,7 @@ class OperationBuilder {
   OperationBuilder& InputList(const std::vector<Output>& inputs);
   OperationBuilder& ControlInput(Operation before);
   OperationBuilder& Attr(const std::string& name, AttrValue value);
-  // Kept for export. The config decides where nodes run.
+  // Such as "/device:GPU:1". A rule of the config overrides it.
   OperationBuilder& Device(std::string device);
 
   // Checks the operation, infers its types and shapes, and adds it.
@@ -141,6 +141,7 @@ class Graph {
   void SetGradient(const std::string& function, const std::string& gradient);
 
  private:
+  friend class Model;
   friend class Session;
   std::shared_ptr<internal::GraphState> state_;
 };

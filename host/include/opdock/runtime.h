@@ -71,6 +71,13 @@ class Runtime {
   void WaitForBuild(const std::string& plugin, const std::string& build_id,
                     std::chrono::milliseconds timeout) const;
 
+  // What the config's shadow has found since it, or any plugin, last changed. Closing a session
+  // waits for its sample in progress. Throws if there is no shadow.
+  Comparison ShadowReport() const;
+
+  // As JSON: the config in effect, plugin builds, fallbacks, swaps, the shadow's report and memory.
+  std::string Status() const;
+
  private:
   friend class Graph;
   std::shared_ptr<internal::RuntimeState> state_;

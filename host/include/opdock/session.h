@@ -3,6 +3,7 @@
 
 #include <opdock/graph.h>
 
+#include <atomic>
 #include <chrono>
 
 namespace opdock {
@@ -12,7 +13,12 @@ class SessionState;
 }
 
 struct SessionOptions {
-  int threads = 0;  // at most this many of the runtime's; 0 means all
+  int threads = 0;                       // at most this many of the runtime's; 0 means all
+  std::chrono::milliseconds timeout{0};  // of runs that set none
+  // How many devices of a name, such as "GPU", the session may use. By default, all.
+  std::map<std::string, int> device_counts;
+  // Whether a node runs elsewhere if its device string names a device that cannot run it.
+  bool soft_placement = true;
 };
 
 // A node's time in a run, or a part of it that its kernel marked.
@@ -22,6 +28,7 @@ struct Span {
   std::string plugin;
   std::chrono::steady_clock::time_point start;
   std::chrono::nanoseconds duration{};
+  int thread = 0;  // the system's number for it
 };
 
 struct RunOptions {
@@ -29,6 +36,8 @@ struct RunOptions {
   std::vector<Span>* trace = nullptr;    // if set, the run appends to it
   // If set, gets the build id of each plugin that serves the run, by the plugin's name.
   std::map<std::string, std::string>* builds = nullptr;
+  // If set, the run ends with CANCELLED soon after this turns true. A signal handler may set it.
+  const std::atomic<bool>* cancel = nullptr;
 };
 
 struct Feed {
@@ -38,10 +47,17 @@ struct Feed {
 
 // Who runs a node, and why.
 struct Placement {
+  struct Input {
+    std::string node;
+    std::string copy;  // such as "CPU to GPU:0", if the tensor must change memory on its way
+  };
+
   std::string node;
   std::string op;
   std::string plugin;  // "host" for graph structure; empty if nothing can run the node
   std::string reason;
+  std::string device;  // such as "GPU:0"; empty for the CPU
+  std::vector<Input> inputs;
 };
 
 // Thread-safe: many threads may run at once, and the graph may grow meanwhile.
@@ -63,6 +79,12 @@ class Session {
   std::vector<Placement> Explain(const std::vector<Output>& feeds,
                                  const std::vector<Output>& fetches,
                                  const std::vector<Operation>& targets = {});
+
+  // Rehearses a run on copies of the session's state, once with the runtime's plugins and once with
+  // those of `against`. No variable and no file changes. Throws if the runtime's own side fails.
+  Comparison Compare(const Config& against, const std::vector<Feed>& feeds,
+                     const std::vector<Output>& fetches, const std::vector<Operation>& targets = {},
+                     double tolerance = kDefaultTolerance);
 
   // Ends runs in progress with CANCELLED and waits for them. Later runs fail.
   void Close();

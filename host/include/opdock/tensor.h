@@ -116,6 +116,11 @@ class Tensor {
   static Tensor Scalar(std::string_view text) { return Scalar(String(text)); }
   static Tensor Strings(const Shape& shape, const std::vector<std::string>& values);
   static Tensor Zeros(DType dtype, const Shape& shape);
+  // Numbers or bools that stay where they are, aligned for their dtype. opdock never writes them,
+  // and the program must not during a run that is fed them. `owner` goes with the last tensor that
+  // shares them: a result may, but no variable and no attribute does.
+  static Tensor Borrow(DType dtype, const Shape& shape, const void* data,
+                       std::shared_ptr<void> owner);
 
   explicit operator bool() const { return buffer_ != nullptr; }
   DType dtype() const { return static_cast<DType>(raw_.dtype); }

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
 #include <numeric>
 
 namespace opdock {
@@ -127,12 +125,6 @@ std::string Suggestion(std::string_view word, std::span<const std::string> known
     }
   }
   return suggestion;
-}
-
-void Log(od_log_level level, std::string_view message) {
-  if (level == OD_LOG_INFO && std::getenv("OPDOCK_VERBOSE") == nullptr) return;
-  const char* label = level <= OD_LOG_INFO ? "" : level == OD_LOG_WARNING ? "warning: " : "error: ";
-  std::fputs(fmt::format("opdock: {}{}\n", label, message).c_str(), stderr);
 }
 
 }  // namespace internal

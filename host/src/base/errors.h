@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <opdock/error.h>
+#include <opdock/log.h>
 
 #include <span>
 #include <vector>
@@ -56,10 +57,5 @@ std::string Join(std::span<const std::string> parts, std::string_view separator 
 
 // "; did you mean 'x'?" for the closest of `known`, or nothing if none is close.
 std::string Suggestion(std::string_view word, std::span<const std::string> known);
-
-// Writes one line to standard error. OD_LOG_INFO shows only if OPDOCK_VERBOSE is set.
-void Log(od_log_level level, std::string_view message);
-// A level for what is no problem, but is always shown.
-inline constexpr od_log_level kLogNotice = -1;
 
 }  // namespace opdock::internal

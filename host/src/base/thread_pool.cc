@@ -92,8 +92,8 @@ ThreadPool::Job* ThreadPool::AcquireJob() {
         workers_.emplace_back(&ThreadPool::Work, this, worker);
       }
     } catch (const std::system_error& error) {
-      Log(OD_LOG_WARNING, fmt::format("only {} of {} threads could start: {}", workers_.size() + 1,
-                                      size_, error.what()));
+      Log(LogLevel::kWarning, fmt::format("only {} of {} threads could start: {}",
+                                          workers_.size() + 1, size_, error.what()));
     }
   });
   for (Job& job : jobs_) {

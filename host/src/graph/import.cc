@@ -1,8 +1,5 @@
 #include "graph/import.h"
 
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/text_format.h>
-
 #include <charconv>
 #include <queue>
 #include <set>
@@ -17,7 +14,6 @@ namespace {
 using NodeDefs = google::protobuf::RepeatedPtrField<proto::Node>;
 
 constexpr int kMostOpaqueOutputs = 1 << 12;
-constexpr int kDeepestText = 100;
 
 int ParseIndex(std::string_view digits) {
   int index = -1;
@@ -229,13 +225,6 @@ class Importer {
   std::set<std::string> unknown_ops_;
 };
 
-struct FirstError : google::protobuf::io::ErrorCollector {
-  void AddError(int line, int column, const std::string& problem) override {
-    if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, problem);
-  }
-  std::string text;
-};
-
 proto::Graph Parse(std::string_view bytes, GraphFormat format) {
   Require(std::in_range<int>(bytes.size()), "a GraphDef cannot exceed 2 GiB");
   proto::Graph graph;
@@ -245,15 +234,7 @@ proto::Graph Parse(std::string_view bytes, GraphFormat format) {
             bytes.size());
     return graph;
   }
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.AllowUnknownField(true);  // such as debug information, which we do not keep
-  parser.SetRecursionLimit(kDeepestText);
-  parser.RecordErrorsTo(&error);
-  const bool parsed = parser.ParseFromString(std::string(bytes), &graph);
-  Require(parsed, "this is no text GraphDef: {}", error.text);
+  ParseText(std::string(bytes), "GraphDef", graph);
   return graph;
 }
 
@@ -266,7 +247,10 @@ std::pair<std::string_view, int> SplitOutputName(std::string_view name) {
 }
 
 void ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options) {
-  const proto::Graph graph = Parse(graph_def, options.format);
+  ImportGraph(nodes, Parse(graph_def, options.format), options.prefix);
+}
+
+void ImportGraph(NodeSet& nodes, const proto::Graph& graph, const std::string& prefix) {
   Require(graph.versions().min_consumer() <= kGraphVersion &&
               std::ranges::count(graph.versions().bad_consumers(), kGraphVersion) == 0,
           "the GraphDef needs a reader of version {} or later, and opdock is of version {}",
@@ -275,14 +259,15 @@ void ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions
 
   Importer importer(nodes, graph.node());
   importer.producer = graph.versions().producer();
-  if (!options.prefix.empty()) {
-    RequireValidName(options.prefix);
-    importer.prefix = options.prefix.ends_with('/') ? options.prefix : options.prefix + "/";
+  if (!prefix.empty()) {
+    RequireValidName(prefix);
+    importer.prefix = prefix.ends_with('/') ? prefix : prefix + "/";
   }
   importer.Run();
   if (const std::set<std::string>& ops = importer.unknown_ops(); !ops.empty()) {
-    Log(OD_LOG_WARNING, fmt::format("no loaded plugin defines {}; runs that need them will fail",
-                                    Join(std::vector(ops.begin(), ops.end()))));
+    Log(LogLevel::kWarning,
+        fmt::format("no loaded plugin defines {}; runs that need them will fail",
+                    Join(std::vector(ops.begin(), ops.end()))));
   }
 }
 

@@ -9,6 +9,7 @@ namespace opdock::internal {
 
 // Adds a GraphDef's functions and nodes. The caller undoes a failure.
 void ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options);
+void ImportGraph(NodeSet& nodes, const proto::Graph& graph, const std::string& prefix);
 // Fills in a body that has its arguments already.
 void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
                 Body& body);

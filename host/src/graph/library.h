@@ -8,6 +8,7 @@
 
 namespace opdock::proto {
 class Function;
+class Graph;
 class Library;
 }  // namespace opdock::proto
 

@@ -1,7 +1,9 @@
 #include "graph/proto.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
 
 #include <utility>
 
@@ -243,6 +245,27 @@ Signature FromProto(const proto::Signature& signature) {
   result.inputs = Map(signature.input_arg(), convert);
   result.outputs = Map(signature.output_arg(), convert);
   return result;
+}
+
+void ParseText(std::string text, std::string_view kind, google::protobuf::Message& message) {
+  struct FirstError : google::protobuf::io::ErrorCollector {
+    void AddError(int line, int column, const std::string& problem) override {
+      if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, problem);
+    }
+    std::string text;
+  };
+
+  constexpr int kDeepest = 100;
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.AllowUnknownField(true);  // such as debug information, which we do not keep
+  parser.SetRecursionLimit(kDeepest);
+  parser.RecordErrorsTo(&error);
+  const google::protobuf::LogSilencer quiet;
+  const bool parsed = parser.ParseFromString(text, &message);
+  Require(parsed, "this is no text {}: {}", kind, error.text);
 }
 
 std::string Serialize(const google::protobuf::MessageLite& message) {

@@ -12,6 +12,9 @@ AttrValue FromProto(const proto::Attr& attr, const Attrs& bindings = {});
 proto::Attr ToProto(const AttrValue& value);
 Signature FromProto(const proto::Signature& signature);
 
+// Skips unknown fields. `kind` names the message for an error.
+void ParseText(std::string text, std::string_view kind, google::protobuf::Message& message);
+
 // Equal messages give equal bytes.
 std::string Serialize(const google::protobuf::MessageLite& message);
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "plan/residence.h"
 #include "plugin/host_table.h"
 
 namespace opdock::internal {
@@ -30,6 +31,7 @@ struct Claims::View {
 
   Claims* claims;
   const Plugin* plugin;
+  const DeviceFor* device_for;
   std::deque<Entry> entries;
 };
 
@@ -47,9 +49,10 @@ const Kernel* Claims::KernelOf(int item) const {
   return group_of_[item] >= 0 ? groups_[group_of_[item]].item.kernel.get() : nullptr;
 }
 
-void Claims::Offer(const Plugin& plugin, const std::function<bool(int)>& is_free) {
+void Claims::Offer(const Plugin& plugin, const std::function<bool(int)>& is_free,
+                   const DeviceFor& device_for) {
   for (const od_claimer& claimer : plugin.claimers()) {
-    View view{this, &plugin};
+    View view{this, &plugin, &device_for};
     std::vector<int32_t> numbers(graph_.items.size(), -1);
     std::vector<const od_subgraph_node*> nodes;
     for (int i = 0; i < std::ssize(graph_.items); ++i) {
@@ -98,6 +101,26 @@ bool Claims::LeavesAndReturns(const std::vector<int>& members) const {
     }
   }
   return false;
+}
+
+Fusion Claims::Describe(const Group& group) const {
+  const auto inner = [&](Port port) {
+    const auto member = std::ranges::lower_bound(group.members, port.item);
+    if (member != group.members.end() && *member == port.item)
+      return Port{static_cast<int>(member - group.members.begin()), port.index};
+    const std::vector<Input>& inputs = group.item.inputs;
+    const auto taken = std::ranges::find(inputs, port, &Input::source);
+    return Port{Fusion::kOutside,
+                taken != inputs.end() ? static_cast<int>(taken - inputs.begin()) : -1};
+  };
+  Fusion fusion;
+  for (const int member : group.members) {
+    const Item& item = graph_.items[member];
+    Fusion::Part& part = fusion.parts.emplace_back(Fusion::Part{item.node, item.name});
+    for (const Input& input : item.inputs) part.inputs.push_back(inner(input.source));
+  }
+  for (const Port& output : group.outputs) fusion.outputs.push_back(inner(output));
+  return fusion;
 }
 
 void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<const Kernel> kernel) {
@@ -150,6 +173,16 @@ void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<con
       }
     }
   }
+  Device* device = (*view.device_for)(*group.item.kernel, group.members.back());
+  const auto is_elsewhere = [&](int item) {
+    return (*view.device_for)(*group.item.kernel, item) != device;
+  };
+  if ((device == nullptr) != group.item.kernel->device.empty() ||
+      std::ranges::any_of(group.members, is_elsewhere)) {
+    refuse("the nodes cannot all run on one such device");
+  }
+  group.item.fusion = std::make_shared<Fusion>(Describe(group));
+  group.item.residence = ResidenceOf(group.item, device);
   group.item.instance = KernelInstance(*group.item.kernel, *last.node, last.name);
 
   for (const int member : group.members) group_of_[member] = static_cast<int>(groups_.size());

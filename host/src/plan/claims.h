@@ -11,10 +11,16 @@ class Claims {
  public:
   explicit Claims(WorkGraph& graph);
 
-  // Shows the graph to the plugin's claimers. They may take the items for which `is_free` holds.
-  void Offer(const Plugin& plugin, const std::function<bool(int item)>& is_free);
+  // Shows the graph to the plugin's claimers. They may take the items for which `is_free` holds. A
+  // claim runs on the device that `device_for` gives its kernel and all its items.
+  using DeviceFor = std::function<Device*(const Kernel& kernel, int item)>;
+  void Offer(const Plugin& plugin, const std::function<bool(int item)>& is_free,
+             const DeviceFor& device_for);
   // The kernel that runs this item together with others, if any.
   const Kernel* KernelOf(int item) const;
+  Device* DeviceOf(int claimed_item) const {
+    return groups_[group_of_[claimed_item]].item.residence.device;
+  }
   // Rewrites the graph, which renumbers its items.
   void Apply();
 
@@ -28,6 +34,7 @@ class Claims {
 
   friend void AddClaimEntries(od_host& host);
   void Accept(const View& view, const od_claim& claim, std::shared_ptr<const Kernel> kernel);
+  Fusion Describe(const Group& group) const;
   bool LeavesAndReturns(const std::vector<int>& members) const;
 
   WorkGraph& graph_;

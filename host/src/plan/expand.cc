@@ -93,8 +93,10 @@ class Expander {
   WorkGraph Run() && {
     Scope scope{.prefix = request_.prefix};
     for (const Edge& feed : request_.feeds) {
-      const int item =
-          Add({.kind = Kind::kFeed, .node = feed.node, .outputs = {feed.info().dtype}});
+      const int item = Add({.kind = Kind::kFeed,
+                            .node = feed.node,
+                            .name = scope.prefix + feed.node->name,
+                            .outputs = {feed.info().dtype}});
       Require(scope.feeds.emplace(feed, Source{{item, 0}}).second, "'{}' is fed twice",
               feed.name());
       const Role role = feed.node->role();
@@ -226,8 +228,10 @@ class Expander {
         break;
       case Role::kConst: {
         Note(scope, node, "a constant");
-        const int item =
-            Add({.kind = Kind::kConstant, .node = &node, .outputs = {node.outputs[0].dtype}});
+        const int item = Add({.kind = Kind::kConstant,
+                              .node = &node,
+                              .name = scope.prefix + node.name,
+                              .outputs = {node.outputs[0].dtype}});
         const int gate = controls.empty() ? kNone : Join({}, controls);
         return {{{{item, 0}, false, gate}}, gate != kNone ? gate : item};
       }

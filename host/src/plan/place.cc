@@ -1,4 +1,5 @@
-// Choosing who runs each node: by the config's rules first, and else by order of preference.
+// Choosing who runs each node: by the config's rules first, then by the node's device string, and
+// else by order of preference.
 
 #include <fnmatch.h>
 
@@ -6,6 +7,7 @@
 
 #include "base/errors.h"
 #include "plan/claims.h"
+#include "plan/residence.h"
 
 namespace opdock::internal {
 namespace {
@@ -37,8 +39,9 @@ std::string TypesOf(const Node& node) {
 
 class Placer {
  public:
-  Placer(const Generation& generation, WorkGraph& graph, std::vector<Placement>* placements)
-      : generation_(generation),
+  Placer(const Planner& planner, WorkGraph& graph, std::vector<Placement>* placements)
+      : planner_(planner),
+        generation_(planner.generation),
         graph_(graph),
         claims_(graph),
         placements_(placements),
@@ -46,20 +49,15 @@ class Placer {
 
   void Run() {
     for (int i = 0; i < size(); ++i) {
-      if (graph_.items[i].kind == Kind::kKernel) choices_[i].rule = RuleFor(graph_.items[i]);
+      if (graph_.items[i].kind != Kind::kKernel) continue;
+      const PlacementRule* rule = choices_[i].rule = RuleFor(graph_.items[i]);
+      choices_[i].wish = rule != nullptr ? DeviceWish{.ordinal = rule->device}
+                                         : DeviceWish::Parse(graph_.items[i].node->device);
     }
-    for (const auto& plugin : generation_.plugins()) {
-      const auto is_free = [&](int item) {
-        const PlacementRule* rule = choices_[item].rule;
-        return IsOpen(item) && (rule == nullptr || rule->plugin == plugin->name());
-      };
-      claims_.Offer(*plugin, is_free);
-      for (int i = 0; i < size(); ++i) {
-        if (is_free(i)) Ask(*plugin, i);
-      }
-    }
+    for (const auto& plugin : generation_.plugins()) Offer(*plugin);
     for (int i = 0; i < size(); ++i) {
       if (IsOpen(i) && choices_[i].rule != nullptr) FallBack(i);
+      if (IsOpen(i) && choices_[i].wish.names_accelerator()) PlaceSoftly(i);
     }
     placements_ != nullptr ? Report() : RequireAllPlaced();
     claims_.Apply();
@@ -68,6 +66,7 @@ class Placer {
  private:
   struct Choice {
     const PlacementRule* rule = nullptr;
+    DeviceWish wish;
     std::vector<std::string> refusals;
     std::optional<Error> failure;
   };
@@ -86,19 +85,49 @@ class Placer {
     return nullptr;
   }
 
+  void Offer(const Plugin& plugin) {
+    const auto is_free = [&](int item) {
+      const PlacementRule* rule = choices_[item].rule;
+      return IsOpen(item) && (rule == nullptr || rule->plugin == plugin.name());
+    };
+    const auto is_claimable = [&](int item) {
+      const DeviceWish& wish = choices_[item].wish;
+      return is_free(item) &&
+             (plugin.devices().empty() ? wish.Allows(nullptr)
+                                       : FindDevice(planner_, plugin, "", wish) != nullptr);
+    };
+    const auto device_for = [&](const Kernel& kernel, int item) { return DeviceFor(kernel, item); };
+    if (generation_.config().optimize.fuse) claims_.Offer(plugin, is_claimable, device_for);
+    for (int i = 0; i < size(); ++i) {
+      if (is_free(i)) Ask(plugin, i);
+    }
+  }
+
+  Device* DeviceFor(const Kernel& kernel, int item) const {
+    return kernel.device.empty()
+               ? nullptr
+               : FindDevice(planner_, *kernel.plugin, kernel.device, choices_[item].wish);
+  }
+
   void Ask(const Plugin& plugin, int index) {
     Item& item = graph_.items[index];
     const std::span<const Kernel> kernels = plugin.KernelsOf(item.node->op_name);
     std::string refusal = kernels.empty() ? "" : "has no kernel for " + TypesOf(*item.node);
     for (const Kernel& kernel : kernels) {
       if (!Fits(kernel, *item.node)) continue;
-      if (!kernel.device.empty()) {
-        refusal = "needs device " + kernel.device + ", and this version runs nodes on the CPU only";
+      Device* device = DeviceFor(kernel, index);
+      if (device == nullptr && !kernel.device.empty()) {
+        refusal = "has no " + kernel.device + " that the node and the session may use";
+        continue;
+      }
+      if (!choices_[index].wish.Allows(device)) {
+        refusal.clear();
         continue;
       }
       try {
         item.instance = KernelInstance(kernel, *item.node, item.name);
         item.kernel = std::shared_ptr<const Kernel>(std::shared_ptr<void>(), &kernel);
+        item.residence = ResidenceOf(item, device);
         return;
       } catch (...) {
         const Error error = CurrentError();
@@ -131,15 +160,49 @@ class Placer {
                             wanted, refusal));
       return;
     }
+    choice.wish = {};
     for (const auto& plugin : generation_.plugins()) {
       if (IsOpen(index) && plugin->name() != wanted) Ask(*plugin, index);
     }
-    if (item.kernel != nullptr && generation_.config().fallback == Fallback::kWarn &&
-        placements_ == nullptr && warned_.insert(item.node->op_name + refusal).second) {
-      Log(OD_LOG_WARNING,
+    if (item.kernel == nullptr || !NoteFallback(item, refusal)) return;
+    if (generation_.config().fallback == Fallback::kWarn) {
+      Log(LogLevel::kWarning,
           fmt::format("{} runs on {}, against a rule: {}", Label(item.name, item.node->op_name),
                       item.kernel->plugin->name(), refusal));
     }
+  }
+
+  // For a node that the device of its device string cannot run. Nodes that only handle shapes and
+  // variables have no device kernels, so one that exists is enough even for strict placement.
+  void PlaceSoftly(int index) {
+    const Item& item = graph_.items[index];
+    Choice& choice = choices_[index];
+    const bool exists = std::ranges::any_of(generation_.plugins(), [&](const auto& plugin) {
+      return FindDevice(planner_, *plugin, "", choice.wish) != nullptr;
+    });
+    if (!exists && !planner_.options.soft_placement) {
+      choice.failure = Error(Code::kInvalidArgument,
+                             fmt::format("it asks for device '{}', which the session does not "
+                                         "have. Load a plugin for it, or allow soft placement",
+                                         item.node->device));
+      return;
+    }
+    choice.wish = {};
+    choice.refusals.push_back(fmt::format("device '{}' {}", item.node->device,
+                                          exists ? "cannot run it" : "is not there"));
+    const std::string refusal = choice.refusals.back();
+    for (const auto& plugin : generation_.plugins()) {
+      if (IsOpen(index)) Ask(*plugin, index);
+    }
+    if (item.kernel != nullptr) NoteFallback(item, refusal);
+  }
+
+  // Whether this is the plan's first such fallback.
+  bool NoteFallback(const Item& item, const std::string& refusal) {
+    if (placements_ != nullptr || planner_.rehearses) return false;
+    planner_.library.runtime().journal().AddFallback(
+        {item.node->op_name, item.kernel->plugin->name(), refusal});
+    return warned_.insert(item.node->op_name + refusal).second;
   }
 
   // Why an item cannot run, if it cannot.
@@ -193,21 +256,35 @@ class Placer {
                        choice.rule - generation_.config().rules.data() + 1);
   }
 
-  void Report() const {
+  void Report() {
     std::ranges::copy(graph_.elided, std::back_inserter(*placements_));
+    for (int i = 0; i < size(); ++i) {
+      Item& item = graph_.items[i];
+      if (claims_.KernelOf(i) == nullptr) continue;
+      const Memory memory = claims_.DeviceOf(i) != nullptr ? Memory::kDevice : Memory::kHost;
+      item.residence = {claims_.DeviceOf(i), std::vector(item.inputs.size(), memory),
+                        std::vector(item.outputs.size(), memory)};
+    }
+    std::vector<std::vector<Placement::Input>> inputs = DescribeInputs(graph_);
     for (int i = 0; i < size(); ++i) {
       const Item& item = graph_.items[i];
       const Kernel* kernel = item.kernel != nullptr ? item.kernel.get() : claims_.KernelOf(i);
+      const auto add = [&](const std::string& plugin, const std::string& reason) {
+        const Device* device = item.residence.device;
+        placements_->push_back({item.name, item.node->op_name, plugin, reason,
+                                device != nullptr ? device->label() : "", std::move(inputs[i])});
+      };
       if (const std::optional<Error> problem = Problem(i)) {
-        placements_->push_back({item.name, item.node->op_name, "", problem->what()});
+        add("", problem->what());
       } else if (kernel != nullptr) {
-        placements_->push_back({item.name, item.node->op_name, kernel->plugin->name(), Reason(i)});
+        add(kernel->plugin->name(), Reason(i));
       } else if (item.kind >= Kind::kSwitch) {
-        placements_->push_back({item.name, item.node->op_name, "host", "control flow"});
+        add("host", "control flow");
       }
     }
   }
 
+  const Planner& planner_;
   const Generation& generation_;
   WorkGraph& graph_;
   Claims claims_;
@@ -219,8 +296,8 @@ class Placer {
 
 }  // namespace
 
-void Place(const Generation& generation, WorkGraph& graph, std::vector<Placement>* placements) {
-  Placer(generation, graph, placements).Run();
+void Place(const Planner& planner, WorkGraph& graph, std::vector<Placement>* placements) {
+  Placer(planner, graph, placements).Run();
 }
 
 }  // namespace opdock::internal

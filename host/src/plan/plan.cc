@@ -11,14 +11,20 @@ constexpr int kNone = -1;
 
 class Lowering {
  public:
-  explicit Lowering(WorkGraph& graph)
-      : graph_(graph), first_slots_(graph.items.size()), step_of_(graph.items.size(), kNone) {}
+  Lowering(const Planner& planner, WorkGraph& graph)
+      : planner_(planner),
+        graph_(graph),
+        is_steady_(graph.items.size()),
+        first_slots_(graph.items.size()),
+        step_of_(graph.items.size(), kNone) {}
 
   Planned Run(const std::vector<int>& order) && {
     plan().reorders = std::ranges::any_of(graph_.items, [](const Item& item) {
       return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_WAITS);
     });
     plan().feed_count = graph_.feed_count;
+    plan().has_devices = !planner_.generation.devices().empty();
+    if (optimize().fold && !planner_.rehearses) FindSteadyItems(order);
     for (int i = 0; i < std::ssize(graph_.items); ++i) AssignSlots(i);
     for (const int item : order) {
       if (NeedsStep(graph_.items[item])) AddStep(item);
@@ -44,9 +50,33 @@ class Lowering {
   Plan& plan() { return result_.plan; }
   int SlotOf(Port port) const { return first_slots_[port.item] + port.index; }
 
-  static bool RunsOnce(const Item& item) {
-    return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_HANDLE) && item.inputs.empty() &&
-           !item.may_be_dead;
+  const Optimizations& optimize() const { return planner_.generation.config().optimize; }
+
+  void FindSteadyItems(const std::vector<int>& order) {
+    std::set<int> written;  // items that make handles
+    for (const Item& item : graph_.items) {
+      for (const Input& input : item.inputs) {
+        if (input.writes && item.kind == Kind::kKernel) written.insert(input.source.item);
+      }
+    }
+    const auto seldom_changes = [&](const Input& input) {
+      const Item& source = graph_.items[input.source.item];
+      if (input.reads_ref) return source.inputs.empty() && !written.contains(input.source.item);
+      if (source.residence.carries_records && !source.inputs.empty())
+        return !written.contains(source.inputs[0].source.item);
+      return source.kind == Kind::kConstant || is_steady_[input.source.item];
+    };
+    for (const int index : order) {
+      const Item& item = graph_.items[index];
+      is_steady_[index] =
+          item.is_pure() && !item.may_be_dead &&
+          (item.residence.reads_only_shapes || std::ranges::all_of(item.inputs, seldom_changes));
+    }
+  }
+
+  bool RunsOnce(const Item& item) const {
+    return !planner_.rehearses && item.kind == Kind::kKernel && item.node->op->Has(OD_OP_HANDLE) &&
+           item.inputs.empty() && !item.may_be_dead;
   }
 
   bool NeedsStep(const Item& item) const {
@@ -65,7 +95,7 @@ class Lowering {
     const Item& item = graph_.items[index];
     first_slots_[index] = plan().slot_count;
     for (size_t i = 0; i < item.outputs.size(); ++i) {
-      NewSlot(index, item.kind == Kind::kConstant || RunsOnce(item));
+      NewSlot(index, item.kind == Kind::kConstant || RunsOnce(item) || is_steady_[index]);
     }
     if (item.kind == Kind::kConstant) {
       plan().constants.emplace_back(first_slots_[index], item.node->outputs[0].constant);
@@ -97,11 +127,17 @@ class Lowering {
     Step step{.kind = item.kind,
               .may_be_dead = item.may_be_dead,
               .runs_once = RunsOnce(item),
+              .is_steady = is_steady_[index],
               .first_output = first_slots_[index],
               .outputs = item.outputs,
               .kernel = item.kernel,
+              .residence = item.residence,
+              .fusion = item.fusion,
               .node = item.node,
               .name = item.name};
+    // A variable may still be on the device of an earlier config, and this plan cannot fetch from
+    // it.
+    step.residence.carries_records &= plan().has_devices;
     for (const Input& input : item.inputs) AddInput(index, input, step);
     for (const int control : item.controls) {
       if (graph_.items[control].may_be_dead) step.watched_steps.push_back(step_of_[control]);
@@ -146,6 +182,7 @@ class Lowering {
       for (size_t i = 0; i < step.outputs.size(); ++i) {
         step.output_is_read.push_back(slots_[step.first_output + i].is_read);
       }
+      if (!optimize().reuse || step.is_steady) continue;
       for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 64); ++i) {
         if (std::ranges::count(step.releases, step.inputs[i]) > 0 &&
             std::ranges::count(step.inputs, step.inputs[i]) == 1) {
@@ -155,43 +192,53 @@ class Lowering {
     }
   }
 
+  const Planner& planner_;
   WorkGraph& graph_;
+  std::vector<bool> is_steady_;
   std::vector<int> first_slots_;
   std::vector<int> step_of_;
   std::vector<Slot> slots_;
   Planned result_;
 };
 
-void Explain(Library& library, const Generation& generation, const Request& request,
+WorkGraph ExpandAndPlace(const Planner& planner, const Request& request) {
+  WorkGraph graph = Expand(planner.library, request);
+  if (planner.generation.config().optimize.merge)
+    MergeEqualItems(graph, request.placements != nullptr);
+  Place(planner, graph, request.placements);
+  return graph;
+}
+
+void Explain(const Planner& planner, const Request& request,
              std::set<std::string>& functions_seen) {
-  WorkGraph graph = Expand(library, request);
-  Place(generation, graph, request.placements);
+  const WorkGraph graph = ExpandAndPlace(planner, request);
   for (const Item& item : graph.items) {
     if (item.kind != Kind::kBranch && item.kind != Kind::kWhile) continue;
     for (const FunctionRef& function : CalleesOf(*item.node)) {
       if (!functions_seen.insert(AttrValue(function).ToString()).second) continue;
-      const std::shared_ptr<const Body> body = InstantiateCallee(library, *item.node, function);
+      const std::shared_ptr<const Body> body =
+          InstantiateCallee(planner.library, *item.node, function);
       Request inner = RequestFor(*body);
       inner.placements = request.placements;
-      Explain(library, generation, inner, functions_seen);
+      Explain(planner, inner, functions_seen);
     }
   }
 }
 
 }  // namespace
 
-Planned MakePlan(Library& library, const Generation& generation, const Request& request) {
-  WorkGraph graph = Expand(library, request);
-  Place(generation, graph, nullptr);
+Planned MakePlan(const Planner& planner, const Request& request) {
+  WorkGraph graph = ExpandAndPlace(planner, request);
   const std::vector<int> order = Order(graph);
-  Planned planned = Lowering(graph).Run(order);
+  Planned planned = Lowering(planner, graph).Run(order);
+  planned.plan.id = planner.library.runtime().journal().CountPlan();
   for (const Edge& fetch : request.fetches) planned.plan.fetch_names.push_back(fetch.name());
   return planned;
 }
 
-void ExplainPlan(Library& library, const Generation& generation, const Request& request) {
+void ExplainPlan(const Planner& planner, const Request& request) {
   std::set<std::string> functions_seen;
-  Explain(library, generation, request, functions_seen);
+  Explain(planner, request, functions_seen);
 }
 
 std::vector<FunctionRef> CalleesOf(const Node& node) {

@@ -14,6 +14,9 @@ struct Step {
   Kind kind;
   bool may_be_dead = false;
   bool runs_once = false;  // its outputs stay in their slots from run to run
+  // It is pure, and its inputs seldom change: they derive from constants, shapes and variables that
+  // the plan only reads. Its outputs stay in their slots, and it is skipped while they are current.
+  bool is_steady = false;
   std::vector<int> inputs;
   int first_output = 0;  // the outputs' slots are consecutive
   std::vector<DType> outputs;
@@ -31,12 +34,16 @@ struct Step {
   std::vector<int> predecessors;  // only in a plan that reorders
 
   std::shared_ptr<const Kernel> kernel;
+  Residence residence;
+  std::shared_ptr<const Fusion> fusion;
   const Node* node = nullptr;
   std::string name;
 };
 
 // Immutable, and shared by concurrent runs.
 struct Plan {
+  uint64_t id = 0;  // no other plan has it
+  bool has_devices = false;
   std::vector<Step> steps;
   int slot_count = 0;  // the feeds' come first
   int feed_count = 0;
@@ -58,10 +65,10 @@ struct Planned {
 };
 
 // Needs the library's mutex.
-Planned MakePlan(Library& library, const Generation& generation, const Request& request);
+Planned MakePlan(const Planner& planner, const Request& request);
 
 // Fills in `request.placements`, for the functions of branches and loops too. Needs the mutex.
-void ExplainPlan(Library& library, const Generation& generation, const Request& request);
+void ExplainPlan(const Planner& planner, const Request& request);
 
 // The body that a kBranch or a kWhile step calls. Shapes are left open: they may vary between
 // calls.

@@ -12,6 +12,20 @@ KernelInstance::KernelInstance(const Kernel& kernel, const Node& node, const std
   instance_ = {instance, {kernel.abi.create != nullptr ? kernel.abi.destroy : nullptr}};
 }
 
+bool Item::is_pure() const {
+  const auto has_effect = [](const Node* part) {
+    return part->op->Has(OD_OP_STATEFUL | OD_OP_WRITES | OD_OP_WAITS | OD_OP_HANDLE);
+  };
+  const auto holds_records = [](DType dtype) {
+    return dtype == DType::kResource || dtype == DType::kVariant;
+  };
+  return kind == Kind::kKernel && !has_effect(node) &&
+         (fusion == nullptr ||
+          std::ranges::none_of(fusion->parts, has_effect, &Fusion::Part::node)) &&
+         std::ranges::none_of(inputs, &Input::is_handle) &&
+         std::ranges::none_of(outputs, holds_records);
+}
+
 int WorkGraph::OutputLoop(int item) const {
   const Item& producer = items[item];
   if (producer.kind == Kind::kEnter) return producer.entered;

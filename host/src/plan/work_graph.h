@@ -1,6 +1,6 @@
 // The planner's form of a run: the nodes that it needs, with calls inlined and identities dropped.
 //
-//   Expand -> Place (claims, then kernels) -> Order -> Lower
+//   Expand -> MergeEqualItems -> Place (claims, then kernels) -> Order -> Lower
 #pragma once
 
 #include <opdock/session.h>
@@ -59,6 +59,31 @@ struct Input {
   bool writes = false;     // the item changes the record behind it
 };
 
+enum class Memory : uint8_t { kHost, kDevice, kAny };
+
+// Where a kernel runs, and where it takes and leaves its tensors.
+struct Residence {
+  Device* device = nullptr;  // null for the CPU
+  std::vector<Memory> inputs;
+  std::vector<Memory> outputs;
+  bool carries_records = false;  // so that locking them moves nothing
+  bool reads_only_shapes = false;
+};
+
+// The nodes that a claimed kernel stands for, producers first.
+struct Fusion {
+  static constexpr int kOutside = -1;
+  struct Part {
+    const Node* node;
+    std::string name;
+    // An output of an earlier part, or with kOutside an input of the kernel. A constant that the
+    // kernel does not take has a negative index.
+    std::vector<Port> inputs;
+  };
+  std::vector<Part> parts;
+  std::vector<Port> outputs;  // of parts
+};
+
 inline constexpr int kNoLoop = 0;
 
 struct Item {
@@ -75,6 +100,11 @@ struct Item {
 
   std::shared_ptr<const Kernel> kernel;
   KernelInstance instance;
+  Residence residence;
+  std::shared_ptr<const Fusion> fusion;
+
+  // Whether its outputs depend on the values of its inputs alone, and it does nothing else.
+  bool is_pure() const;
 
   bool outputs_may_be_dead() const {
     return may_be_dead || kind == Kind::kSwitch || kind == Kind::kEnter;
@@ -119,14 +149,25 @@ struct Request {
   std::vector<Placement>* placements = nullptr;
 };
 
+// What plans are made for.
+struct Planner {
+  Library& library;
+  const Generation& generation;
+  const SessionOptions& options;
+  bool rehearses = false;  // each run has records of its own, so nothing is kept between runs
+};
+
 // What runs a whole function.
 Request RequestFor(const Body& body);
 
 // Needs the library's mutex.
 WorkGraph Expand(Library& library, const Request& request);
 
-// Gives each kernel item a kernel and an instance.
-void Place(const Generation& generation, WorkGraph& graph, std::vector<Placement>* placements);
+// Lets the first of each set of equal constants, or equal pure items, serve for all.
+void MergeEqualItems(WorkGraph& graph, bool explains);
+
+// Gives each kernel item a kernel, an instance and a residence.
+void Place(const Planner& planner, WorkGraph& graph, std::vector<Placement>* placements);
 
 // The order of execution, in which each loop's items stand together between its start and its end.
 std::vector<int> Order(WorkGraph& graph);

@@ -2,6 +2,7 @@
 
 #include <toml++/toml.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -25,15 +26,16 @@ class Reader {
 
   Config Read() const {
     const toml::table root = Parse();
-    RequireKeys(root, {"threads", "fallback", "defaults", "watch", "plugin", "place"});
+    RequireKeys(root, {"threads", "fallback", "defaults", "watch", "memory_limit", "profile",
+                       "plugin", "place", "shadow", "optimize", "files"});
     Config config;
     if (Flag(root, "watch", false)) config.watched_file = std::filesystem::absolute(path_);
-    if (const toml::node* threads = root.get("threads")) {
-      config.threads = threads->is_integer() ? threads->value_or(0) : 0;
-      if (config.threads < 1 || config.threads > 1024) {
-        Refuse(*threads, "'threads' must be a whole number from 1 to 1024");
-      }
-    }
+    config.threads = Number(root, "threads", 1, 1024, 0);
+    if (root.contains("memory_limit")) config.memory_limit = Bytes(root, "memory_limit");
+    if (root.contains("profile")) config.profile = Resolve(Text(root, "profile"));
+    if (const toml::table* table = Table(root, "optimize"))
+      config.optimize = ReadOptimizations(*table);
+    if (const toml::table* table = Table(root, "files")) config.files = ReadFileAccess(*table);
     if (root.contains("fallback")) config.fallback = ReadFallback(root);
     config.defaults = Flag(root, "defaults", true);
     std::vector<std::string> names;
@@ -47,6 +49,7 @@ class Reader {
     for (const toml::table* table : Tables(root, "place")) {
       config.rules.push_back(ReadRule(*table, names));
     }
+    if (const toml::table* table = Table(root, "shadow")) config.shadow = ReadShadow(*table, names);
     return config;
   }
 
@@ -108,6 +111,44 @@ class Reader {
     return node->as_boolean()->get();
   }
 
+  int Number(const toml::table& table, std::string_view key, int least, int most,
+             int otherwise) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) return otherwise;
+    const std::optional<int64_t> value = node->value_exact<int64_t>();
+    if (!value || *value < least || *value > most) {
+      Refuse(*node, fmt::format("'{}' must be a whole number from {} to {}", key, least, most));
+    }
+    return static_cast<int>(*value);
+  }
+
+  size_t Bytes(const toml::table& table, std::string_view key) const {
+    static constexpr std::array<std::string_view, 4> kUnits = {"KiB", "MiB", "GiB", "TiB"};
+    std::istringstream text(table.get(key)->value_or(std::string()));
+    text.imbue(std::locale::classic());
+    double count = 0;
+    std::string unit;
+    text >> count >> unit;
+    const auto* found = std::ranges::find(kUnits, unit);
+    if (found == kUnits.end() || !text.eof() || count < 1 || count > 1e6) {
+      Refuse(*table.get(key),
+             fmt::format(R"('{}' must be a size such as "512 MiB" or "1.5 GiB")", key));
+    }
+    return static_cast<size_t>(
+        std::ldexp(count, 10 * static_cast<int>(found - kUnits.begin() + 1)));
+  }
+
+  std::filesystem::path Resolve(const std::string& path) const {
+    return std::filesystem::absolute(path_).parent_path() / path;
+  }
+
+  const toml::table* Table(const toml::table& root, std::string_view key) const {
+    const toml::node* node = root.get(key);
+    if (node != nullptr && !node->is_table())
+      Refuse(*node, fmt::format("write it as [{}], with single brackets", key));
+    return node != nullptr ? node->as_table() : nullptr;
+  }
+
   std::vector<const toml::table*> Tables(const toml::table& root, std::string_view key) const {
     std::vector<const toml::table*> tables;
     const toml::node* node = root.get(key);
@@ -164,9 +205,7 @@ class Reader {
     PluginConfig plugin{.name = Text(table, "name"),
                         .optional = Flag(table, "optional", false),
                         .watch = Flag(table, "watch", false)};
-    if (table.contains("path")) {
-      plugin.path = std::filesystem::absolute(path_).parent_path() / Text(table, "path");
-    }
+    if (table.contains("path")) plugin.path = Resolve(Text(table, "path"));
     if (const toml::node* options = table.get("options")) {
       if (!options->is_table()) Refuse(*options, "'options' must be a table: { key = value }");
       for (const auto& [key, value] : *options->as_table()) {
@@ -176,14 +215,51 @@ class Reader {
     return plugin;
   }
 
-  PlacementRule ReadRule(const toml::table& table, const std::vector<std::string>& plugins) const {
-    RequireKeys(table, {"ops", "nodes", "plugin"});
-    PlacementRule rule{Patterns(table, "ops"), Patterns(table, "nodes"), Text(table, "plugin")};
-    if (std::ranges::count(plugins, rule.plugin) == 0) {
-      Refuse(*table.get("plugin"), fmt::format("no [[plugin]] is named '{}'{}", rule.plugin,
-                                               Suggestion(rule.plugin, plugins)));
+  std::string PluginName(const toml::table& table, const std::vector<std::string>& plugins) const {
+    std::string name = Text(table, "plugin");
+    if (std::ranges::count(plugins, name) == 0) {
+      Refuse(*table.get("plugin"),
+             fmt::format("no [[plugin]] is named '{}'{}", name, Suggestion(name, plugins)));
     }
-    return rule;
+    return name;
+  }
+
+  PlacementRule ReadRule(const toml::table& table, const std::vector<std::string>& plugins) const {
+    RequireKeys(table, {"ops", "nodes", "plugin", "device"});
+    return {Patterns(table, "ops"), Patterns(table, "nodes"), PluginName(table, plugins),
+            Number(table, "device", 0, 1023, -1)};
+  }
+
+  ShadowConfig ReadShadow(const toml::table& table, const std::vector<std::string>& plugins) const {
+    RequireKeys(table, {"plugin", "path", "every", "tolerance", "watch"});
+    ShadowConfig shadow{.plugin = PluginName(table, plugins),
+                        .path = Resolve(Text(table, "path")),
+                        .watch = Flag(table, "watch", false)};
+    shadow.every = Number(table, "every", 1, 1'000'000'000, shadow.every);
+    if (const toml::node* tolerance = table.get("tolerance")) {
+      shadow.tolerance = tolerance->value_or(-1.0);
+      if (!(shadow.tolerance >= 0)) Refuse(*tolerance, "'tolerance' must be a number from 0");
+    }
+    return shadow;
+  }
+
+  Optimizations ReadOptimizations(const toml::table& table) const {
+    RequireKeys(table, {"merge", "fold", "fuse", "reuse"});
+    return {Flag(table, "merge", true), Flag(table, "fold", true), Flag(table, "fuse", true),
+            Flag(table, "reuse", true)};
+  }
+
+  // Once the table is there, what it does not list is forbidden.
+  FileAccess ReadFileAccess(const toml::table& table) const {
+    RequireKeys(table, {"read", "write"});
+    const auto folders = [&](std::string_view key) {
+      std::vector<std::filesystem::path> paths;
+      if (const toml::array* list = table[key].as_array(); list != nullptr && list->empty())
+        return paths;
+      for (const std::string& folder : Patterns(table, key)) paths.push_back(Resolve(folder));
+      return paths;
+    };
+    return {folders("read"), folders("write")};
   }
 
   const std::filesystem::path& path_;

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "base/cpu_count.h"
 #include "base/errors.h"
+#include "base/machine.h"
 
 namespace opdock::internal {
 
@@ -35,17 +35,41 @@ Config Complete(Config config) {
     Require(listed.contains(rule.plugin), "a rule names plugin '{}', which is not listed{}",
             rule.plugin, Suggestion(rule.plugin, std::vector(listed.begin(), listed.end())));
   }
+  if (config.shadow) {
+    ShadowConfig& shadow = *config.shadow;
+    Require(listed.contains(shadow.plugin), "the shadow names plugin '{}', which is not listed{}",
+            shadow.plugin, Suggestion(shadow.plugin, std::vector(listed.begin(), listed.end())));
+    Require(!shadow.path.empty() && shadow.every >= 1 && shadow.tolerance >= 0,
+            "the shadow needs a path, `every` from 1 and a tolerance from 0");
+    shadow.path = std::filesystem::absolute(shadow.path);
+  }
+  if (config.memory_limit == 0) config.memory_limit = UsableMemory();
   return config;
 }
 
-Generation::Generation(Config config, const Source& source) : config_(std::move(config)) {
+Generation::Generation(Config config, const Source& source, const Generation* previous)
+    : config_(std::move(config)) {
   for (const PluginConfig& entry : config_.plugins) {
     try {
       if (std::shared_ptr<const Plugin> plugin = source(entry)) Add(std::move(plugin));
     } catch (const Error& error) {
       if (!entry.optional) throw;
-      Log(OD_LOG_WARNING, fmt::format("going on without optional {}", error.what()));
+      Log(LogLevel::kWarning, fmt::format("going on without optional {}", error.what()));
     }
+  }
+  for (const std::shared_ptr<const Plugin>& plugin : plugins_) AddDevices(plugin, previous);
+}
+
+void Generation::AddDevices(const std::shared_ptr<const Plugin>& plugin,
+                            const Generation* previous) {
+  const std::span earlier = previous != nullptr ? std::span(previous->devices_)
+                                                : std::span<const std::shared_ptr<Device>>();
+  for (const DeviceSpec& spec : plugin->devices()) {
+    const auto same = std::ranges::find_if(earlier, [&](const std::shared_ptr<Device>& device) {
+      return device->plugin_name() == plugin->name() && device->info().name == spec.info.name &&
+             device->info().ordinal == spec.info.ordinal;
+    });
+    devices_.push_back(same != earlier.end() ? *same : std::make_shared<Device>(spec, plugin));
   }
 }
 
@@ -79,8 +103,8 @@ void Generation::WarnOfIdleRules() const {
         return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
       };
       if (std::ranges::any_of(names, fits)) continue;
-      Log(OD_LOG_WARNING, fmt::format("the pattern '{}' of a rule matches no op{}", pattern,
-                                      Suggestion(pattern, names)));
+      Log(LogLevel::kWarning, fmt::format("the pattern '{}' of a rule matches no op{}", pattern,
+                                          Suggestion(pattern, names)));
     }
   }
 }

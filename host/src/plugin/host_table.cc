@@ -26,17 +26,27 @@ od_host MakeTable() {
   };
   host.free_status = FreeStatus;
   host.log = [](const od_load* load, od_log_level level, const char* message) {
-    FreeStatus(Guard([&] { Log(level, fmt::format("{}: {}", load->name, message)); }));
+    const LogLevel ours = level == OD_LOG_INFO      ? LogLevel::kDetail
+                          : level == OD_LOG_WARNING ? LogLevel::kWarning
+                                                    : LogLevel::kError;
+    FreeStatus(Guard([&] { Log(ours, fmt::format("{}: {}", load->name, message)); }));
   };
   host.allocate_cache = [](const od_load* load, size_t bytes, void** out_memory) {
     return Guard([&] {
-      *out_memory = ::operator new(bytes, kCacheAlignment);
-      Plugin::Of(load).cache_bytes += bytes;
+      Plugin& plugin = Plugin::Of(load);
+      plugin.budget().Charge(bytes);
+      *out_memory = ::operator new(bytes, kCacheAlignment, std::nothrow);
+      if (*out_memory == nullptr) {
+        plugin.budget().Refund(bytes);
+        throw std::bad_alloc();
+      }
+      plugin.cache_bytes += bytes;
     });
   };
   host.release_cache = [](const od_load* load, void* memory, size_t bytes) {
     ::operator delete(memory, kCacheAlignment);
     Plugin::Of(load).cache_bytes -= bytes;
+    Plugin::Of(load).budget().Refund(bytes);
   };
   host.register_op = Register<od_op>;
   host.register_kernel = Register<od_kernel>;

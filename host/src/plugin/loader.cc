@@ -68,7 +68,9 @@ std::filesystem::path InstalledPluginPath(const std::string& name) {
   return kHostFolder / "opdock" / (name + ".so");
 }
 
-Plugin::Plugin(PluginConfig config, int threads, Loading loading) : config_(std::move(config)) {
+Plugin::Plugin(PluginConfig config, int threads, std::shared_ptr<MemoryBudget> budget,
+               Loading loading)
+    : config_(std::move(config)), budget_(std::move(budget)) {
   folder_ = config_.path.parent_path();
   for (const auto& [key, value] : config_.options) options_.push_back(value.ToAbi(key.c_str()));
   load_ = {{sizeof(od_load), config_.name.c_str(), folder_.c_str(), options_.data(),
@@ -125,8 +127,8 @@ PluginInfo Plugin::Describe() const {
                   .path = config_.path,
                   .build_id = build_id_,
                   .abi_needed = AbiName(abi_.abi_needed),
-                  .abi_built = AbiName(abi_.abi_built),
-                  .devices = devices_};
+                  .abi_built = AbiName(abi_.abi_built)};
+  for (const DeviceSpec& device : devices_) info.devices.push_back(device.info);
   for (const Op& op : ops_) info.defined_ops.push_back(op.signature.name);
   for (const auto& [op, kernels] : kernels_) info.kernel_ops.push_back(op);
   std::ranges::sort(info.defined_ops);

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "plugin/plugin_file.h"
+#include "tensor/memory_budget.h"
 
 namespace opdock::internal {
 
@@ -65,6 +66,11 @@ struct Kernel {
   const Plugin* plugin = nullptr;
 };
 
+struct DeviceSpec {
+  DeviceInfo info;
+  od_device abi{};
+};
+
 // Constant once loaded, and so thread-safe.
 class Plugin {
  public:
@@ -72,7 +78,7 @@ class Plugin {
 
   // Loads the library at the config's absolute path, and runs its `init`. On failure nothing of it
   // remains.
-  Plugin(PluginConfig config, int threads, Loading loading);
+  Plugin(PluginConfig config, int threads, std::shared_ptr<MemoryBudget> budget, Loading loading);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
   ~Plugin();
@@ -84,6 +90,8 @@ class Plugin {
   const std::string& build_id() const { return build_id_; }
   const std::deque<Op>& ops() const { return ops_; }
   const std::vector<od_claimer>& claimers() const { return claimers_; }
+  const std::vector<DeviceSpec>& devices() const { return devices_; }
+  MemoryBudget& budget() const { return *budget_; }
   std::span<const Kernel> KernelsOf(const std::string& op) const;
   PluginInfo Describe() const;
 
@@ -106,6 +114,7 @@ class Plugin {
   void RequireLoading() const;
 
   PluginConfig config_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::string folder_;
   std::vector<od_attr> options_;
   Load load_{};
@@ -119,7 +128,7 @@ class Plugin {
   std::deque<Op> ops_;
   std::unordered_map<std::string, std::vector<Kernel>> kernels_;
   std::vector<od_claimer> claimers_;
-  std::vector<DeviceInfo> devices_;
+  std::vector<DeviceSpec> devices_;
 };
 
 // The one table that all plugins get.

@@ -95,7 +95,11 @@ void Plugin::Register(const od_device* device) {
   RequireLoading();
   const od_device abi = ReadStruct(device);
   Require(abi.name != nullptr, "an od_device needs a struct_size and a name");
-  devices_.push_back({abi.name, abi.ordinal, TextOrEmpty(abi.description)});
+  Require(abi.ordinal >= 0 && abi.allocate && abi.release && abi.upload && abi.download &&
+              abi.copy && abi.create_stream && abi.destroy_stream && abi.record_event &&
+              abi.await_event && abi.destroy_event && abi.begin_run && abi.end_run,
+          "device {} needs an ordinal from 0, and every function of od_device", abi.name);
+  devices_.push_back({{abi.name, abi.ordinal, TextOrEmpty(abi.description)}, abi});
 }
 
 std::span<const Kernel> Plugin::KernelsOf(const std::string& op) const {

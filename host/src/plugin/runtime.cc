@@ -2,15 +2,21 @@
 
 #include "base/errors.h"
 #include "plugin/runtime_state.h"
+#include "shadow/shadow.h"
 
 namespace opdock {
 namespace internal {
 
 RuntimeState::RuntimeState(const Config& config)
-    : threads_(Complete(config).threads), pool_(threads_) {
-  current_ = std::make_shared<Generation>(Complete(config), [this](const PluginConfig& entry) {
+    : threads_(Complete({.threads = config.threads, .memory_limit = 1}).threads), pool_(threads_) {
+  const Config complete = Complete(config);
+  budget_->set_limit(complete.memory_limit);
+  const auto source = [this](const PluginConfig& entry) {
     return Load(entry, entry.watch ? Plugin::Loading::kCopy : Plugin::Loading::kInPlace);
-  });
+  };
+  const auto first = std::make_shared<Generation>(complete, source, nullptr);
+  current_ = first;
+  AttachShadow(*first, nullptr);
   current_->WarnOfIdleRules();
   WatchIfAsked();
 }
@@ -78,6 +84,13 @@ void Runtime::Apply(const Config& config) const { state_->Apply(config); }
 void Runtime::WaitForBuild(const std::string& plugin, const std::string& build_id,
                            std::chrono::milliseconds timeout) const {
   state_->WaitForBuild(plugin, build_id, timeout);
+}
+
+Comparison Runtime::ShadowReport() const {
+  const auto generation = state_->current();
+  if (generation->shadow == nullptr)
+    internal::Fail(Code::kFailedPrecondition, "the config has no [shadow]");
+  return generation->shadow->Report();
 }
 
 }  // namespace opdock

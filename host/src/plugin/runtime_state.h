@@ -1,11 +1,14 @@
 // What a Runtime owns: the thread pool, the current generation of plugins, and the way to the next.
 #pragma once
 
+#include <opdock/log.h>
+
 #include <condition_variable>
 #include <set>
 
 #include "base/thread_pool.h"
 #include "plugin/generation.h"
+#include "report/journal.h"
 
 namespace opdock::internal {
 
@@ -25,12 +28,16 @@ class Subscriber {
 };
 
 // Thread-safe.
-class RuntimeState {
+class RuntimeState : public std::enable_shared_from_this<RuntimeState> {
  public:
   explicit RuntimeState(const Config& config);
 
   ThreadPool& pool() { return pool_; }
+  const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
+  Journal& journal() { return journal_; }
   std::shared_ptr<const Generation> current() const;
+  // The plugins of another config, beside the current ones, which it shares where it can.
+  std::shared_ptr<const Generation> Alternative(const Config& config);
 
   // The op's signature, role and flags, for nodes to point to. From now on no swap may drop or
   // change it. Its functions belong to a build, and so come from current().
@@ -44,6 +51,7 @@ class RuntimeState {
   void Swap(const std::string& name, const std::filesystem::path& library);
   void RollBack(const std::string& name);
   void Apply(const Config& config);
+  void ReloadShadow();
   void WaitForBuild(const std::string& name, const std::string& build_id,
                     std::chrono::milliseconds timeout) const;
 
@@ -55,9 +63,14 @@ class RuntimeState {
 
   // These need `swap_mutex_`, or no other thread.
   std::shared_ptr<const Plugin> Load(const PluginConfig& entry, Plugin::Loading loading);
+  std::shared_ptr<Generation> LoadBeside(const Config& complete, const Generation& old);
+  // Gives `next` the shadow that its config asks for, with the candidate of `old` if that fits.
+  void AttachShadow(Generation& next, const Generation* old);
   void Replace(const std::shared_ptr<const Plugin>& plugin);
   void Install(const std::shared_ptr<const Generation>& next, std::string_view plugin);
-  void RequireSameOps(const Generation& next) const;
+  void RequireSameOps(const Generation& next) const;  // needs `mutex_`
+  void LogOutcome(LogLevel level, std::string line);
+  void LogKept(std::string_view what);  // in a catch block
   void WatchIfAsked();
 
   // The watcher's thread.
@@ -65,6 +78,8 @@ class RuntimeState {
   bool HasSettledChange(const std::filesystem::path& file);
 
   const int threads_;
+  const std::shared_ptr<MemoryBudget> budget_ = std::make_shared<MemoryBudget>(0);
+  Journal journal_;
 
   std::mutex swap_mutex_;  // held throughout a swap, before any graph's mutex
   std::set<Subscriber*> sessions_;

@@ -2,21 +2,10 @@
 
 #include "base/errors.h"
 #include "plugin/runtime_state.h"
+#include "shadow/shadow.h"
 
 namespace opdock::internal {
 namespace {
-
-void LogSwapped(const Plugin& plugin) {
-  Log(kLogNotice, fmt::format("plugin '{}' swapped to build {} ({})", plugin.name(),
-                              plugin.build_id(), plugin.config().path.string()));
-}
-
-// In a catch block.
-void LogKept(std::string_view what) {
-  std::string reason = CurrentError().what();
-  std::ranges::replace(reason, '\n', ' ');
-  Log(OD_LOG_WARNING, fmt::format("{} kept: {}", what, reason));
-}
 
 // The file may be too damaged to have one.
 std::string BuildIdIfAny(const std::filesystem::path& library) {
@@ -37,6 +26,16 @@ bool LoadsTheSame(const PluginConfig& a, const PluginConfig& b) {
 
 }  // namespace
 
+void RuntimeState::LogOutcome(LogLevel level, std::string line) {
+  std::ranges::replace(line, '\n', ' ');
+  Log(level, line);
+  journal_.AddSwap(level == LogLevel::kNotice, std::move(line));
+}
+
+void RuntimeState::LogKept(std::string_view what) {
+  LogOutcome(LogLevel::kWarning, fmt::format("{} kept: {}", what, CurrentError().what()));
+}
+
 void RuntimeState::Subscribe(Subscriber& session) {
   const std::lock_guard lock(swap_mutex_);
   session.Prepare(current(), "");
@@ -52,7 +51,62 @@ void RuntimeState::Unsubscribe(Subscriber& session) {
 std::shared_ptr<const Plugin> RuntimeState::Load(const PluginConfig& entry,
                                                  Plugin::Loading loading) {
   loaded_[entry.path] = StampOf(entry.path);
-  return std::make_shared<Plugin>(entry, threads_, loading);
+  return std::make_shared<Plugin>(entry, threads_, budget_, loading);
+}
+
+std::shared_ptr<Generation> RuntimeState::LoadBeside(const Config& complete,
+                                                     const Generation& old) {
+  const auto source = [&](const PluginConfig& entry) {
+    const std::shared_ptr<const Plugin> active = old.FindPlugin(entry.name);
+    const bool stays = active != nullptr && LoadsTheSame(active->config(), entry);
+    return stays ? active : Load(entry, Plugin::Loading::kCopy);
+  };
+  return std::make_shared<Generation>(complete, source, &old);
+}
+
+std::shared_ptr<const Generation> RuntimeState::Alternative(const Config& config) {
+  const std::lock_guard swapping(swap_mutex_);
+  std::shared_ptr<const Generation> other = LoadBeside(Complete(config), *current());
+  const std::lock_guard lock(mutex_);
+  RequireSameOps(*other);
+  return other;
+}
+
+void RuntimeState::AttachShadow(Generation& next, const Generation* old) {
+  if (!next.config().shadow) return;
+  const ShadowConfig& wanted = *next.config().shadow;
+  Config config = next.config();
+  for (PluginConfig& entry : config.plugins) entry.optional = false;
+  std::ranges::find(config.plugins, wanted.plugin, &PluginConfig::name)->path = wanted.path;
+  const auto source = [&](const PluginConfig& entry) {
+    if (entry.name != wanted.plugin) return next.FindPlugin(entry.name);
+    const std::shared_ptr<const Plugin> earlier =
+        old != nullptr && old->shadow != nullptr ? old->shadow->candidate()->FindPlugin(entry.name)
+                                                 : nullptr;
+    const bool stays = earlier != nullptr && LoadsTheSame(earlier->config(), entry);
+    return stays ? earlier : Load(entry, Plugin::Loading::kCopy);
+  };
+  try {
+    const auto candidate = std::make_shared<Generation>(config, source, &next);
+    const std::lock_guard lock(mutex_);
+    RequireSameOps(*candidate);
+    next.shadow = std::make_shared<Shadow>(wanted, candidate);
+  } catch (...) {
+    RethrowIn("the shadow");
+  }
+}
+
+void RuntimeState::ReloadShadow() {
+  const std::lock_guard swapping(swap_mutex_);
+  const std::shared_ptr<const Generation> old = current();
+  try {
+    const auto next = std::make_shared<Generation>(*old);
+    AttachShadow(*next, nullptr);
+    Install(next, "");
+  } catch (...) {
+    return LogKept("shadow");
+  }
+  LogOutcome(LogLevel::kNotice, "shadow swapped");
 }
 
 void RuntimeState::RequireSameOps(const Generation& next) const {
@@ -93,7 +147,8 @@ void RuntimeState::Install(const std::shared_ptr<const Generation>& next, std::s
     const std::shared_ptr<const Plugin> replaced = old->FindPlugin(fresh->name());
     if (replaced == fresh) continue;
     previous_[fresh->name()] = replaced;
-    LogSwapped(*fresh);
+    LogOutcome(LogLevel::kNotice, fmt::format("plugin '{}' swapped to build {} ({})", fresh->name(),
+                                              fresh->build_id(), fresh->config().path.string()));
     const std::lock_guard lock(mutex_);
     refusals_.erase(fresh->name());
   }
@@ -113,7 +168,9 @@ void RuntimeState::Replace(const std::shared_ptr<const Plugin>& plugin) {
   const auto source = [&](const PluginConfig& wanted) {
     return wanted.name == plugin->name() ? plugin : old->FindPlugin(wanted.name);
   };
-  Install(std::make_shared<Generation>(config, source), plugin->name());
+  const auto next = std::make_shared<Generation>(config, source, old.get());
+  AttachShadow(*next, old.get());
+  Install(next, plugin->name());
 }
 
 void RuntimeState::Swap(const std::string& name, const std::filesystem::path& library) {
@@ -160,18 +217,16 @@ void RuntimeState::Apply(const Config& config) {
     for (PluginConfig& entry : complete.plugins) {
       entry.optional &= old->FindPlugin(entry.name) == nullptr;
     }
-    const auto source = [&](const PluginConfig& entry) {
-      const std::shared_ptr<const Plugin> active = old->FindPlugin(entry.name);
-      const bool stays = active != nullptr && LoadsTheSame(active->config(), entry);
-      return stays ? active : Load(entry, Plugin::Loading::kCopy);
-    };
-    Install(std::make_shared<Generation>(complete, source), "");
+    const std::shared_ptr<Generation> next = LoadBeside(complete, *old);
+    AttachShadow(*next, old.get());
+    Install(next, "");
+    budget_->set_limit(complete.memory_limit);
   } catch (...) {
     LogKept("config");
     throw;
   }
   std::erase_if(previous_, [&](const auto& entry) { return !current()->FindPlugin(entry.first); });
-  Log(kLogNotice, "config swapped");
+  LogOutcome(LogLevel::kNotice, "config swapped");
   current()->WarnOfIdleRules();
   WatchIfAsked();
 }

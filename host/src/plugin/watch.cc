@@ -33,8 +33,8 @@ void RuntimeState::WatchIfAsked() {
   const Config& config = generation->config();
   if (!config.watched_file.empty())
     loaded_.emplace(config.watched_file, StampOf(config.watched_file));
-  const bool is_asked =
-      !config.watched_file.empty() || std::ranges::any_of(config.plugins, &PluginConfig::watch);
+  const bool is_asked = !config.watched_file.empty() || (config.shadow && config.shadow->watch) ||
+                        std::ranges::any_of(config.plugins, &PluginConfig::watch);
   if (is_asked && !watcher_.joinable()) {
     watcher_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
   }
@@ -60,12 +60,16 @@ void RuntimeState::Watch(const std::stop_token& stop) {
       if (!entry.watch || IsBeingWritten(entry.path) || !HasSettledChange(entry.path)) continue;
       FreeStatus(Guard([&] { Swap(entry.name, {}); }));
     }
+    if (config.shadow && config.shadow->watch && !IsBeingWritten(config.shadow->path) &&
+        HasSettledChange(config.shadow->path)) {
+      ReloadShadow();
+    }
     if (config.watched_file.empty() || !HasSettledChange(config.watched_file)) continue;
     try {
       const Config changed = Config::FromFile(config.watched_file);
       FreeStatus(Guard([&] { Apply(changed); }));
     } catch (...) {
-      Log(OD_LOG_WARNING, fmt::format("config kept: {}", CurrentError().what()));
+      LogKept("config");
     }
   }
 }

@@ -2,11 +2,14 @@
 
 #include "run/call.h"
 
+#include <unistd.h>
+
 #include <bit>
 #include <utility>
 
 #include "base/errors.h"
 #include "plugin/host_table.h"
+#include "run/file_access.h"
 #include "run/session_state.h"
 
 namespace opdock::internal {
@@ -24,6 +27,7 @@ Dims DimsOf(const int64_t* dims, int32_t rank) {
 
 void RunContext::CheckAliveSlowly() const {
   if (closing) Fail(Code::kCancelled, "the session is closed");
+  if (cancel != nullptr && *cancel) Fail(Code::kCancelled, "the run was cancelled");
   if (deadline && Clock::now() >= *deadline) {
     Fail(Code::kDeadlineExceeded, "the run is past its timeout");
   }
@@ -40,6 +44,7 @@ void Call::Run(RunContext& run, const Step& step, void* instance, const od_tenso
   raw.input_count = static_cast<int32_t>(step.inputs.size());
   raw.output_count = static_cast<int32_t>(step.outputs.size());
   raw.threads = run.session.worker_limit();
+  raw.stream = step.residence.device != nullptr ? step.residence.device->stream() : nullptr;
 
   od_status* status = nullptr;
   try {
@@ -65,6 +70,7 @@ void Call::Finish() {
     for (const Tensor& tensor : unsealed_) TensorAccess::Seal(tensor);
   });
   unsealed_.clear();
+  temporaries_.clear();
   Unlock();
   opened_.clear();
   open_spans_.clear();
@@ -91,15 +97,17 @@ Tensor& Call::AllocateOutput(int index, Dims dims, uint64_t reusable) {
     unsealed_.push_back(output);
     return output;
   }
+  Device* device =
+      step_->residence.outputs[index] == Memory::kDevice ? step_->residence.device : nullptr;
   for (reusable &= step_->last_reads; reusable != 0; reusable &= reusable - 1) {
     const Tensor& input = slots_[step_->inputs[std::countr_zero(reusable)]];
-    if (SizeOf(input.dtype()) == SizeOf(dtype) && TensorAccess::BufferOf(input)->is_unique() &&
-        input.size() == ElementCount(dims)) {
+    if (SizeOf(input.dtype()) == SizeOf(dtype) && input.size() == ElementCount(dims) &&
+        DeviceOf(input) == device && TensorAccess::BufferOf(input)->BeginWrite()) {
       TensorAccess::Alias(output, input, dtype, dims);
       return output;
     }
   }
-  TensorAccess::Allocate(output, dtype, dims, &cache_);
+  TensorAccess::Allocate(output, dtype, dims, &cache_, device);
   return output;
 }
 
@@ -148,6 +156,29 @@ void AddCallEntries(od_host& host) {
   host.allocate_scratch = [](od_call* call, size_t bytes, void** out_memory) {
     return Guard([&] { *out_memory = Call::Of(call).AllocateScratch(bytes); });
   };
+  host.allocate_temporary = [](od_call* raw, od_dtype dtype, const int64_t* dims, int32_t rank,
+                               od_tensor** out_tensor) {
+    return Guard([&] {
+      Call& call = Call::Of(raw);
+      call.needs_finish_ = true;
+      Tensor& tensor = call.temporaries_.emplace_back();
+      TensorAccess::Allocate(tensor, DType{dtype}, DimsOf(dims, rank), &call.cache_,
+                             call.step_->residence.device);
+      if (HasPointees(tensor.dtype())) call.unsealed_.push_back(tensor);
+      *out_tensor = TensorAccess::Raw(tensor);
+    });
+  };
+  host.tensor_stamp = [](const od_tensor* tensor) {
+    return TensorAccess::BufferOf(TensorAccess::FromRaw(tensor))->Stamp();
+  };
+  host.check_file_access = [](od_call* call, const char* path, int32_t writes) {
+    return Guard([&] {
+      const RunContext& run = *Call::Of(call).run_;
+      if (run.probe != nullptr && writes != 0)
+        Fail(Code::kPermissionDenied, "a comparison may not write {}", path);
+      RequireFileAccess(run.plans.generation()->config().files, path, writes != 0);
+    });
+  };
   host.parallel_for = [](od_call* call, int64_t count, int64_t grain, od_chunk_fn chunk,
                          void* context) {
     const SessionState& session = Call::Of(call).run_->session;
@@ -161,7 +192,8 @@ void AddCallEntries(od_host& host) {
     std::vector<Span>* trace = call.run_->trace;
     if (trace == nullptr) return;
     FreeStatus(Guard([&] {
-      trace->push_back({name, "", call.step_->kernel->plugin->name(), RunContext::Clock::now()});
+      trace->push_back(
+          {name, "", call.step_->kernel->plugin->name(), RunContext::Clock::now(), {}, gettid()});
       call.open_spans_.push_back(trace->size() - 1);
       call.needs_finish_ = true;
     }));

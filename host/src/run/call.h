@@ -1,6 +1,7 @@
 // The host's side of one kernel call.
 #pragma once
 
+#include "device/transfer.h"
 #include "plan/plan.h"
 #include "tensor/record.h"
 #include "tensor/tensor_access.h"
@@ -9,6 +10,19 @@ namespace opdock::internal {
 
 class PlanSet;
 class SessionState;
+struct RunContext;
+
+// Watches the kernels of a rehearsal, and may change their outputs.
+class Probe {
+ public:
+  // Returns whether the step is to run.
+  virtual bool Before(RunContext& run, const Step& step, std::span<Tensor> slots) = 0;
+  virtual void After(RunContext& run, const Step& step, std::span<Tensor> slots,
+                     std::chrono::nanoseconds duration) = 0;
+
+ protected:
+  ~Probe() = default;
+};
 
 // What all steps of one Session::Run share.
 struct RunContext {
@@ -16,16 +30,21 @@ struct RunContext {
 
   // Throws if the session is closing or the deadline has passed.
   void CheckAlive() const {
-    if (closing.load(std::memory_order_relaxed) || deadline) CheckAliveSlowly();
+    if (closing.load(std::memory_order_relaxed) || deadline || cancel != nullptr)
+      CheckAliveSlowly();
   }
   void CheckAliveSlowly() const;
 
   SessionState& session;
   PlanSet& plans;
+  RecordTable& records;
   const std::atomic<bool>& closing;
+  const std::atomic<bool>* cancel = nullptr;
   std::optional<Clock::time_point> deadline;
   std::vector<Span>* trace = nullptr;
   std::map<std::string, std::string>* builds = nullptr;
+  Probe* probe = nullptr;
+  DeviceTurns turns;
   int depth = 0;  // of branches and loops that call functions
 };
 
@@ -58,6 +77,9 @@ class Call {
   void Finish();
 
   void Lock(std::span<Record* const> records, bool exclusive);
+  void Acquire(bool exclusive);
+  // Brings the locked variables into the kernel's memory.
+  void MoveVariables();
   void Unlock();
   // Checks that this call may change the record, and counts the change.
   Record& Change(Record* record);
@@ -74,6 +96,7 @@ class Call {
   // What must be undone or completed when the kernel returns.
   bool needs_finish_ = false;
   std::vector<Tensor> unsealed_;
+  std::deque<Tensor> temporaries_;
   std::vector<Buffer*> scratch_;
   std::span<std::byte> scratch_left_;
   std::vector<std::shared_ptr<Record>> opened_;

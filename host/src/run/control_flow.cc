@@ -8,8 +8,9 @@ namespace opdock::internal {
 namespace {
 
 // A scalar is true unless it is zero or the empty string. Any other tensor is true unless empty.
-bool IsTrue(const Tensor& value) {
+bool IsTrue(RunContext& run, const Tensor& value) {
   if (value.rank() > 0) return value.size() > 0;
+  if (DeviceOf(value) != nullptr) return IsTrue(run, CopyTo(value, nullptr, run.turns, nullptr));
   switch (value.dtype()) {
     case DType::kString: return !value.scalar<String>().view().empty();
     case DType::kFloat32: return value.scalar<float>() != 0;
@@ -22,11 +23,12 @@ bool IsTrue(const Tensor& value) {
 }
 
 template <class T>
-T ScalarOf(const Tensor& value, std::string_view what) {
+T ScalarOf(RunContext& run, const Tensor& value, std::string_view what) {
   if (value.rank() != 0) {
     Fail(Code::kInvalidArgument, "{} must be a scalar, but has shape {}", what,
          value.shape().ToString());
   }
+  if (DeviceOf(value) != nullptr) return CopyTo(value, nullptr, run.turns, nullptr).scalar<T>();
   return value.scalar<T>();
 }
 
@@ -61,7 +63,7 @@ void Frame::RunStructure(RunContext& run, const Step& step, StepState& state) {
     case Kind::kExit:
     case Kind::kNextIteration: outputs[0] = TakeInput(step, 0); break;
     case Kind::kSwitch: {
-      const bool taken = ScalarOf<bool>(slots_[step.inputs[1]], "the predicate");
+      const bool taken = ScalarOf<bool>(run, slots_[step.inputs[1]], "the predicate");
       outputs[taken ? 1 : 0] = TakeInput(step, 0);
       break;
     }
@@ -88,10 +90,10 @@ void Frame::RunBranch(RunContext& run, const Step& step, StepState& state) {
   if (state.callees.empty()) state.callees.resize(CalleesOf(*step.node).size());
   const Tensor& selector = slots_[step.inputs[0]];
   // A Case with an index out of range takes its last branch.
-  const size_t branch =
-      step.node->role() == Role::kIf
-          ? (IsTrue(selector) ? 1 : 0)
-          : std::min<size_t>(ScalarOf<int32_t>(selector, "branch_index"), state.callees.size() - 1);
+  const size_t branch = step.node->role() == Role::kIf
+                            ? (IsTrue(run, selector) ? 1 : 0)
+                            : std::min<size_t>(ScalarOf<int32_t>(run, selector, "branch_index"),
+                                               state.callees.size() - 1);
   const Nesting nesting(run);
   const Executable::Lease callee(Callee(run, step, state, branch));
   for (size_t i = 1; i < step.inputs.size(); ++i) callee->feed(i - 1) = TakeInput(step, i);
@@ -111,7 +113,7 @@ void Frame::RunWhile(RunContext& run, const Step& step, StepState& state) {
     run.CheckAlive();
     for (size_t i = 0; i < variables.size(); ++i) condition->feed(i) = variables[i];
     condition->Run(run);
-    const bool result = IsTrue(condition->result(0));
+    const bool result = IsTrue(run, condition->result(0));
     condition->Reset();
     return result;
   };

@@ -45,12 +45,32 @@ void Frame::Run(RunContext& run) {
   has_failed_ = false;
 }
 
+std::vector<Tensor> Frame::RunToEnd(RunContext& run) {
+  run.turns.plan_id = plan_.id;
+  // The copies that a feed gets on devices must not outlive the run.
+  for (int i = 0; plan_.has_devices && i < plan_.feed_count; ++i)
+    slots_[i] = TensorAccess::Lend(slots_[i]);
+  Run(run);
+  has_failed_ = true;
+  std::vector<Tensor> results;
+  results.reserve(plan_.fetches.size());
+  for (size_t i = 0; i < plan_.fetches.size(); ++i) results.push_back(result(i));
+  if (plan_.has_devices) DownloadAll(results, run.turns);
+  run.turns.End();
+  has_failed_ = false;
+  return results;
+}
+
 void Frame::Reset() {
+  Release(unremembered_);
+  unremembered_.clear();
   if (!has_failed_) {
     for (int feed = 0; feed < plan_.feed_count; ++feed) TensorAccess::Recycle(slots_[feed], cache_);
     return Release(plan_.final_releases);
   }
+  staged_.clear();
   for (StepState& state : states_) {
+    state.is_remembered = false;  // a device's late fault may have spoilt any output
     if (state.queue != nullptr) Call::LeaveQueue(state.queue);
   }
   for (int slot = 0; slot < plan_.slot_count; ++slot) {
@@ -104,7 +124,7 @@ bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
   if (!state.is_dead) {
     try {
       run.CheckAlive();
-      if (!step.ref_reads.empty()) ReadRefs(step);
+      if (!step.ref_reads.empty()) ReadRefs(run, step);
       step.kind == Kind::kKernel ? RunKernel(run, step, state) : RunStructure(run, step, state);
     } catch (...) {
       // One message for each level of a deep recursion would drown the cause.
@@ -125,18 +145,21 @@ bool Frame::IsDead(const Step& step) const {
          std::ranges::any_of(step.watched_steps, [&](int other) { return states_[other].is_dead; });
 }
 
-void Frame::ReadRefs(const Step& step) {
+void Frame::ReadRefs(RunContext& run, const Step& step) {
   for (const auto& [handle, value] : step.ref_reads) {
     if (!slots_[handle]) continue;  // a dead input of a Merge
     Record* record = *static_cast<Record**>(TensorAccess::Raw(slots_[handle])->data);
     Require(record != nullptr, "a reference is empty");
-    const std::shared_lock lock(record->mutex);
+    std::shared_lock lock(record->mutex);
     if (record->tensors.empty() || !record->tensors[0]) {
       Fail(Code::kFailedPrecondition,
            "{} '{}' is not initialized; run its initializer or restore it first", record->type,
            record->name);
     }
     slots_[value] = record->tensors[0];
+    lock.unlock();
+    if (!plan_.has_devices && DeviceOf(slots_[value]) != nullptr)
+      slots_[value] = CopyTo(slots_[value], nullptr, run.turns, &cache_);
   }
 }
 
@@ -144,21 +167,15 @@ void Frame::Release(const std::vector<int>& slots) {
   for (const int slot : slots) TensorAccess::Recycle(slots_[slot], cache_);
 }
 
-void Frame::RunKernel(RunContext& run, const Step& step, StepState& state) {
-  const auto call = [&] {
-    call_.Run(run, step, state.instance.get(), inputs_.data() + state.first_input, state.queue);
-  };
-  if (run.trace == nullptr) return call();
-  const size_t span = run.trace->size();
-  run.trace->push_back({step.name, step.kernel->op, step.kernel->plugin->name()});
-  const auto start = (*run.trace)[span].start = RunContext::Clock::now();
-  call();
-  (*run.trace)[span].duration = RunContext::Clock::now() - start;
-}
-
 Executable::Executable(Planned planned, BufferPool& pool)
     : plan_(std::move(planned.plan)), pool_(pool) {
   idle_.push_back(std::make_unique<Frame>(plan_, pool_, std::move(planned.instances)));
+}
+
+void Executable::DropIdleFrames() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::unique_ptr<Frame>> frames = std::exchange(idle_, {});
+  lock.unlock();
 }
 
 Executable::Lease::Lease(Executable& owner) : owner_(owner) {

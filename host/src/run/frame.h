@@ -20,6 +20,8 @@ class Frame {
   const Tensor& result(size_t index) const;
 
   void Run(RunContext& run);
+  // Runs, brings the results to the host, and ends the run's turns on devices.
+  std::vector<Tensor> RunToEnd(RunContext& run);
   // Drops what the last run left, whether or not it succeeded.
   void Reset();
 
@@ -31,6 +33,9 @@ class Frame {
     bool is_done = false;           // for a step that runs once, and in a plan that reorders
     std::shared_ptr<Record> queue;  // on which the kernel waits
     std::vector<Executable*> callees;
+    // For a steady step whose outputs are current: its inputs' stamps, ranks and dims.
+    bool is_remembered = false;
+    std::vector<int64_t> seen;
   };
 
   void RunInOrder(RunContext& run, size_t begin, size_t end);
@@ -38,12 +43,18 @@ class Frame {
   // Returns false if the step's kernel waits.
   bool TryStep(RunContext& run, const Step& step, StepState& state);
   bool IsDead(const Step& step) const;
-  void ReadRefs(const Step& step);
+  void ReadRefs(RunContext& run, const Step& step);
   void Release(const std::vector<int>& slots);
   // The step's input, moved out of its slot if nothing else needs it.
   Tensor TakeInput(const Step& step, size_t index);
 
   void RunKernel(RunContext& run, const Step& step, StepState& state);
+  void RunWatched(RunContext& run, const Step& step, StepState& state);
+  // Points the kernel at copies of the inputs that are not in the memory that it needs.
+  void StageInputs(RunContext& run, const Step& step, const StepState& state);
+  bool IsCurrent(const Step& step, const StepState& state) const;
+  void Remember(const Step& step, StepState& state);
+
   void RunStructure(RunContext& run, const Step& step, StepState& state);
   void RunBranch(RunContext& run, const Step& step, StepState& state);
   void RunWhile(RunContext& run, const Step& step, StepState& state);
@@ -53,6 +64,8 @@ class Frame {
   BufferCache cache_;
   std::vector<Tensor> slots_;
   std::vector<const od_tensor*> inputs_;
+  std::vector<Tensor> staged_;
+  std::vector<int> unremembered_;  // slots of steady steps, to empty after this run
   std::vector<StepState> states_;
   Call call_;
   bool has_failed_ = false;
@@ -62,6 +75,9 @@ class Frame {
 class Executable {
  public:
   Executable(Planned planned, BufferPool& pool);
+
+  const Plan& plan() const { return plan_; }
+  void DropIdleFrames();
 
   // Borrows a frame for one run.
   class Lease {

@@ -45,8 +45,7 @@ Executable& PlanSet::FindOrPlan(std::span<const Feed> feeds, std::span<const Out
   Entry entry{{.fetches = EdgesOf(fetches), .targets = NodesOf(targets)}};
   std::ranges::transform(feeds, std::back_inserter(entry.request.feeds), FedEdge);
   Validate(entry.request);
-  entry.executable =
-      std::make_unique<Executable>(MakePlan(graph_.library, *generation_, entry.request), buffers_);
+  entry.executable = std::make_unique<Executable>(MakePlan(planner_, entry.request), buffers_);
   const std::lock_guard lock(mutex_);
   return *plans_.emplace(hash, std::move(entry))->second.executable;
 }
@@ -67,9 +66,16 @@ Executable& PlanSet::Callee(const Node& caller, size_t index) {
 
 Executable& PlanSet::PlanOf(const std::shared_ptr<const Body>& body) {
   if (const auto found = callees_.find(body); found != callees_.end()) return *found->second;
-  auto callee = std::make_unique<Executable>(
-      MakePlan(graph_.library, *generation_, RequestFor(*body)), buffers_);
+  auto callee = std::make_unique<Executable>(MakePlan(planner_, RequestFor(*body)), buffers_);
   return *callees_.emplace(body, std::move(callee)).first->second;
+}
+
+void PlanSet::DropIdleFrames() {
+  const std::shared_lock lock(mutex_);
+  for (const auto& [hash, entry] : plans_) entry.executable->DropIdleFrames();
+  if (const std::unique_lock planning(graph_.library.mutex, std::try_to_lock); planning) {
+    for (const auto& [body, callee] : callees_) callee->DropIdleFrames();
+  }
 }
 
 std::vector<Placement> PlanSet::Explain(Request request) const {
@@ -77,7 +83,7 @@ std::vector<Placement> PlanSet::Explain(Request request) const {
   Validate(request);
   std::vector<Placement> placements;
   request.placements = &placements;
-  ExplainPlan(graph_.library, *generation_, request);
+  ExplainPlan(planner_, request);
   return placements;
 }
 
@@ -99,7 +105,7 @@ void PlanSet::Replan(const PlanSet& old, std::string_view plugin) {
   const std::lock_guard lock(graph_.library.mutex);
   for (const auto& [hash, entry] : old.plans_) {
     if (!plugin.empty()) RequireSameNodes(old, entry.request, plugin);
-    Planned planned = MakePlan(graph_.library, *generation_, entry.request);
+    Planned planned = MakePlan(planner_, entry.request);
     plans_.emplace(
         hash, Entry{entry.request, std::make_unique<Executable>(std::move(planned), buffers_)});
   }

@@ -12,8 +12,16 @@ namespace opdock::internal {
 // Thread-safe.
 class PlanSet {
  public:
-  PlanSet(GraphState& graph, BufferPool& buffers, std::shared_ptr<const Generation> generation)
-      : generation_(std::move(generation)), graph_(graph), buffers_(buffers) {}
+  PlanSet(GraphState& graph, BufferPool& buffers, const SessionOptions& options,
+          std::shared_ptr<const Generation> generation, bool rehearses = false)
+      : generation_(std::move(generation)),
+        graph_(graph),
+        buffers_(buffers),
+        planner_{graph.library, *generation_, options, rehearses} {}
+
+  const std::shared_ptr<const Generation>& generation() const { return generation_; }
+  // With their kernels' caches. It never waits for a plan that is being made.
+  void DropIdleFrames();
 
   Executable& FindOrPlan(std::span<const Feed> feeds, std::span<const Output> fetches,
                          std::span<const Operation> targets);
@@ -38,6 +46,7 @@ class PlanSet {
   const std::shared_ptr<const Generation> generation_;  // first, so that it outlives the kernels
   GraphState& graph_;
   BufferPool& buffers_;
+  const Planner planner_;
 
   std::shared_mutex mutex_;
   std::unordered_multimap<size_t, Entry> plans_;  // by a hash of the request

@@ -29,9 +29,44 @@ void Call::Lock(std::span<Record* const> records, bool exclusive) {
   locked_.assign(records.begin(), records.end());
   std::ranges::sort(locked_);
   locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
+  if (exclusive && run_->probe != nullptr && !std::ranges::all_of(locked_, &Record::is_scratch)) {
+    locked_.clear();
+    Fail(Code::kPermissionDenied, "a comparison may not change state that it could not copy");
+  }
+  Acquire(exclusive);
+  needs_finish_ = true;
+  const auto is_elsewhere = [&](Record* record) {
+    return record->value() != nullptr && DeviceOf(*record->value()) != step_->residence.device;
+  };
+  if (!step_->residence.carries_records && std::ranges::any_of(locked_, is_elsewhere))
+    MoveVariables();
+}
+
+void Call::Acquire(bool exclusive) {
   for (Record* record : locked_) exclusive ? record->mutex.lock() : record->mutex.lock_shared();
   is_exclusive_ = exclusive;
-  needs_finish_ = true;
+}
+
+void Call::MoveVariables() {
+  // Turns come before locks, and a variable may move again while it is unlocked.
+  const std::vector<Record*> records = locked_;
+  for (bool is_ready = false; !is_ready;) {
+    std::vector<std::shared_ptr<Device>> missing;
+    for (Record* record : records) {
+      Device* home = record->value() != nullptr ? DeviceOf(*record->value()) : nullptr;
+      if (!run_->turns.Holds(home)) missing.push_back(home->shared_from_this());
+    }
+    is_ready = missing.empty() && is_exclusive_;
+    if (is_ready) continue;
+    Unlock();
+    for (const std::shared_ptr<Device>& device : missing) run_->turns.Take(device.get());
+    locked_ = records;
+    Acquire(true);
+  }
+  for (Record* record : records) {
+    if (Tensor* value = record->value())
+      *value = CopyTo(*value, step_->residence.device, run_->turns, &cache_);
+  }
 }
 
 void Call::Unlock() {
@@ -79,9 +114,7 @@ Record* Call::EditVariant(int index) {
     record = source->shared_from_this();
   } else {
     record = std::make_shared<Record>(source->type, source->name);
-    record->tensors = source->tensors;
-    record->storage = source->storage;
-    record->byte_count = source->byte_count;
+    record->CopyContents(*source);
   }
   needs_finish_ = true;
   return opened_.emplace_back(record).get();
@@ -93,10 +126,10 @@ void AddRecordEntries(od_host& host) {
     return Guard([&] {
       Call& call = Call::Of(raw);
       if (lifetime == OD_LIFETIME_SESSION) {
-        *out_record = call.run_->session.records().Open(type, container, name).get();
+        *out_record = call.run_->records.Open(type, container, name).get();
       } else {
         call.needs_finish_ = true;
-        *out_record = call.opened_.emplace_back(std::make_shared<Record>(type, name)).get();
+        *out_record = call.opened_.emplace_back(call.run_->records.New(type, name)).get();
       }
     });
   };
@@ -131,6 +164,8 @@ void AddRecordEntries(od_host& host) {
       if (value && TensorAccess::BufferOf(value)->is_exposed) {
         value = TensorAccess::Clone(*tensor, &call.cache_);
       }
+      if (value && !record->is_variable)
+        value = CopyTo(value, nullptr, call.run_->turns, &call.cache_);
       std::swap(call.Place(record, index), value);
       TensorAccess::Recycle(value, call.cache_);
     });
@@ -141,7 +176,8 @@ void AddRecordEntries(od_host& host) {
       Call& call = Call::Of(raw);
       Require(rank >= 0, "a tensor's rank cannot be negative");
       Tensor fresh;
-      TensorAccess::Allocate(fresh, DType{dtype}, Dims(dims, rank), &call.cache_);
+      TensorAccess::Allocate(fresh, DType{dtype}, Dims(dims, rank), &call.cache_,
+                             record->is_variable ? call.step_->residence.device : nullptr);
       Tensor& place = call.Place(record, index) = std::move(fresh);
       if (HasPointees(place.dtype())) call.unsealed_.push_back(place);
       *out_tensor = TensorAccess::Raw(place);
@@ -156,9 +192,8 @@ void AddRecordEntries(od_host& host) {
              "{} '{}' is not initialized; run its initializer or restore it first", record->type,
              record->name);
       }
-      if (!TensorAccess::BufferOf(place)->is_unique()) {
-        place = TensorAccess::Clone(*TensorAccess::Raw(place), &call.cache_);
-      }
+      if (!TensorAccess::BufferOf(place)->BeginWrite())
+        place = Duplicate(place, call.run_->turns, &call.cache_);
       if (HasPointees(place.dtype())) call.unsealed_.push_back(place);
       *out_tensor = TensorAccess::Raw(place);
     });

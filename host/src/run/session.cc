@@ -1,5 +1,6 @@
 #include "base/errors.h"
 #include "run/session_state.h"
+#include "shadow/rehearsal.h"
 
 namespace opdock {
 namespace internal {
@@ -14,12 +15,18 @@ int ThreadsFor(const SessionOptions& options, int available) {
 
 SessionState::SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options)
     : graph_(std::move(graph)),
-      pool_(graph_->library.runtime().pool()),
-      threads_(ThreadsFor(options, pool_.size())) {
-  graph_->library.runtime().Subscribe(*this);
+      options_(options),
+      pool_(runtime().pool()),
+      threads_(ThreadsFor(options, pool_.size())),
+      buffers_(std::make_shared<BufferPool>(runtime().budget())) {
+  runtime().Subscribe(*this);
+  runtime().budget()->Add(*this);
 }
 
-SessionState::~SessionState() { graph_->library.runtime().Unsubscribe(*this); }
+SessionState::~SessionState() {
+  runtime().budget()->Remove(*this);
+  runtime().Unsubscribe(*this);
+}
 
 std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<const Output> fetches,
                                       std::span<const Operation> targets,
@@ -28,16 +35,38 @@ std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<con
   const std::shared_ptr<PlanSet> plans = this->plans();
   RunContext run{.session = *this,
                  .plans = *plans,
+                 .records = records_,
                  .closing = closing_,
+                 .cancel = options.cancel,
                  .trace = options.trace,
                  .builds = options.builds};
   run.CheckAlive();
-  if (options.timeout.count() > 0) {
+  if (const auto timeout = options.timeout.count() > 0 ? options.timeout : options_.timeout;
+      timeout.count() > 0) {
     constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
-    run.deadline = RunContext::Clock::now() + std::min(options.timeout, kLongest);
+    run.deadline = RunContext::Clock::now() + std::min(timeout, kLongest);
   }
+  Executable& executable = plans->FindOrPlan(feeds, fetches, targets);
+  const Generation& generation = *plans->generation();
+  if (generation.shadow == nullptr && generation.config().profile.empty())
+    return Execute(run, executable, feeds);
 
-  const Executable::Lease frame(plans->FindOrPlan(feeds, fetches, targets));
+  std::vector<Span> spans;
+  const bool profiles = !generation.config().profile.empty() && run.trace == nullptr &&
+                        runtime().journal().WantsSpans();
+  if (profiles) run.trace = &spans;
+  std::unique_ptr<Sample> sample;
+  if (generation.shadow != nullptr && !executable.plan().reorders)
+    sample = sampler_.Take(*generation.shadow, feeds, fetches, targets);
+  std::vector<Tensor> results = Execute(run, executable, feeds);
+  if (sample != nullptr) sampler_.Compare(plans->generation(), std::move(sample));
+  if (profiles) runtime().journal().AddSpans(generation.config().profile, std::move(spans));
+  return results;
+}
+
+std::vector<Tensor> SessionState::Execute(RunContext& run, Executable& executable,
+                                          std::span<const Feed> feeds) {
+  const Executable::Lease frame(executable);
   for (size_t i = 0; i < feeds.size(); ++i) {
     const Tensor& value = feeds[i].value;
     const DType wanted = EdgeOf(feeds[i].output).info().dtype;
@@ -47,11 +76,17 @@ std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<con
     }
     frame->feed(i) = value;
   }
-  frame->Run(run);
-  std::vector<Tensor> results;
-  results.reserve(fetches.size());
-  for (size_t i = 0; i < fetches.size(); ++i) results.push_back(frame->result(i));
-  return results;
+  return frame->RunToEnd(run);
+}
+
+std::unique_ptr<PlanSet> SessionState::NewRehearsalPlans(
+    std::shared_ptr<const Generation> generation) const {
+  return std::make_unique<PlanSet>(*graph_, *buffers_, options_, std::move(generation), true);
+}
+
+void SessionState::DropIdle() {
+  plans()->DropIdleFrames();
+  buffers_->DropIdle();
 }
 
 std::shared_ptr<PlanSet> SessionState::plans() const {
@@ -60,7 +95,7 @@ std::shared_ptr<PlanSet> SessionState::plans() const {
 }
 
 void SessionState::Prepare(const std::shared_ptr<const Generation>& next, std::string_view plugin) {
-  standby_ = std::make_shared<PlanSet>(*graph_, *buffers_, next);
+  standby_ = std::make_shared<PlanSet>(*graph_, *buffers_, options_, next);
   if (const std::shared_ptr<PlanSet> old = plans(); old != nullptr && !closing_)
     standby_->Replan(*old, plugin);
 }
@@ -78,12 +113,17 @@ void SessionState::Discard() {
     std::this_thread::sleep_for(50us);
   }
   standby_.reset();
+  sampler_.DropPlans();
 }
 
-uint64_t SessionState::AwaitChange(const RunContext& run, uint64_t seen) {
+uint64_t SessionState::AwaitChange(RunContext& run, uint64_t seen) {
+  run.turns.End();  // the run that will release this one may need them
   std::unique_lock lock(signal_.mutex);
   const auto has_changed = [&] { return signal_.epoch != seen || closing_; };
-  if (run.deadline) {
+  if (run.cancel != nullptr) {
+    // Whoever sets the flag cannot wake us.
+    signal_.changed.wait_for(lock, std::chrono::milliseconds(10), has_changed);
+  } else if (run.deadline) {
     signal_.changed.wait_until(lock, *run.deadline, has_changed);
   } else {
     signal_.changed.wait(lock, has_changed);
@@ -95,6 +135,8 @@ void SessionState::Close() {
   closing_ = true;
   signal_.Raise();
   const std::lock_guard no_run_is_left(running_);
+  sampler_.Wait();
+  runtime().journal().WriteProfile();
 }
 
 }  // namespace internal
@@ -123,6 +165,19 @@ std::vector<Placement> Session::Explain(const std::vector<Output>& feeds,
                                         const std::vector<Operation>& targets) {
   return state_->plans()->Explain(
       {internal::EdgesOf(feeds), internal::EdgesOf(fetches), internal::NodesOf(targets)});
+}
+
+Comparison Session::Compare(const Config& against, const std::vector<Feed>& feeds,
+                            const std::vector<Output>& fetches,
+                            const std::vector<Operation>& targets, double tolerance) {
+  constexpr int kTimedRuns = 5;
+  internal::RuntimeState& runtime = state_->graph().library.runtime();
+  internal::Rehearsal rehearsal(*state_, runtime.current(), runtime.Alternative(against),
+                                tolerance);
+  internal::Sample sample(state_->records(), feeds, fetches, targets);
+  Comparison total;
+  for (int i = 0; i < kTimedRuns; ++i) internal::Accumulate(total, rehearsal.Compare(sample));
+  return total;
 }
 
 void Session::Close() { state_->Close(); }

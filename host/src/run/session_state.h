@@ -4,18 +4,26 @@
 #include <shared_mutex>
 
 #include "run/plan_set.h"
+#include "shadow/sampler.h"
 
 namespace opdock::internal {
 
 // Thread-safe.
-class SessionState final : public Subscriber {
+class SessionState final : public Subscriber, public IdleMemory {
  public:
   SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options);
   ~SessionState();
 
   std::vector<Tensor> Run(std::span<const Feed> feeds, std::span<const Output> fetches,
                           std::span<const Operation> targets, const RunOptions& options);
+  // The run itself, on the plans and records of `run`.
+  static std::vector<Tensor> Execute(RunContext& run, Executable& executable,
+                                     std::span<const Feed> feeds);
   void Close();
+
+  GraphState& graph() const { return *graph_; }
+  // Plans that keep nothing between runs.
+  std::unique_ptr<PlanSet> NewRehearsalPlans(std::shared_ptr<const Generation> generation) const;
 
   std::shared_ptr<PlanSet> plans() const;
   ThreadPool& pool() const { return pool_; }
@@ -26,17 +34,21 @@ class SessionState final : public Subscriber {
   Signal& signal() { return signal_; }
 
   // Blocks while the signal's epoch is `seen` and the run may go on. Returns the new epoch.
-  uint64_t AwaitChange(const RunContext& run, uint64_t seen);
+  uint64_t AwaitChange(RunContext& run, uint64_t seen);
 
  private:
   void Prepare(const std::shared_ptr<const Generation>& next, std::string_view plugin) override;
   void Switch() override;
   void Discard() override;
+  void DropIdle() override;
+
+  RuntimeState& runtime() const { return graph_->library.runtime(); }
 
   const std::shared_ptr<GraphState> graph_;
+  const SessionOptions options_;
   ThreadPool& pool_;
   const int threads_;
-  const std::shared_ptr<BufferPool> buffers_ = std::make_shared<BufferPool>();
+  const std::shared_ptr<BufferPool> buffers_;
   RecordTable records_;
   Signal signal_;
 
@@ -46,6 +58,8 @@ class SessionState final : public Subscriber {
   mutable std::mutex plans_mutex_;
   std::shared_ptr<PlanSet> plans_;    // for new runs
   std::shared_ptr<PlanSet> standby_;  // during a swap: the next plans, and then the last ones
+
+  Sampler sampler_{*this};  // last: its thread uses the rest
 };
 
 }  // namespace opdock::internal

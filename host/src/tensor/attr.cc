@@ -10,6 +10,20 @@ namespace {
 od_string AbiView(const std::string& text) { return {text.data(), text.size()}; }
 od_string AbiView(const FunctionRef& function) { return AbiView(function.name); }
 od_shape AbiView(const Shape& shape) { return {shape.dims().data(), shape.rank()}; }
+// Attributes never change, so the program must be left with no way to write these.
+std::vector<Tensor> Frozen(std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) {
+    internal::Buffer* buffer = internal::TensorAccess::BufferOf(tensor);
+    if (buffer == nullptr || !buffer->is_exposed) continue;
+    if (buffer->BeginWrite()) {
+      buffer->is_exposed = false;
+    } else {
+      tensor = internal::TensorAccess::Clone(*internal::TensorAccess::Raw(tensor));
+    }
+  }
+  return tensors;
+}
+
 const od_tensor* AbiView(const Tensor& tensor) { return internal::TensorAccess::Raw(tensor); }
 
 template <class T>
@@ -63,7 +77,7 @@ AttrValue::AttrValue(bool value) : AttrValue(kBool, false, Single<uint8_t>(value
 AttrValue::AttrValue(std::string value) : AttrValue(kString, false, Single(std::move(value))) {}
 AttrValue::AttrValue(DType value) : AttrValue(kType, false, Single(value)) {}
 AttrValue::AttrValue(Shape value) : AttrValue(kShape, false, Single(std::move(value))) {}
-AttrValue::AttrValue(Tensor value) : AttrValue(kTensor, false, Single(std::move(value))) {}
+AttrValue::AttrValue(Tensor value) : AttrValue(kTensor, false, Frozen(Single(std::move(value)))) {}
 AttrValue::AttrValue(FunctionRef value) : AttrValue(kFunction, false, Single(std::move(value))) {}
 
 AttrValue::AttrValue(std::vector<int64_t> values) : AttrValue(kInt, true, std::move(values)) {}
@@ -74,7 +88,8 @@ AttrValue::AttrValue(std::vector<std::string> values)
     : AttrValue(kString, true, std::move(values)) {}
 AttrValue::AttrValue(std::vector<DType> values) : AttrValue(kType, true, std::move(values)) {}
 AttrValue::AttrValue(std::vector<Shape> values) : AttrValue(kShape, true, std::move(values)) {}
-AttrValue::AttrValue(std::vector<Tensor> values) : AttrValue(kTensor, true, std::move(values)) {}
+AttrValue::AttrValue(std::vector<Tensor> values)
+    : AttrValue(kTensor, true, Frozen(std::move(values))) {}
 AttrValue::AttrValue(std::vector<FunctionRef> values)
     : AttrValue(kFunction, true, std::move(values)) {}
 

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <utility>
 
 #include "base/errors.h"
+#include "device/device.h"
 
 namespace opdock::internal {
 namespace {
@@ -19,16 +21,44 @@ constexpr uint64_t kStaleAfterTakes = 256;
 
 }  // namespace
 
-Buffer* Buffer::New(size_t bytes) {
+Buffer* Buffer::New(size_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
+  if (budget != nullptr) budget->Charge(bytes);
   // Huge pages make first touches and random rows several times cheaper.
   const bool is_huge = bytes >= 2 * kHugePage;
   void* memory = nullptr;
   if (bytes > kLargestBuffer ||
       posix_memalign(&memory, is_huge ? kHugePage : alignof(Buffer), sizeof(Buffer) + bytes) != 0) {
+    if (budget != nullptr) budget->Refund(bytes);
     Fail(Code::kResourceExhausted, "cannot allocate {} bytes", bytes);
   }
   if (is_huge) madvise(memory, bytes, MADV_HUGEPAGE);
-  return new (memory) Buffer(bytes);
+  auto* buffer = new (memory) Buffer(bytes);
+  buffer->budget_ = budget;
+  return buffer;
+}
+
+Buffer* Buffer::OnDevice(Device& device, size_t bytes) {
+  Buffer* buffer = New(0);
+  try {
+    buffer->data_ = device.Allocate(bytes);
+  } catch (...) {
+    buffer->Free();
+    throw;
+  }
+  buffer->pointees = device.shared_from_this();
+  buffer->device_ = &device;
+  buffer->device_number_ = 1 + device.info().ordinal;
+  buffer->device_bytes_ = bytes;
+  return buffer;
+}
+
+Buffer* Buffer::Borrow(const void* data, std::shared_ptr<void> owner) {
+  Buffer* buffer = New(0);
+  buffer->data_ = const_cast<void*>(data);
+  buffer->pointees = std::move(owner);
+  buffer->is_borrowed_ = true;
+  buffer->is_exposed = true;
+  return buffer;
 }
 
 void Buffer::Release() {
@@ -36,18 +66,64 @@ void Buffer::Release() {
   const std::shared_ptr<BufferPool> pool = home_.lock();
   if (pool == nullptr) return Free();
   references_.store(1, std::memory_order_relaxed);
-  is_exposed.store(false, std::memory_order_relaxed);
-  pointees.reset();
+  Clear();
   pool->Give(this);
 }
 
+uint64_t Buffer::NewStamp() {
+  // Tensors pass between runtimes, so stamps count for the whole process.
+  static std::atomic<uint64_t> last = 0;
+  const uint64_t fresh = last.fetch_add(1, std::memory_order_relaxed) + 1;
+  uint64_t earlier = 0;
+  return is_exposed || stamp_.compare_exchange_strong(earlier, fresh) ? fresh : earlier;
+}
+
+Buffer* Buffer::FindCopy(const Device* device) const {
+  Buffer* copy = first_copy_.load(std::memory_order_acquire);
+  while (copy != nullptr && copy->device_ != device) copy = copy->next_copy_;
+  return copy;
+}
+
+void Buffer::AddCopy(Buffer& copy) {
+  copy.Retain();
+  copy.next_copy_ = first_copy_;
+  while (!first_copy_.compare_exchange_weak(copy.next_copy_, &copy)) {
+  }
+}
+
+void Buffer::DropCopies() {
+  for (Buffer* copy = first_copy_.exchange(nullptr); copy != nullptr;) {
+    std::exchange(copy, copy->next_copy_)->Release();
+  }
+}
+
+void Buffer::Clear() {
+  Forget();
+  is_exposed.store(false, std::memory_order_relaxed);
+  pointees.reset();
+}
+
 void Buffer::Free() {
+  Forget();
+  if (device_ != nullptr) device_->Release(data_, device_bytes_);
+  if (budget_ != nullptr) budget_->Refund(capacity_);
   this->~Buffer();
   std::free(this);
 }
 
+BufferPool::BufferPool(std::shared_ptr<MemoryBudget> budget) : budget_(std::move(budget)) {
+  budget_->Add(*this);
+}
+
 BufferPool::~BufferPool() {
+  budget_->Remove(*this);
+  DropIdle();
+}
+
+void BufferPool::DropIdle() {
+  const std::lock_guard lock(mutex_);
   for (const Idle& idle : idle_) idle.buffer->Free();
+  idle_.clear();
 }
 
 Buffer* BufferPool::Take(size_t bytes) {
@@ -74,7 +150,7 @@ Buffer* BufferPool::Take(size_t bytes) {
     }
     idle_.erase(idle_.begin(), kept);
   }
-  Buffer* buffer = Buffer::New(bytes);
+  Buffer* buffer = Buffer::New(bytes, budget_);
   buffer->home_ = weak_from_this();
   return buffer;
 }
@@ -95,7 +171,7 @@ Buffer* BufferCache::Take(size_t bytes) {
   const auto shift = std::bit_width(std::max(bytes, size_t{1} << kSmallestShift) - 1);
   SizeClass& size_class = classes_[shift];
   ++size_class.lent;
-  if (size_class.idle.empty()) return Buffer::New(size_t{1} << shift);
+  if (size_class.idle.empty()) return Buffer::New(size_t{1} << shift, pool_.budget());
   Buffer* buffer = size_class.idle.back();
   size_class.idle.pop_back();
   return buffer;
@@ -109,8 +185,7 @@ void BufferCache::Give(Buffer* buffer) {
   SizeClass& size_class = classes_[std::countr_zero(capacity)];
   if (size_class.lent == 0 || !buffer->is_unique()) return buffer->Release();
   --size_class.lent;
-  buffer->is_exposed.store(false, std::memory_order_relaxed);
-  buffer->pointees.reset();
+  buffer->Clear();
   size_class.idle.push_back(buffer);
 }
 

@@ -39,8 +39,20 @@ struct od_record : std::enable_shared_from_this<od_record> {
   od_record(std::string record_type, std::string record_name)
       : type(std::move(record_type)), name(std::move(record_name)) {}
 
+  void CopyContents(const od_record& source) {
+    tensors = source.tensors;
+    storage = source.storage;
+    byte_count = source.byte_count;
+  }
+  // A variable's value, or null.
+  opdock::Tensor* value() {
+    return is_variable && !tensors.empty() && tensors[0] ? &tensors.front() : nullptr;
+  }
+
   const std::string type;
   const std::string name;
+  const bool is_variable = type == OD_VARIABLE_TYPE;
+  bool is_scratch = false;  // it belongs to a rehearsal, which may change no other
 
   std::shared_mutex mutex;  // guards the rest
   uint64_t version = 0;
@@ -57,15 +69,37 @@ using Record = od_record;
 // A session's named records. Thread-safe.
 class RecordTable {
  public:
+  explicit RecordTable(bool is_scratch = false) : is_scratch_(is_scratch) {}
+
   std::shared_ptr<Record> Open(const std::string& type, const std::string& container,
                                const std::string& name) {
     const std::lock_guard lock(mutex_);
     std::shared_ptr<Record>& record = records_[{type, container, name}];
-    if (record == nullptr) record = std::make_shared<Record>(type, name);
+    if (record == nullptr) record = New(type, name);
     return record;
+  }
+  // One that has no place in the table.
+  std::shared_ptr<Record> New(const std::string& type, const std::string& name) const {
+    auto record = std::make_shared<Record>(type, name);
+    record->is_scratch = is_scratch_;
+    return record;
+  }
+  // Adds copies of the records of `source` that this table lacks and for which `wanted` holds.
+  // Tensors are shared until written.
+  template <class Predicate>
+  void CopyFrom(RecordTable& source, const Predicate& wanted) {
+    std::unique_lock lock(source.mutex_);
+    const auto originals = source.records_;
+    lock.unlock();
+    for (const auto& [key, original] : originals) {
+      const std::shared_lock reading(original->mutex);
+      if (records_.contains(key) || !wanted(*original)) continue;
+      (records_[key] = New(original->type, original->name))->CopyContents(*original);
+    }
   }
 
  private:
+  const bool is_scratch_;
   std::mutex mutex_;
   std::map<std::array<std::string, 3>, std::shared_ptr<Record>> records_;
 };

@@ -81,10 +81,27 @@ Tensor Tensor::Zeros(DType dtype, const Shape& shape) {
   return tensor;
 }
 
+Tensor Tensor::Borrow(DType dtype, const Shape& shape, const void* data,
+                      std::shared_ptr<void> owner) {
+  Require(shape.has_rank() && SizeOf(dtype) != 0 && !internal::HasPointees(dtype),
+          "only numbers and bools of a known shape can be borrowed, not {} of shape {}",
+          NameOf(dtype), shape.ToString());
+  const int64_t count = internal::ElementCount(shape.dims());
+  if (count == 0) return {dtype, shape};
+  const bool is_complex = dtype == DType::kComplex64 || dtype == DType::kComplex128;
+  Require(data != nullptr &&
+              reinterpret_cast<uintptr_t>(data) % (SizeOf(dtype) / (is_complex ? 2 : 1)) == 0,
+          "borrowed memory must be aligned for {}", NameOf(dtype));
+  Tensor tensor;
+  TensorAccess::Attach(tensor, internal::Buffer::Borrow(data, std::move(owner)), dtype,
+                       shape.dims(), count);
+  return tensor;
+}
+
 std::span<std::byte> Tensor::mutable_bytes() {
   Require(buffer_ != nullptr && !internal::HasPointees(dtype()),
           "the elements of a {} tensor cannot be changed in place", NameOf(dtype()));
-  if (!buffer_->is_unique()) *this = TensorAccess::Clone(raw_);
+  if (!buffer_->BeginWrite()) *this = TensorAccess::Clone(raw_);
   buffer_->is_exposed = true;
   return {static_cast<std::byte*>(raw_.data), bytes().size()};
 }
@@ -156,26 +173,46 @@ void TensorAccess::Attach(Tensor& tensor, Buffer* buffer, DType dtype, Dims dims
       dims.size() <= Tensor::kInlineRank ? tensor.inline_dims_.data() : new int64_t[dims.size()];
   for (size_t i = 0; i < dims.size(); ++i) stored[i] = dims[i];
   tensor.raw_.data = buffer->data();
+  tensor.raw_.device = buffer->device_number();
   tensor.raw_.dims = stored;
   tensor.raw_.count = count;
   tensor.raw_.rank = static_cast<int32_t>(dims.size());
   tensor.raw_.dtype = static_cast<od_dtype>(dtype);
 }
 
-void TensorAccess::Allocate(Tensor& tensor, DType dtype, Dims dims, BufferCache* cache) {
+void TensorAccess::Allocate(Tensor& tensor, DType dtype, Dims dims, BufferCache* cache,
+                            Device* device) {
   const int64_t count = ElementCount(dims);
   size_t bytes = 0;
   Require(SizeOf(dtype) != 0, "dtype {} is not supported", static_cast<int>(dtype));
   if (__builtin_mul_overflow(count, SizeOf(dtype), &bytes)) {
     Fail(Code::kResourceExhausted, "shape {} is too large to allocate", Shape(dims).ToString());
   }
-  Attach(tensor, cache != nullptr ? cache->Take(bytes) : Buffer::New(bytes), dtype, dims, count);
+  Buffer* buffer = device != nullptr && !HasPointees(dtype) ? Buffer::OnDevice(*device, bytes)
+                   : cache != nullptr                       ? cache->Take(bytes)
+                                                            : Buffer::New(bytes);
+  Attach(tensor, buffer, dtype, dims, count);
   if (HasPointees(dtype)) std::memset(tensor.raw_.data, 0, bytes);
 }
 
 void TensorAccess::Alias(Tensor& tensor, const Tensor& source, DType dtype, Dims dims) {
   source.buffer_->Retain();
   Attach(tensor, source.buffer_, dtype, dims, source.size());
+}
+
+Tensor TensorAccess::View(Buffer& buffer, const Tensor& like) {
+  Tensor view;
+  buffer.Retain();
+  Attach(view, &buffer, like.dtype(), like.dims(), like.size());
+  return view;
+}
+
+Tensor TensorAccess::Lend(const Tensor& tensor) {
+  if (HasPointees(tensor.dtype())) return tensor;
+  Tensor loan;
+  Attach(loan, Buffer::Borrow(tensor.raw_.data, std::make_shared<Tensor>(tensor)), tensor.dtype(),
+         tensor.dims(), tensor.size());
+  return loan;
 }
 
 Tensor TensorAccess::Clone(const od_tensor& source, BufferCache* cache) {

@@ -27,8 +27,13 @@ struct TensorAccess {
   }
   static Buffer* BufferOf(const Tensor& tensor) { return tensor.buffer_; }
 
-  // Gives an empty `tensor` new elements, from `cache` if there is one.
-  static void Allocate(Tensor& tensor, DType dtype, Dims dims, BufferCache* cache);
+  // Gives an empty `tensor` new elements, on `device`, or else from `cache` if there is one.
+  static void Allocate(Tensor& tensor, DType dtype, Dims dims, BufferCache* cache,
+                       Device* device = nullptr);
+  // The elements in `buffer`, under the dtype and shape of `like`.
+  static Tensor View(Buffer& buffer, const Tensor& like);
+  // The same elements under a header of their own, to which a run may attach copies.
+  static Tensor Lend(const Tensor& tensor);
   // Makes an empty `tensor` share the memory of `source`, whose bytes must fit the new shape.
   static void Alias(Tensor& tensor, const Tensor& source, DType dtype, Dims dims);
   // Empties `tensor`.
@@ -46,14 +51,21 @@ struct TensorAccess {
     if (tensor.raw_.rank > static_cast<int>(Tensor::kInlineRank)) delete[] tensor.raw_.dims;
     tensor.raw_.rank = 0;
     tensor.raw_.count = 0;
+    tensor.raw_.device = 0;
     tensor.raw_.dtype = OD_NO_DTYPE;
     Buffer* buffer = tensor.buffer_;
     tensor.buffer_ = nullptr;
     return buffer;
   }
 
- private:
+  // Gives an empty `tensor` this reference to a buffer.
   static void Attach(Tensor& tensor, Buffer* buffer, DType dtype, Dims dims, int64_t count);
 };
+
+// Null for the host's memory.
+inline Device* DeviceOf(const Tensor& tensor) {
+  return TensorAccess::Raw(tensor)->device == 0 ? nullptr
+                                                : TensorAccess::BufferOf(tensor)->device();
+}
 
 }  // namespace opdock::internal

@@ -1,0 +1,80 @@
+// Loading a model from any of TensorFlow's files, ready to run.
+#pragma once
+
+#include <opdock/session.h>
+
+namespace opdock {
+
+enum class ModelFormat : uint8_t { kGraphDef, kMetaGraph, kSavedModel };
+
+// A way to call a model. A sparse or composite tensor appears as its parts, such as "x/values".
+struct ModelSignature {
+  std::map<std::string, Output> inputs;
+  std::map<std::string, Output> outputs;
+  std::map<std::string, Tensor> defaults;  // of inputs
+  std::vector<Operation> targets;          // outputs that are operations without a value
+  std::string method;
+};
+
+struct LoadOptions {
+  // Picks among a SavedModel's graphs. By default: the one tagged "serve", or the only one.
+  std::optional<std::vector<std::string>> tags;
+  // Where the variables come from, instead of the model's own checkpoint.
+  std::filesystem::path checkpoint;
+  // Whether a model with variables may lack its checkpoint, to be initialized by the caller.
+  bool allows_no_checkpoint = false;
+  // False only reads the graph and the signatures: nothing is restored, and nothing runs.
+  bool initializes = true;
+  SessionOptions session;
+};
+
+// Thread-safe, but for Save and Restore, which one thread at a time may call.
+class Model {
+ public:
+  // `path` is a SavedModel's folder, a MetaGraph (x.meta, beside checkpoint x) or a GraphDef, each
+  // binary or text. Variables are restored, and the model's init op has run.
+  Model(const Runtime& runtime, const std::filesystem::path& path, const LoadOptions& options = {});
+  // The same, into a graph that is still empty.
+  Model(Graph graph, const std::filesystem::path& path, const LoadOptions& options = {});
+
+  ModelFormat format() const { return format_; }
+  Graph& graph() { return graph_; }
+  const Graph& graph() const { return graph_; }
+  Session& session() { return session_; }
+  const std::vector<std::string>& tags() const { return tags_; }
+  const std::map<std::string, ModelSignature>& signatures() const { return signatures_; }
+  // Throws NOT_FOUND. An empty name picks "serving_default", or the only one.
+  const ModelSignature& signature(const std::string& name = "") const;
+  // The serialized MetaGraphDef, read anew from the file; empty for a GraphDef.
+  std::string ReadMetaGraph() const;
+
+  std::map<std::string, Tensor> Call(const std::string& signature_name,
+                                     const std::map<std::string, Tensor>& inputs,
+                                     const RunOptions& options = {});
+
+  // These use the model's own saver. Without one, each variable goes by its name.
+  void Save(const std::filesystem::path& prefix);
+  void Restore(const std::filesystem::path& prefix);
+  // The nodes that are the model's variables.
+  std::vector<Operation> Variables() const;
+
+ private:
+  struct Saver {
+    Output filename;
+    Operation save;
+    Operation restore;
+  };
+
+  Saver SaverOrDefault();
+
+  Graph graph_;
+  Session session_;
+  ModelFormat format_ = ModelFormat::kGraphDef;
+  std::filesystem::path file_;
+  std::vector<std::string> tags_;
+  std::map<std::string, ModelSignature> signatures_;
+  std::vector<Feed> assets_;
+  std::optional<Saver> saver_;
+};
+
+}  // namespace opdock

@@ -12,3 +12,10 @@ install(DIRECTORY include/ DESTINATION include COMPONENT plugin-api)
 install(EXPORT opdock-targets NAMESPACE opdock:: DESTINATION lib/cmake/opdock COMPONENT plugin-api)
 install(FILES opdock-config.cmake add-plugin.cmake plugin.map
   DESTINATION lib/cmake/opdock COMPONENT plugin-api)
+
+# The build folder is a prefix too, so that a plugin can be built against it without an install.
+set(package "${PROJECT_BINARY_DIR}/lib/cmake/opdock")
+export(EXPORT opdock-targets NAMESPACE opdock:: FILE "${package}/opdock-targets.cmake")
+foreach(file opdock-config.cmake add-plugin.cmake plugin.map)
+  configure_file(${file} "${package}/${file}" COPYONLY)
+endforeach()

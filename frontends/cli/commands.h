@@ -28,6 +28,13 @@ int ListPlugins(const Runtime& runtime, bool as_json);
 int Explain(const Runtime& runtime, const ModelOptions& options, bool as_json);
 int Run(const Runtime& runtime, const ModelOptions& options);
 
+struct NewPluginOptions {
+  std::string name;
+  std::string folder;
+  bool in_c = false;
+};
+int NewPlugin(const NewPluginOptions& options);
+
 int ListCheckpoint(const Runtime& runtime, const CheckpointOptions& options);
 int ShowTensor(const Runtime& runtime, const CheckpointOptions& options);
 int VerifyCheckpoint(const Runtime& runtime, const CheckpointOptions& options);

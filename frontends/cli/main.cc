@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "commands.h"
+#include "conform/conform.h"
 
 namespace opdock::cli {
 namespace {
@@ -22,6 +23,8 @@ class Program {
     AddRun();
     AddExplain();
     AddCheckpoint();
+    AddNewPlugin();
+    AddConform();
   }
 
   int Main(int argc, char** argv) {
@@ -30,6 +33,7 @@ class Program {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : 2;
     }
+    if (plain_action_) return plain_action_();
     return action_(
         Runtime(config_.empty() ? Config::FromEnvironment() : Config::FromFile(config_)));
   }
@@ -119,12 +123,48 @@ class Program {
     add_path(diff, "SECOND", checkpoint_.other);
   }
 
+  void AddNewPlugin() {
+    CLI::App& command =
+        *app_.add_subcommand("new-plugin", "Write a plugin's project to start from");
+    command.callback([this] { plain_action_ = [this] { return NewPlugin(new_plugin_); }; });
+    command.add_option("NAME", new_plugin_.name, "Name of the plugin")->required();
+    command.add_option("DIR", new_plugin_.folder, "New or empty folder")->required();
+    command.add_flag("--c", new_plugin_.in_c, "Write it in C, not C++");
+  }
+
+  void AddConform() {
+    CLI::App& command = *app_.add_subcommand("conform", "Test a plugin against the reference");
+    command.callback([this] { plain_action_ = [this] { return Conform(conform_); }; });
+    command.excludes(app_.get_option("--config"));
+    command.add_option("PLUGIN", conform_.plugin, "The plugin's .so file")->required();
+    AddNames(command, "--option", conform_.plugin_options, "KEY=VALUE", "Option for the plugin");
+    AddNames(command, "--op", conform_.ops, "PATTERN", "Test only these ops");
+    command.add_option("--case", conform_.only_case, "Run only these cases")->type_name("PATTERN");
+    AddNames(command, "--cases", conform_.case_files, "FILE",
+             "Run these instead: a file of recipes, or a folder that `compare` wrote");
+    command.add_option("--reference", conform_.reference, "Plugin to ask before cpu-portable")
+        ->type_name("PLUGIN");
+    command.add_option("--precision", conform_.precision, "Hold floats only to this precision")
+        ->check(CLI::IsMember({"tf32", "half", "bfloat16"}));
+    command.add_option("--seed", conform_.seed, "Decides all inputs")->capture_default_str();
+    command.add_option("--timeout", conform_.timeout, "Seconds after which a case counts as hung")
+        ->check(CLI::Range(0.001, 1e6).description(""))
+        ->capture_default_str();
+    command.add_option("--junit", conform_.junit, "Also write JUnit XML")->type_name("FILE");
+    command.add_flag("--timings", conform_.timings, "Time each op, and the reference");
+    command.add_flag("--verbose", conform_.verbose, "List every case");
+    command.add_flag("--in-process", conform_.in_process, "Do not fork, for a debugger's sake");
+  }
+
   CLI::App app_{"Runs TensorFlow graphs on kernels that plugins bring.", "opdock"};
   std::string config_;
   bool as_json_ = false;
   ModelOptions model_;
   CheckpointOptions checkpoint_;
+  NewPluginOptions new_plugin_;
+  ConformOptions conform_;
   Action action_;
+  std::function<int()> plain_action_;  // for a command that must not start a runtime here
 };
 
 }  // namespace

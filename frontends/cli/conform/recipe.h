@@ -12,7 +12,8 @@
 //
 // Ops are shell patterns, in which ?(text) is optional. Spaces separate terms, so none is inside.
 //
-// Sizes    A lower-case letter is a size, drawn anew for each case. `n` is the one that also becomes
+// Sizes    A lower-case letter is a size, drawn anew for each case. `n` is the one that also
+// becomes
 //          0 and grows past 2^16. Wherever a number stands, + - * / ( ) and sizes may be used.
 // Terms    [n,a+1]  []         random values of this shape; the signature gives the dtype
 //          [*]  [*,a]          * is zero to four sizes, the same throughout the line
@@ -23,18 +24,20 @@
 //          3  a-1  true  'text'  {0,a}  {{0,1},{2,0}}     constants
 //          <[n,a] [n,b]>       the tensors of a list argument
 //          int64:[n]           a dtype that the signature leaves open, as in a list(type)
-//          Op(terms settings)  the output of another op; Op(...).1 is its second, and A|B(...) draws
+//          Op(terms settings)  the output of another op; Op(...).1 is its second, and A|B(...)
+//          draws
 //                              the op. The reference computes it beforehand, unless it is a handle
 //          like(term)          random values in the shape of the term; it takes ~ too
 //          $x=term  $x  $x.1   names a term, and uses it again
-//          A tensor given for a ref or resource argument becomes a variable, whose value is compared
-//          after the run.
+//          A tensor given for a ref or resource argument becomes a variable, whose value is
+//          compared after the run.
 // Settings k=1..3  k=1|8|a+1   the range or the choices of a size
 //          padding=SAME|VALID  axis=-1  strides={1,s,s,1}  shape={a}  shape=?  T=float  Tb=Ta
 //                              an attribute. Those of the line reach every op in it that has them.
 //          Types that are not set go through all that the plugin takes, and bools are drawn. Other
 //          attributes keep their defaults.
-// Scripts  After `do`, the terms are calls that run in order in one graph. The op under test is among
+// Scripts  After `do`, the terms are calls that run in order in one graph. The op under test is
+// among
 //          them, and all their outputs are compared. Scripts for the op `claims` are shown to a
 //          plugin's claimers.
 #pragma once

@@ -1,0 +1,12 @@
+# A script: writes OUTPUT, which defines FUNCTION of embedded.h with the text files under FOLDER.
+file(GLOB_RECURSE names RELATIVE "${FOLDER}" "${FOLDER}/*")
+set(entries "")
+foreach(name IN LISTS names)
+  file(READ "${FOLDER}/${name}" text)
+  string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "#include \"embedded.h\"
+std::span<const opdock::cli::EmbeddedFile> opdock::cli::${FUNCTION}() {
+static constexpr EmbeddedFile kFiles[] = {\n${entries}};
+return kFiles;
+}\n")

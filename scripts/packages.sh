@@ -3,10 +3,13 @@
 BUILD_PACKAGES=(
   build-essential cmake ninja-build ccache
   libboost-filesystem-dev libcli11-dev libdnnl-dev libfarmhash-dev libfmt-dev libisal-dev
+  libminizip-dev
   libprotobuf-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
 )
 DEMO_PACKAGES=(dataset-fashion-mnist)
 TEST_PACKAGES=(libgmock-dev libgtest-dev wordnet-base)
+TEST_PACKAGES+=(ocl-icd-opencl-dev opencl-headers pocl-opencl-icd)
+TEST_PACKAGES+=(clang-19 libbenchmark-dev rustc)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19)
 PARITY_PACKAGES=(python3-numpy)
 

@@ -32,6 +32,18 @@ opdock_add_tests(host)
 find_package(nlohmann_json REQUIRED)
 opdock_add_tests(frontends tensorflow nlohmann_json::nlohmann_json)
 
+add_subdirectory(conform/plugin)
+opdock_add_tests(conform)
+target_compile_definitions(conform-test PRIVATE PLANTED_PLUGIN="$<TARGET_FILE:planted>")
+opdock_add_tests(abi)
+
 opdock_add_tests(cpp opdock::cpp)
 opdock_add_tests(examples opdock::cpp)
 add_dependencies(examples-test fashion-mnist text-classifier word-vectors parallel-workers)
+
+# OpenCL drivers are not built for the sanitizers.
+if(NOT OPDOCK_SANITIZE)
+  include(opencl/example.cmake)
+  opdock_add_tests(opencl opdock::cpp)
+  add_dependencies(opencl-test opencl-plugin)
+endif()

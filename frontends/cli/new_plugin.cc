@@ -66,10 +66,9 @@ int NewPlugin(const NewPluginOptions& options) {
     WriteFile(fs::path(folder) / file.name, {FilledIn(file.text, values)});
   }
   fmt::print(
-      "Wrote plugin {0}. Its kernel is in {1}/{2}. Next:\n"
-      "  cmake -S {1} -B {1}/build && cmake --build {1}/build\n"
-      "  {3} conform {1}/build/{0}.so\n",
-      name, folder, source, program_invocation_name);
+      "Wrote plugin {}. Its kernel is in {}. To build and test it, run this in that folder:\n"
+      "  cmake --workflow --preset release\n",
+      name, (fs::path(folder) / source).string());
   return 0;
 }
 

@@ -207,8 +207,10 @@ Verdict CheckLeaks(Lab& lab, const std::string& op, const Case& test) {
   constexpr int kRounds = 8;
   constexpr int kSessions = 8;
   constexpr int64_t kSmallestBlock = 16;
-  if (Trial trial(*lab.tested, test); !Declined(trial, op).empty()) {
-    return Verdict::Skipped(Declined(trial, op));
+  Trial trial(*lab.tested, test);
+  if (const std::string why = Declined(trial, op); !why.empty()) return Verdict::Skipped(why);
+  if (const Outcome outcome = trial.Run(test); outcome.error) {
+    return {Kind::kRefused, outcome.error->what()};
   }
   lab.probe.handling.fences = false;
   int64_t least = INT64_MAX;

@@ -127,7 +127,7 @@ class Kitchen {
   }
 
   Tensor MakeRandom(DType dtype, const Shape& shape, const std::string& range) {
-    if (range.empty()) return RandomTensor(values_, dtype, shape);
+    if (range.empty() || range == "finite") return RandomTensor(values_, dtype, shape);
     const std::vector<std::string> bounds = Split(range, ':');
     if (bounds.size() != 2) Refuse("'" + range + "' is no range");
     const double high = sizes_.Evaluate(bounds[1]);
@@ -192,6 +192,7 @@ class Kitchen {
                               ? Compute(AddTerm(term.terms[0], {}, dtype)).shape()
                               : sizes_.ShapeOf(term.text);
       source = AddInput(MakeRandom(dtype, shape, term.range), RoleFor(arg, Role::kFed));
+      test_.inputs.back().stays_finite = term.range == "finite";
     }
     if (!term.binding.empty()) names_[term.binding] = source;
     const bool stays = recipe_.is_script || arg.is_ref || IsHandle(arg.dtype);
@@ -341,7 +342,7 @@ Dish Cook(const Order& order, const Ops& ops, const Runtime& reference) try {
 }
 
 Case LoadCase(const std::filesystem::path& folder, const Ops& ops, const Runtime& runtime) {
-  const Graph graph = LoadModel(runtime, folder / "graph.pb");
+  const Graph graph = Model(runtime, folder / "graph.pb").graph();
   if (graph.Operations().empty()) Refuse(folder.string() + "/graph.pb has no nodes");
   const Operation last = graph.Operations().back();
   if (!ops.contains(last.op())) Refuse("no plugin defines op " + last.op());

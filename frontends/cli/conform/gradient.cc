@@ -68,8 +68,8 @@ Verdict CheckGradient(Lab& lab, const std::string& op, const Case& test, Random 
   const bool is_own = lab.ops.at(op).plugin == kTested;
   Verdict verdict = Verdict::Skipped("the op is smooth at none of the points tried");
   for (int input = 0; input < std::ssize(test.inputs); ++input) {
-    const auto& [x, role] = test.inputs[input];
-    if (role != Case::Role::kFed || !IsPrecise(x.dtype()) || x.size() == 0) continue;
+    const Tensor& x = test.inputs[input].value;
+    if (test.inputs[input].role != Case::Role::kFed || !IsPrecise(x.dtype())) continue;
     Tensor gradient;
     try {
       gradient = trial.Gradients(test, weights, {input})[0];

@@ -12,21 +12,20 @@
 //
 // Ops are shell patterns, in which ?(text) is optional. Spaces separate terms, so none is inside.
 //
-// Sizes    A lower-case letter is a size, drawn anew for each case. `n` is the one that also
-// becomes
-//          0 and grows past 2^16. Wherever a number stands, + - * / ( ) and sizes may be used.
+// Sizes    A lower-case letter is a size, drawn anew for each case. `n` also becomes 0, and
+//          grows past 2^16. Wherever a number stands, + - * / ( ) and sizes may be used.
 // Terms    [n,a+1]  []         random values of this shape; the signature gives the dtype
 //          [*]  [*,a]          * is zero to four sizes, the same throughout the line
 //          [n]~0.1:2  [n]~0:m  values from the first bound to below the second; default -2:2 for
 //                              floats, -9:10 for signed and 0:10 for unsigned integers
 //          [n]~sorted:m        rising integers below m, with repeats
 //          [n]~distinct:m      different integers below m
+//          [n]~finite          never gets NaN or an infinity
 //          3  a-1  true  'text'  {0,a}  {{0,1},{2,0}}     constants
 //          <[n,a] [n,b]>       the tensors of a list argument
 //          int64:[n]           a dtype that the signature leaves open, as in a list(type)
 //          Op(terms settings)  the output of another op; Op(...).1 is its second, and A|B(...)
-//          draws
-//                              the op. The reference computes it beforehand, unless it is a handle
+//                              draws the op. The reference computes it first, unless it is a handle
 //          like(term)          random values in the shape of the term; it takes ~ too
 //          $x=term  $x  $x.1   names a term, and uses it again
 //          A tensor given for a ref or resource argument becomes a variable, whose value is
@@ -37,9 +36,8 @@
 //          Types that are not set go through all that the plugin takes, and bools are drawn. Other
 //          attributes keep their defaults.
 // Scripts  After `do`, the terms are calls that run in order in one graph. The op under test is
-// among
-//          them, and all their outputs are compared. Scripts for the op `claims` are shown to a
-//          plugin's claimers.
+//          among them, and all their outputs are compared. Scripts for the op `claims` are shown
+//          to a plugin's claimers.
 #pragma once
 
 #include <opdock/signature.h>

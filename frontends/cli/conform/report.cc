@@ -76,7 +76,8 @@ Report::Report(const ConformOptions& options, const std::string& plugin,
 
 void Report::Add(UnitResult unit) {
   const int failed = unit.Count(Kind::kFailed);
-  const int skipped = unit.Count(Kind::kSkipped);
+  const int skipped =
+      unit.is_tested() ? unit.Count(Kind::kSkipped) : static_cast<int>(unit.cases.size()) - failed;
   const std::string note = NoteOn(unit);
   const char* result = unit.is_tested() ? "pass" : "untested";
   fmt::print("{:{}}  {:8}  {:6}  {:6}  {:7}{}{}\n", Escape(unit.name), name_width_,

@@ -13,13 +13,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kPast16Bits = (1 << 16) + 1;
+// Far enough past that not all of the elements there can be right by chance.
+constexpr int64_t kPast16Bits = (1 << 16) + 67;
 
 // Puts NaN, infinities and zeros of both signs into the float tensors. False if there are none.
 bool AddSpecialValues(Case& test, Random& random) {
   bool has_any = false;
-  for (auto& [value, role] : test.inputs) {
-    if (role == Case::Role::kConstant || !IsFloat(value.dtype()) || value.size() < 2) continue;
+  for (auto& [value, role, stays_finite] : test.inputs) {
+    if (role == Case::Role::kConstant || stays_finite) continue;
+    if (!IsFloat(value.dtype()) || value.size() < 2) continue;
     std::vector<double> numbers = ToNumbers(value);
     for (const double special : {0.0, -0.0, HUGE_VAL, -HUGE_VAL, std::nan("")}) {
       numbers[random.Below(value.size())] = special;
@@ -34,8 +36,10 @@ bool AddSpecialValues(Case& test, Random& random) {
 bool Spoil(Case& test, Random& random, bool is_script) {
   if (test.inputs.empty()) return false;
   test.hides_shapes = true;
-  auto& [value, role] = test.inputs[random.Below(std::ssize(test.inputs))];
-  if (is_script && role == Case::Role::kConstant) return false;  // it could then wait for ever
+  Case::Input& input = test.inputs[random.Below(std::ssize(test.inputs))];
+  Tensor& value = input.value;
+  if (is_script && input.role == Case::Role::kConstant)
+    return false;  // it could then wait for ever
   const bool is_index = value.dtype() == DType::kInt32 || value.dtype() == DType::kInt64;
   if (is_index && value.size() > 0 && random.Below(3) > 0) {
     std::vector<double> numbers = ToNumbers(value);

@@ -10,6 +10,7 @@ struct Case {
   struct Input {
     Tensor value;
     Role role = Role::kFed;
+    bool stays_finite = false;
   };
   // Output `index` of a node or, if `node` is kInput, input `index` of the case.
   struct Source {

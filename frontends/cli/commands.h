@@ -7,11 +7,28 @@ namespace opdock::cli {
 
 struct ModelOptions {
   std::string model;
-  std::vector<std::string> feeds;  // NAME=FILE.npy; `explain` also takes a bare NAME
+  std::vector<std::string> tags;
+  std::string signature;
+  std::vector<std::string> feeds;  // NAME=FILE.npy or FILE.npz; `explain` takes a bare NAME
   std::vector<std::string> fetches;
   std::vector<std::string> targets;
   std::vector<std::string> initializers;
+  std::string restore;
+  std::string save;
   std::string out;
+  std::string profile;
+  int64_t steps = 1;
+  bool as_dot = false;
+
+  // For seeded inputs.
+  std::vector<std::string> shapes;  // NAME=SIZE,...
+  int64_t batch = 1;
+  unsigned seed = 0;
+
+  double seconds = 2;  // for `bench`
+  int callers = 1;
+  std::string against;  // for `compare`
+  double tolerance = kDefaultTolerance;
 };
 
 struct CheckpointOptions {
@@ -26,7 +43,10 @@ struct CheckpointOptions {
 
 int ListPlugins(const Runtime& runtime, bool as_json);
 int Explain(const Runtime& runtime, const ModelOptions& options, bool as_json);
+int Show(const Runtime& runtime, const ModelOptions& options);
 int Run(const Runtime& runtime, const ModelOptions& options);
+int Bench(const Runtime& runtime, const ModelOptions& options);
+int Compare(const Runtime& runtime, const ModelOptions& options);
 
 struct NewPluginOptions {
   std::string name;
@@ -40,8 +60,5 @@ int ShowTensor(const Runtime& runtime, const CheckpointOptions& options);
 int VerifyCheckpoint(const Runtime& runtime, const CheckpointOptions& options);
 int MergeCheckpoints(const Runtime& runtime, const CheckpointOptions& options);
 int DiffCheckpoints(const Runtime& runtime, const CheckpointOptions& options);
-
-std::vector<Output> FindOutputs(const Graph& graph, const std::vector<std::string>& names);
-std::vector<Operation> FindOperations(const Graph& graph, const std::vector<std::string>& names);
 
 }  // namespace opdock::cli

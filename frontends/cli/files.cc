@@ -36,21 +36,4 @@ void RethrowFor(const std::filesystem::path& path, const Error& error) {
   throw Error(error.code(), path.string() + ": " + error.what());
 }
 
-Graph LoadModel(const Runtime& runtime, const std::filesystem::path& path) {
-  if (path.stem() == "saved_model" || std::filesystem::exists(path / "saved_model.pb")) {
-    throw Error(
-        Code::kUnimplemented,
-        path.string() + " is a SavedModel, which opdock cannot load; freeze it to a GraphDef");
-  }
-  const std::string bytes = ReadFile(path);
-  Graph graph(runtime);
-  try {
-    graph.Import(bytes, {path.extension() == ".pbtxt" ? GraphFormat::kText : GraphFormat::kBinary});
-    if (graph.Operations().empty()) throw Error(Code::kInvalidArgument, "it holds no nodes");
-  } catch (const Error& error) {
-    RethrowFor(path, error);
-  }
-  return graph;
-}
-
 }  // namespace opdock::cli

@@ -10,9 +10,6 @@ namespace opdock::cli {
 std::string ReadFile(const std::filesystem::path& path);
 void WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
-// A GraphDef: text if the name ends in .pbtxt, and else binary.
-Graph LoadModel(const Runtime& runtime, const std::filesystem::path& path);
-
 // Throws the error on, with the file's name in front.
 [[noreturn]] void RethrowFor(const std::filesystem::path& path, const Error& error);
 

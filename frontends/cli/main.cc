@@ -10,6 +10,8 @@
 namespace opdock::cli {
 namespace {
 
+const CLI::Validator kPositive = CLI::PositiveNumber.description("");
+
 class Program {
  public:
   Program() {
@@ -20,7 +22,10 @@ class Program {
     app_.require_subcommand(1);
     app_.fallthrough();
     AddPlugins();
+    AddShow();
     AddRun();
+    AddBench();
+    AddCompare();
     AddExplain();
     AddCheckpoint();
     AddNewPlugin();
@@ -52,12 +57,46 @@ class Program {
     command.add_option(flag, names, summary)->type_name(form)->allow_extra_args(false);
   }
 
-  void AddModel(CLI::App& command) {
-    command
-        .add_option("MODEL", model_.model, "GraphDef file: binary, or text if it ends in .pbtxt")
+  CLI::App& AddModelCommand(const char* name, const char* summary, Action action) {
+    CLI::App& command = AddCommand(app_, name, summary, std::move(action));
+    command.add_option("MODEL", model_.model, "SavedModel folder, .meta file or GraphDef file")
         ->required();
+    AddNames(command, "--tag", model_.tags, "TAG", "Picks a SavedModel's graph (default: serve)");
+    return command;
+  }
+
+  void AddSelection(CLI::App& command) {
+    command.add_option("--signature", model_.signature, "Signature to call")->type_name("NAME");
     AddNames(command, "--fetch", model_.fetches, "NAME", "Tensor to compute: node or node:index");
     AddNames(command, "--target", model_.targets, "NAME", "Node to run for its effect");
+  }
+
+  CLI::App& AddRunningCommand(const char* name, const char* summary,
+                              int (*function)(const Runtime&, const ModelOptions&)) {
+    CLI::App& command = AddModelCommand(name, summary, [this, function](const Runtime& runtime) {
+      return function(runtime, model_);
+    });
+    AddSelection(command);
+    AddNames(command, "--feed", model_.feeds, "NAME=FILE.npy|FILE.npz", "Values for inputs");
+    AddNames(command, "--init", model_.initializers, "NAME", "Node to run first, on its own");
+    command.add_option("--restore", model_.restore, "Checkpoint to start from")
+        ->type_name("PREFIX");
+    return command;
+  }
+
+  void AddSeeding(CLI::App& command) {
+    AddNames(command, "--shape", model_.shapes, "NAME=SIZE,...", "Shape of a seeded input");
+    command.add_option("--batch", model_.batch, "First size of seeded inputs, where it is open")
+        ->check(kPositive)
+        ->capture_default_str();
+    command.add_option("--seed", model_.seed, "For inputs that are not fed")->capture_default_str();
+  }
+
+  void AddProfile(CLI::App& command) {
+    command
+        .add_option("--profile", model_.profile,
+                    "Write a trace for Perfetto, and print the costliest nodes")
+        ->type_name("FILE");
   }
 
   void AddPlugins() {
@@ -66,23 +105,60 @@ class Program {
         .add_flag("--json", as_json_, "Print JSON");
   }
 
+  void AddShow() {
+    AddModelCommand("show", "List a model's signatures, variables and ops",
+                    [this](const Runtime& runtime) { return Show(runtime, model_); });
+  }
+
   void AddRun() {
-    CLI::App& command = AddCommand(app_, "run", "Run a model on .npy files",
-                                   [this](const Runtime& runtime) { return Run(runtime, model_); });
-    AddModel(command);
-    AddNames(command, "--feed", model_.feeds, "NAME=FILE.npy", "Value for a tensor");
-    AddNames(command, "--init", model_.initializers, "NAME", "Node to run first, on its own");
-    command.add_option("--out", model_.out, "Folder that gets a .npy file for each fetch")
+    CLI::App& command = AddRunningCommand("run", "Run a model on .npy or .npz files", Run);
+    command.add_option("--steps", model_.steps, "How often to run it")
+        ->check(kPositive)
+        ->capture_default_str();
+    command.add_option("--save", model_.save, "Checkpoint to write at the end")
+        ->type_name("PREFIX");
+    command.add_option("--out", model_.out, "Gets the last step's results")
+        ->type_name("DIR|FILE.npz");
+    AddProfile(command);
+  }
+
+  void AddBench() {
+    CLI::App& command =
+        AddRunningCommand("bench", "Measure a model's latency and throughput", Bench);
+    AddSeeding(command);
+    command.add_option("--seconds", model_.seconds, "How long to measure")
+        ->check(kPositive)
+        ->capture_default_str();
+    command.add_option("--callers", model_.callers, "Threads that run the model at once")
+        ->check(CLI::Range(1, 1024))
+        ->capture_default_str();
+    AddProfile(command);
+  }
+
+  void AddCompare() {
+    CLI::App& command = AddRunningCommand(
+        "compare", "Hold another config's kernels against this one's, node by node", Compare);
+    command.add_option("--against", model_.against, "The other config")
+        ->type_name("FILE")
+        ->required();
+    AddSeeding(command);
+    command
+        .add_option("--tolerance", model_.tolerance,
+                    "Largest difference, relative to a tensor's largest value")
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->capture_default_str();
+    command.add_option("--case", model_.out, "Gets the first node that diverges, with its inputs")
         ->type_name("DIR");
   }
 
   void AddExplain() {
-    CLI::App& command =
-        AddCommand(app_, "explain", "Show which plugin would run each node, and why",
-                   [this](const Runtime& runtime) { return Explain(runtime, model_, as_json_); });
-    AddModel(command);
+    CLI::App& command = AddModelCommand(
+        "explain", "Show which plugin would run each node, and why",
+        [this](const Runtime& runtime) { return Explain(runtime, model_, as_json_); });
+    AddSelection(command);
     AddNames(command, "--feed", model_.feeds, "NAME", "Tensor to count as fed, like placeholders");
-    command.add_flag("--json", as_json_, "Print JSON");
+    command.add_flag("--dot", model_.as_dot, "Print a drawing for Graphviz")
+        ->excludes(command.add_flag("--json", as_json_, "Print JSON"));
   }
 
   void AddCheckpoint() {

@@ -33,6 +33,7 @@ struct Header {
   size_t width = 0;  // of an element in the file
   bool is_big_endian = false;
   bool is_fortran = false;
+  bool is_text = false;  // in UTF-32
   std::vector<int64_t> dims;
 };
 
@@ -49,16 +50,17 @@ Header ParseHeader(std::string_view dict) {
   Require(code.size() > 3 && code[0] != '[', "it holds records; save a plain array");
   header.is_big_endian = code[1] == '>';
   code = code.substr(2, code.find(code[0], 2) - 2);
-  if (code.starts_with('S')) {
+  header.is_text = code.starts_with('U');
+  if (code.starts_with('S') || header.is_text) {
     header.dtype = DType::kString;
     std::from_chars(code.data() + 1, code.data() + code.size(), header.width);
+    if (header.is_text) header.width *= sizeof(char32_t);
   } else if (TypeCodes().contains(code)) {
     header.dtype = TypeCodes().at(code);
     header.width = SizeOf(header.dtype);
   }
-  Require(header.width > 0, fmt::format("dtype '{}' is not supported; save numbers, bools or bytes "
-                                        "(for text, np.char.encode(array))",
-                                        code));
+  Require(header.width > 0,
+          fmt::format("dtype '{}' is not supported; save numbers, bools, text or bytes", code));
   header.is_fortran = ValueOf(dict, "fortran_order").starts_with("True");
 
   std::string_view sizes = ValueOf(dict, "shape");
@@ -87,6 +89,17 @@ std::string ToRowMajor(std::string_view data, const Header& header) {
   return rows;
 }
 
+std::string ToUtf8(std::string_view element, bool is_big_endian) {
+  std::u32string text(element.size() / sizeof(char32_t), 0);
+  std::memcpy(text.data(), element.data(), element.size());
+  for (char32_t& letter : text) letter = is_big_endian ? __builtin_bswap32(letter) : letter;
+  try {
+    return std::filesystem::path(text).string();
+  } catch (const std::filesystem::filesystem_error&) {
+    throw Error(Code::kInvalidArgument, "its text is no valid Unicode");
+  }
+}
+
 Tensor Decode(std::string_view data, const Header& header) {
   size_t bytes = header.width;
   for (const int64_t size : header.dims) {
@@ -100,12 +113,14 @@ Tensor Decode(std::string_view data, const Header& header) {
   if (header.is_fortran) data = rows;
 
   if (header.dtype == DType::kString) {
-    std::vector<String> strings;
+    std::vector<std::string> strings;
     for (; !data.empty(); data.remove_prefix(header.width)) {
-      const std::string_view padded = data.substr(0, header.width);
+      const std::string_view element = data.substr(0, header.width);
+      const std::string padded =
+          header.is_text ? ToUtf8(element, header.is_big_endian) : std::string(element);
       strings.emplace_back(padded.substr(0, padded.find_last_not_of('\0') + 1));
     }
-    return Tensor::Of(header.dims, strings);
+    return Tensor::Strings(header.dims, strings);
   }
   Tensor tensor(header.dtype, header.dims);
   const std::span<std::byte> elements = tensor.mutable_bytes();
@@ -118,7 +133,20 @@ Tensor Decode(std::string_view data, const Header& header) {
   return tensor;
 }
 
-Tensor Parse(std::string_view file) {
+std::string WithHeader(std::string_view code, const Tensor& tensor, std::string_view data) {
+  std::string dict =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
+                  fmt::join(tensor.dims(), ", "), tensor.rank() == 1 ? "," : "");
+  const size_t preamble = kMagic.size() + 4;
+  dict.append(kHeaderAlignment - 1 - (preamble + dict.size()) % kHeaderAlignment, ' ') += '\n';
+  const std::string version_and_length = {1, 0, static_cast<char>(dict.size()),
+                                          static_cast<char>(dict.size() >> 8U)};
+  return (std::string(kMagic) + version_and_length + dict).append(data);
+}
+
+}  // namespace
+
+Tensor ParseNpy(std::string_view file) {
   Require(file.starts_with(kMagic) && file.size() >= 12,
           "it is no .npy file; write it with np.save");
   const size_t length_bytes = file[kMagic.size()] == 1 ? 2 : 4;
@@ -129,34 +157,19 @@ Tensor Parse(std::string_view file) {
   return Decode(file.substr(length), ParseHeader(file.substr(0, length)));
 }
 
-void Write(const std::filesystem::path& path, std::string_view code, const Tensor& tensor,
-           std::string_view data) {
-  std::string dict =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
-                  fmt::join(tensor.dims(), ", "), tensor.rank() == 1 ? "," : "");
-  const size_t preamble = kMagic.size() + 4;
-  dict.append(kHeaderAlignment - 1 - (preamble + dict.size()) % kHeaderAlignment, ' ') += '\n';
-  const std::string version_and_length = {1, 0, static_cast<char>(dict.size()),
-                                          static_cast<char>(dict.size() >> 8U)};
-  WriteFile(path, {kMagic, version_and_length, dict, data});
-}
-
-}  // namespace
-
 Tensor ReadNpy(const std::filesystem::path& path) {
   const std::string file = ReadFile(path);
   try {
-    return Parse(file);
+    return ParseNpy(file);
   } catch (const Error& error) {
     RethrowFor(path, error);
   }
 }
 
-void WriteNpy(const std::filesystem::path& path, const Tensor& tensor) {
+std::string FormatNpy(const Tensor& tensor) {
   if (tensor.dtype() == DType::kBFloat16) {
     const std::span<const BFloat16> values = tensor.values<BFloat16>();
-    return WriteNpy(path,
-                    Tensor::Of(tensor.shape(), std::vector<float>(values.begin(), values.end())));
+    return FormatNpy(Tensor::Of(tensor.shape(), std::vector<float>(values.begin(), values.end())));
   }
   if (tensor.dtype() == DType::kString) {
     size_t width = 1;
@@ -166,15 +179,25 @@ void WriteNpy(const std::filesystem::path& path, const Tensor& tensor) {
     for (const std::string_view text : tensor.values<String>()) {
       data.append(text).append(width - text.size(), '\0');
     }
-    return Write(path, fmt::format("S{}", width), tensor, data);
+    return WithHeader(fmt::format("S{}", width), tensor, data);
   }
   for (const auto& [code, dtype] : TypeCodes()) {
     if (dtype != tensor.dtype()) continue;
     const std::span<const std::byte> bytes = tensor.bytes();
-    return Write(path, code, tensor, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    return WithHeader(code, tensor, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   }
   throw Error(Code::kUnimplemented,
-              fmt::format("{}: a .npy file cannot hold {}", path.string(), NameOf(tensor.dtype())));
+              fmt::format("a .npy file cannot hold {}", NameOf(tensor.dtype())));
+}
+
+void WriteNpy(const std::filesystem::path& path, const Tensor& tensor) {
+  std::string content;
+  try {
+    content = FormatNpy(tensor);
+  } catch (const Error& error) {
+    RethrowFor(path, error);
+  }
+  WriteFile(path, {content});
 }
 
 }  // namespace opdock::cli

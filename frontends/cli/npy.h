@@ -7,10 +7,13 @@
 
 namespace opdock::cli {
 
-// Takes numbers, bools and byte strings, in either byte order and in C or Fortran order.
+// Takes numbers, bools, bytes and text, which becomes UTF-8, in either byte order and in C or
+// Fortran order.
+Tensor ParseNpy(std::string_view file);
 Tensor ReadNpy(const std::filesystem::path& path);
 
 // NumPy has no bfloat16, so that is written as float32. Strings are padded with zero bytes.
+std::string FormatNpy(const Tensor& tensor);
 void WriteNpy(const std::filesystem::path& path, const Tensor& tensor);
 
 }  // namespace opdock::cli

@@ -4,79 +4,59 @@
 
 #include <set>
 
-#include "commands.h"
-#include "files.h"
+#include "elements.h"
+#include "job.h"
 #include "npy.h"
+#include "npz.h"
 
 namespace opdock::cli {
 namespace {
 
-Feed ReadFeed(const Graph& graph, const std::string& argument) {
-  const size_t equals = argument.find('=');
-  if (equals == std::string::npos) {
-    throw Error(Code::kInvalidArgument, "--feed " + argument + " must have the form NAME=FILE.npy");
-  }
-  return {graph.GetOutput(argument.substr(0, equals)), ReadNpy(argument.substr(equals + 1))};
-}
-
 // "dense/y:1" goes to dense_y_1.npy, so that a model's names cannot lead out of the folder.
-std::vector<std::filesystem::path> ResultFiles(const ModelOptions& options) {
-  std::vector<std::filesystem::path> files;
-  std::set<std::string> stems;
-  for (std::string stem : options.fetches) {
-    std::ranges::replace_if(stem, [](char c) { return c == '/' || c == ':'; }, '_');
-    if (!stems.insert(stem).second) {
+std::vector<std::string> FileStems(std::vector<std::string> labels) {
+  std::set<std::string> seen;
+  for (std::string& stem : labels) {
+    std::ranges::replace_if(
+        stem, [](unsigned char c) { return c == '/' || c == ':' || c < ' '; }, '_');
+    if (!seen.insert(stem).second)
       throw Error(Code::kInvalidArgument,
                   "two fetches would be written to " + stem + ".npy; add :0 to one of them");
-    }
-    files.push_back(std::filesystem::path(options.out) / (stem + ".npy"));
   }
-  return files;
+  return labels;
+}
+
+std::string Preview(const Tensor& tensor) {
+  constexpr int64_t kMostShown = 6;
+  if (tensor.dtype() == DType::kResource || tensor.dtype() == DType::kVariant) return "";
+  std::string text;
+  for (int64_t i = 0; i < std::min(tensor.size(), kMostShown); ++i)
+    text += " " + FormatElement(tensor, i);
+  return " " + text + (tensor.size() > kMostShown ? " ..." : "");
 }
 
 }  // namespace
 
-std::vector<Output> FindOutputs(const Graph& graph, const std::vector<std::string>& names) {
-  std::vector<Output> outputs;
-  outputs.reserve(names.size());
-  for (const std::string& name : names) {
-    outputs.push_back(graph.GetOutput(name.substr(0, name.find('='))));
-  }
-  return outputs;
-}
-
-std::vector<Operation> FindOperations(const Graph& graph, const std::vector<std::string>& names) {
-  std::vector<Operation> operations;
-  for (const std::string& name : names) {
-    const Operation found = graph.FindOperation(name);
-    operations.push_back(found ? found : graph.GetOutput(name).operation());
-  }
-  return operations;
-}
-
 int Run(const Runtime& runtime, const ModelOptions& options) {
-  if (options.fetches.empty() && options.targets.empty()) {
-    throw Error(Code::kInvalidArgument, "say what to compute, with --fetch NAME or --target NAME");
-  }
-  const Graph graph = LoadModel(runtime, options.model);
-  std::vector<Feed> feeds;
-  feeds.reserve(options.feeds.size());
-  for (const std::string& feed : options.feeds) feeds.push_back(ReadFeed(graph, feed));
-  const std::vector<Output> fetches = FindOutputs(graph, options.fetches);
-  const std::vector<Operation> targets = FindOperations(graph, options.targets);
-  const std::vector<std::filesystem::path> files = ResultFiles(options);
+  Job job(runtime, options, Unfed::kRefuse);
+  const std::vector<std::string> stems = options.out.empty() ? job.labels : FileStems(job.labels);
+  std::vector<Span> spans;
+  std::vector<Tensor> results;
+  for (int64_t step = 0; step < options.steps; ++step)
+    results = job.Run({.trace = options.profile.empty() ? nullptr : &spans});
+  if (!options.save.empty()) job.model.Save(options.save);
 
-  Session session(graph);
-  for (const Operation& initializer : FindOperations(graph, options.initializers)) {
-    session.Run(feeds, {}, {initializer});
+  if (options.out.ends_with(".npz")) {
+    WriteNpz(options.out, stems, results);
+  } else if (!options.out.empty()) {
+    std::filesystem::create_directories(options.out);
+    for (size_t i = 0; i < results.size(); ++i)
+      WriteNpy(std::filesystem::path(options.out) / (stems[i] + ".npy"), results[i]);
   }
-  const std::vector<Tensor> results = session.Run(feeds, fetches, targets);
-  if (!options.out.empty()) std::filesystem::create_directories(options.out);
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!options.out.empty()) WriteNpy(files[i], results[i]);
-    fmt::print("{}  {}{}{}\n", options.fetches[i], NameOf(results[i].dtype()),
-               results[i].shape().ToString(), options.out.empty() ? "" : "  " + files[i].string());
+    fmt::print("{}  {}{}{}\n", Escape(job.labels[i]), NameOf(results[i].dtype()),
+               results[i].shape().ToString(), Preview(results[i]));
   }
+  ReportProfile(options, spans);
   return 0;
 }
 

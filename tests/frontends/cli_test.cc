@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "support/support.h"
+#include "support/saved_model.h"
 
 namespace opdock::testing {
 namespace {
@@ -74,6 +74,9 @@ TEST_F(Program, RunsOnNpyFilesOfAnyLayout) {
     EXPECT_EQ(ReadFile(folder_.path() / "out/net_y.npy"), wanted);
   }
   folder_.Write("word.npy", Npy("|S2", "(2,)", std::string("aba\0", 4)));
+  folder_.Write("text.npy", Npy("<U1", "()", std::string("\xe9\0\0\0", 4)));
+  EXPECT_EQ(Run("run --feed word=text.npy model.pb --fetch twice --out .").status, 0);
+  EXPECT_EQ(ReadFile(folder_.path() / "twice.npy"), Npy("<S4", "()", "éé"));
   EXPECT_EQ(Run("run --feed word=word.npy model.pbtxt --fetch twice --out .").status, 0);
   EXPECT_EQ(ReadFile(folder_.path() / "twice.npy"),
             Npy("<S4", "(2,)", std::string("ababaa\0\0", 8)));
@@ -90,6 +93,58 @@ TEST_F(Program, ExplainsEachNode) {
   const ProcessResult odd = Run("explain odd.pbtxt");
   EXPECT_EQ(odd.status, 1);
   EXPECT_THAT(odd.output, HasSubstr("2 of 2 nodes cannot run"));
+}
+
+TEST_F(Program, ShowsTrainsAndResumesASavedModel) {
+  WriteSavedModel(folder_.path() / "saved");
+  EXPECT_THAT(Run("show saved").output,
+              AllOf(HasSubstr("signature train"), HasSubstr("x  float[?]"), HasSubstr("w  float[]"),
+                    HasSubstr("2  Assign\n")));
+  EXPECT_THAT(Run("run saved --signature train --steps 4 --save later").output,
+              HasSubstr("w  float[]  7"));
+  // Results in a .npz file feed the next run.
+  folder_.Write("x.npy", Npy("<f4", "(1,)", std::string("\0\0\0\x40", 4)));
+  EXPECT_EQ(Run("run saved --restore later --feed x_in=x.npy --fetch x_in --out in.npz").status, 0);
+  EXPECT_THAT(Run("run saved --restore later --feed in.npz").output, HasSubstr("y  float[1]  14"));
+  EXPECT_THAT(Run("run saved").output, HasSubstr("--feed x=FILE.npy"));
+  folder_.Write("cut.npz", ReadFile(folder_.path() / "in.npz").substr(0, 100));
+  EXPECT_THAT(Run("run saved --feed cut.npz").output, HasSubstr("cut.npz: it is no whole"));
+}
+
+TEST_F(Program, BenchesAndProfilesOnSeededInputs) {
+  WriteSavedModel(folder_.path() / "saved");
+  EXPECT_THAT(
+      Run("bench saved --batch 8 --seconds 0.02 --callers 2 --profile t.json").output,
+      AllOf(HasSubstr("p99"), HasSubstr("2 callers"), ::testing::ContainsRegex("Mul +product")));
+  EXPECT_EQ(
+      nlohmann::json::parse(ReadFile(folder_.path() / "t.json"))["traceEvents"][0]["args"]["node"],
+      "product");
+  EXPECT_THAT(Run("bench model.pb").output, HasSubstr("--shape"));
+  folder_.Write("profile.toml", "profile = 'any.json'");
+  EXPECT_THAT(Run("run saved --signature train --config profile.toml").output,
+              HasSubstr("profile written"));
+  EXPECT_EQ(
+      nlohmann::json::parse(ReadFile(folder_.path() / "any.json"))["traceEvents"].back()["name"],
+      "AssignAdd");
+}
+
+TEST_F(Program, ComparesConfigsAndWritesACaseForTheVendor) {
+  Graph graph(Portable());
+  const Output x = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}, {"shape", Shape{4}}});
+  graph.Add("Square", {graph.Add("AddV2", {x, x})}, {}, "square");
+  folder_.Write("square.pb", graph.Export());
+  const std::string plugins = OPDOCK_BUILD_DIR "/tests/plugins/";
+  for (const std::string name : {"tagger-ONE", "tagger-WRONG", "abacus"})
+    folder_.Write(name + ".toml", "[[plugin]]\nname = 'p'\npath = '" + plugins + name + ".so'");
+  EXPECT_EQ(Run("compare square.pb --against tagger-ONE.toml").status, 0);
+  const ProcessResult wrong =
+      Run("compare square.pb --config tagger-ONE.toml --against tagger-WRONG.toml --case case");
+  EXPECT_EQ(wrong.status, 1);
+  EXPECT_THAT(wrong.output, HasSubstr("node 'square' (Square) on p diverges first"));
+  EXPECT_EQ(Run("conform " + plugins + "tagger-WRONG.so --cases case").status, 1);
+  EXPECT_EQ(Run("conform " + plugins + "tagger-ONE.so --cases case").status, 0);
+  EXPECT_THAT(Run("explain square.pb --dot --config abacus.toml").output,
+              AllOf(HasSubstr("copy CPU to ABACUS:0"), HasSubstr("copy ABACUS:0 to CPU")));
 }
 
 TEST_F(Program, BadInputIsNamed) {

@@ -36,7 +36,7 @@ TEST(Loading, DefaultsSurroundTheListedPlugins) {
   EXPECT_THAT(NamesOf(runtime),
               ::testing::ElementsAre("std-ops", "vendor", "plain-c", "checkpoint", "cpu-portable"));
   const std::vector<PluginInfo> plugins = runtime.Plugins();
-  EXPECT_EQ(plugins[1].devices.at(0).name, "ABACUS");
+
   EXPECT_EQ(plugins[2].version, "2.5");
   EXPECT_THAT(plugins[2].defined_ops, ::testing::ElementsAre("Cube"));
   EXPECT_THAT(NamesOf(Runtime(Config{.defaults = false, .plugins = {TestPlugin("plain-c")}})),

@@ -21,6 +21,9 @@ void Tag(od::Call& call) { call.Output<int32_t>(0, {})[0] = kTag; }
 [[maybe_unused]] void Square(od::Call& call, od::In<float> x) {
   const od::Out<float> y = call.Output<float>(0, x.dims());
   for (int64_t i = 0; i < x.size(); ++i) y[i] = x[i] * x[i];
+#ifdef BUILD_WRONG
+  y[x.size() - 1] *= 2;
+#endif
 }
 
 void Register(od::Plugin& plugin) {

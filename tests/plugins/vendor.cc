@@ -71,9 +71,6 @@ void Register(od::Plugin& plugin) {
   if (options.Has("greeting")) plugin.Log(OD_LOG_WARNING, std::string(options.Str("greeting")));
   if (options.Has("fuse") && options.Bool("fuse")) plugin.Claimer(od::Inspector<ClaimMultiplyAdds>);
 
-  const od_device device{sizeof(od_device), "ABACUS", "ten beads a wire"};
-  od::Check(od::Host().register_device(plugin.load(), &device));
-
   plugin.Kernel<VectorNeg>("Neg", {od::Where<float>("T")});
   plugin.Op("NewList() -> (list: variant)");
   plugin.Kernel<NewList>("NewList");

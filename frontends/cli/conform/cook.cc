@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <numeric>
+#include <utility>
 
 #include "files.h"
 #include "npy.h"
@@ -318,11 +319,13 @@ std::vector<DType> Candidates(const AttrSpec& attr, const Recipe& recipe) {
 
 std::vector<Types> TypeChoices(const Signature& signature, const Recipe& recipe) {
   constexpr size_t kMostChoices = 4096;
-  std::vector<AttrSpec> attrs = signature.attrs;
-  std::erase_if(attrs, [&](const AttrSpec& attr) {
-    return attr.kind != AttrKind::kType || attr.is_list || Candidates(attr, recipe).empty();
-  });
-  std::ranges::stable_partition(attrs, [](const auto& a) { return Allows(a, DType::kFloat32); });
+  std::vector<AttrSpec> attrs;
+  for (const bool takes_floats : {true, false}) {
+    std::ranges::copy_if(signature.attrs, std::back_inserter(attrs), [&](const AttrSpec& attr) {
+      return attr.kind == AttrKind::kType && !attr.is_list && !Candidates(attr, recipe).empty() &&
+             Allows(attr, DType::kFloat32) == takes_floats;
+    });
+  }
   std::vector<Types> choices(1);
   for (const AttrSpec& attr : attrs) {
     std::vector<DType> dtypes = Candidates(attr, recipe);

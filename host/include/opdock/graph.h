@@ -123,6 +123,8 @@ class Graph {
   // By "node" or "node:index". Throws NOT_FOUND.
   Output GetOutput(std::string_view name) const;
   std::vector<Operation> Operations() const;  // in the order added
+  // How many nodes of each op the graph and its functions hold.
+  std::map<std::string, int64_t> CountOps() const;
 
   // Adds a serialized GraphDef, with its functions. A node of an unknown op is kept, and fails only
   // the runs that need it.

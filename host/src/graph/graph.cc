@@ -149,6 +149,14 @@ std::vector<Operation> Graph::Operations() const {
   return operations;
 }
 
+std::map<std::string, int64_t> Graph::CountOps() const {
+  const std::lock_guard lock(state_->library.mutex);
+  std::map<std::string, int64_t> counts;
+  for (int id = 0; id < state_->nodes.size(); ++id) ++counts[state_->nodes[id].op_name];
+  state_->library.CountOps(counts);
+  return counts;
+}
+
 void Graph::Import(std::string_view graph_def, const ImportOptions& options) {
   state_->Atomically([&] { internal::ImportGraph(state_->nodes, graph_def, options); });
 }

@@ -108,6 +108,12 @@ void Library::SetGradient(const std::string& function, const std::string& gradie
   bodies_.clear();
 }
 
+void Library::CountOps(std::map<std::string, int64_t>& counts) const {
+  for (const auto& function : functions_) {
+    for (const proto::Node& node : function->definition.node_def()) ++counts[node.op()];
+  }
+}
+
 void Library::Export(proto::Library& library) const {
   for (const auto& function : functions_) *library.add_function() = function->definition;
   for (const auto& [function, gradient] : gradients_) {

@@ -50,6 +50,7 @@ class Library {
   void Add(const proto::Function& function);
   void SetGradient(const std::string& function, const std::string& gradient);
   void Export(proto::Library& library) const;
+  void CountOps(std::map<std::string, int64_t>& counts) const;
 
   // The body for arguments of these dtypes and shapes. Equal requests share one.
   std::shared_ptr<const Body> Instantiate(const FunctionRef& function,

@@ -1,0 +1,37 @@
+// `opdock compare`.
+
+#include <fmt/core.h>
+
+#include "files.h"
+#include "job.h"
+#include "npy.h"
+
+namespace opdock::cli {
+namespace {
+
+void WriteCase(const std::filesystem::path& folder, const Divergence& divergence) {
+  if (divergence.graph_def.empty()) {
+    throw Error(Code::kUnimplemented,
+                "no case can hold this divergence: it needs state other than variables, or belongs "
+                "to no node");
+  }
+  std::filesystem::create_directories(folder);
+  WriteFile(folder / "graph.pb", {divergence.graph_def});
+  for (size_t i = 0; i < divergence.inputs.size(); ++i)
+    WriteNpy(folder / fmt::format("input_{}.npy", i), divergence.inputs[i]);
+  fmt::print("to repeat it: opdock conform PLUGIN.so --cases {}\n", folder.string());
+}
+
+}  // namespace
+
+int Compare(const Runtime& runtime, const ModelOptions& options) {
+  const Config against = Config::FromFile(options.against);
+  Job job(runtime, options, Unfed::kSeed);
+  const Comparison comparison =
+      job.model.session().Compare(against, job.feeds, job.fetches, job.targets, options.tolerance);
+  fmt::print("{}", comparison.ToString());
+  if (comparison.divergence && !options.out.empty()) WriteCase(options.out, *comparison.divergence);
+  return comparison.divergence ? 1 : 0;
+}
+
+}  // namespace opdock::cli

@@ -1,0 +1,134 @@
+// `opdock explain`, as a table, as JSON and as a drawing.
+
+#include <fmt/format.h>
+
+#include <ranges>
+#include <set>
+
+#include "elements.h"
+#include "job.h"
+#include "json.h"
+
+namespace opdock::cli {
+namespace {
+
+// Without a signature, fetches or targets: every node. Every placeholder counts as fed.
+std::vector<Placement> PlacementsOf(Model& model, const ModelOptions& options) {
+  const Graph& graph = model.graph();
+  std::vector<Output> feeds = FindOutputs(graph, options.feeds);
+  std::vector<Output> fetches = FindOutputs(graph, options.fetches);
+  std::vector<Operation> targets = FindOperations(graph, options.targets);
+  if (!options.signature.empty()) {
+    const ModelSignature& signature = model.signature(options.signature);
+    std::ranges::copy(std::views::values(signature.outputs), std::back_inserter(fetches));
+    std::ranges::copy(signature.targets, std::back_inserter(targets));
+  }
+  if (fetches.empty() && targets.empty()) targets = graph.Operations();
+  for (const Operation& node : graph.Operations()) {
+    if (node.op() == "Placeholder" && std::ranges::count(feeds, Output(node)) == 0)
+      feeds.emplace_back(node);
+  }
+  return model.session().Explain(feeds, fetches, targets);
+}
+
+void PrintJson(const std::vector<Placement>& placements) {
+  Json nodes = Json::array();
+  for (const Placement& placement : placements) {
+    nodes.push_back({{"node", placement.node},
+                     {"op", placement.op},
+                     {"plugin", placement.plugin.empty() ? Json() : Json(placement.plugin)},
+                     {"reason", placement.reason},
+                     {"device", placement.device.empty() ? "CPU" : placement.device}});
+  }
+  Print({{"nodes", nodes}});
+}
+
+void PrintTable(const std::vector<Placement>& placements) {
+  std::vector<Placement> rows = {{"NODE", "OP", "PLUGIN", "WHY"}};
+  std::map<std::pair<std::string, std::string>, int> missing;
+  size_t stranded = 0;
+  for (const Placement& placement : placements) {
+    const std::string where = placement.plugin.empty() ? "NONE"
+                              : placement.device.empty()
+                                  ? placement.plugin
+                                  : placement.plugin + "/" + placement.device;
+    rows.push_back({Escape(placement.node), Escape(placement.op), where, Escape(placement.reason)});
+    if (!placement.plugin.empty()) continue;
+    ++missing[{rows.back().op, rows.back().reason}];
+    ++stranded;
+  }
+  const auto width = [&](std::string Placement::* column) {
+    constexpr size_t kWidest = 60;
+    size_t widest = 0;
+    for (const Placement& row : rows) widest = std::max(widest, (row.*column).size());
+    return std::min(widest, kWidest);
+  };
+  const std::array widths = {width(&Placement::node), width(&Placement::op),
+                             width(&Placement::plugin)};
+  for (const Placement& row : rows)
+    fmt::print("{:{}}  {:{}}  {:{}}  {}\n", row.node, widths[0], row.op, widths[1], row.plugin,
+               widths[2], row.reason);
+  if (stranded > 0) fmt::print("\n{} of {} nodes cannot run:\n", stranded, placements.size());
+  for (const auto& [problem, count] : missing)
+    fmt::print("  {} x {}: {}\n", count, problem.first, problem.second);
+}
+
+// For the inside of a DOT string.
+std::string Quoted(std::string_view text) {
+  std::string quoted;
+  for (const char letter : Escape(text)) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    quoted += letter == '&' ? "&amp;" : std::string(1, letter);
+  }
+  return quoted;
+}
+
+void PrintDot(const std::vector<Placement>& placements) {
+  constexpr size_t kPaletteSize = 9;
+  // Nodes get numbers, so that names appear in labels alone.
+  std::map<std::string, size_t> numbers;
+  std::map<std::string, size_t> colors;
+  std::set<std::string> read;
+  for (const Placement& placement : placements) {
+    for (const Placement::Input& input : placement.inputs) read.insert(input.node);
+  }
+  fmt::print("digraph {{\n  node [shape=box style=filled colorscheme=pastel19 fontname=sans]\n");
+  for (const Placement& placement : placements) {
+    const bool is_elided =
+        placement.plugin == "host" && placement.inputs.empty() && !read.contains(placement.node);
+    if (is_elided || !numbers.try_emplace(placement.node, numbers.size()).second) continue;
+    const size_t color = colors.try_emplace(placement.plugin, colors.size()).first->second;
+    const std::string fill = placement.plugin.empty() ? "\"#ff4040\""
+                             : placement.plugin == "host"
+                                 ? "\"#ffffff\""
+                                 : std::to_string(1 + color % kPaletteSize);
+    fmt::print("  n{} [label=\"{}\\n{}\\n{} {}\" fillcolor={}]\n", numbers[placement.node],
+               Quoted(placement.op), Quoted(placement.node),
+               placement.plugin.empty() ? "NO PLUGIN" : Quoted(placement.plugin),
+               Quoted(placement.device), fill);
+  }
+  for (const Placement& placement : placements) {
+    for (const Placement::Input& input : placement.inputs) {
+      if (!numbers.contains(input.node)) continue;
+      const std::string style =
+          input.copy.empty()
+              ? ""
+              : fmt::format(" [label=\"copy {}\" color=red penwidth=2]", Quoted(input.copy));
+      fmt::print("  n{} -> n{}{}\n", numbers[input.node], numbers[placement.node], style);
+    }
+  }
+  fmt::print("}}\n");
+}
+
+}  // namespace
+
+int Explain(const Runtime& runtime, const ModelOptions& options, bool as_json) {
+  LoadOptions load = LoadOptionsOf(options);
+  load.initializes = false;
+  Model model(runtime, options.model, load);
+  const std::vector<Placement> placements = PlacementsOf(model, options);
+  (as_json ? PrintJson : options.as_dot ? PrintDot : PrintTable)(placements);
+  return std::ranges::count(placements, "", &Placement::plugin) == 0 ? 0 : 1;
+}
+
+}  // namespace opdock::cli

@@ -10,3 +10,13 @@ endforeach()
 
 # Nothing links a plugin, so whoever needs them all asks for this.
 add_custom_target(plugins DEPENDS ${bundled})
+
+# A machine without a driver builds the cuda plugin only with the whole project, or by name.
+option(OPDOCK_CUDA "Build the cuda plugin if the CUDA Toolkit is found" ON)
+if(OPDOCK_CUDA)
+  add_subdirectory(cuda)
+  find_library(NVIDIA_DRIVER libcuda.so.1 PATHS /usr/local/nvidia/lib64 /usr/lib/wsl/lib)
+  if(TARGET cuda AND NVIDIA_DRIVER)
+    add_dependencies(plugins cuda)
+  endif()
+endif()

@@ -1,0 +1,145 @@
+// Conv2D, DepthwiseConv2dNative and their gradients.
+#include "ops/cudnn_convolution.h"
+#include "ops/ops.h"
+
+namespace gpu {
+namespace {
+
+// One of x, w and y: the op's tensor, and the memory that cuDNN is given for it. They are the same
+// unless cuDNN needs another layout, more padding or better alignment.
+class Operand {
+ public:
+  Operand(const od::Call& call, od::Tensor tensor, const common::Dims4& dims,
+          const common::Dims4& strides, const common::Dims4& cudnn_dims, bool channels_last,
+          int64_t top = 0, int64_t left = 0)
+      : tensor_(tensor), memory_(tensor), dims_(dims), own_{Address(tensor), od::Dims(strides)} {
+    const common::Dims4 wanted = ImageStrides(cudnn_dims, channels_last);
+    bool fits = dims == cudnn_dims && IsAligned(own_.first, kCudnnAlignment);
+    for (size_t axis = 0; axis < 4; ++axis)
+      fits &= dims[axis] == 1 || strides[axis] == wanted[axis];
+    if (fits) return;
+    memory_ = call.Temporary(tensor.dtype(), cudnn_dims);
+    copy_ = {Address(memory_) + (top * wanted[2] + left * wanted[3]) * od::SizeOf(tensor.dtype()),
+             od::Dims(wanted)};
+  }
+
+  void* memory() const { return Address(memory_); }
+
+  void CopyIn(const od::Call& call) const {
+    if (memory_.size() != tensor_.size()) Zero(call, memory_);
+    if (copy_) CopyStrided(call, tensor_.dtype(), dims_, own_, *copy_);
+  }
+  void CopyOut(const od::Call& call) const {
+    if (copy_) CopyStrided(call, tensor_.dtype(), dims_, *copy_, own_);
+  }
+
+ private:
+  od::Tensor tensor_;
+  od::Tensor memory_;
+  common::Dims4 dims_;
+  View own_;
+  std::optional<View> copy_;
+};
+
+// The node's inputs are x, w and dy in that order, with the goal as a list of sizes.
+class Convolution {
+ public:
+  Convolution(const od::Node& node, const Settings& settings)
+      : window_(node), depthwise_(node.op().starts_with("Depthwise")) {
+    if (node.Type("T") == OD_BFLOAT16 && !settings.has_bfloat16) {
+      od::Decline("cuDNN has bfloat16 from compute capability 8.0 on");
+    }
+    cudnn_.goal = node.op().ends_with("Input")    ? Goal::kInput
+                  : node.op().ends_with("Filter") ? Goal::kFilter
+                                                  : Goal::kOutput;
+    cudnn_.tf32 = settings.tf32 ? 1 : 0;
+  }
+
+  void operator()(od::Call& call, od::Tensor input, od::Tensor filter) {
+    const Goal goal = cudnn_.goal;
+    const od::DimVector filter_dims = goal == Goal::kFilter
+                                          ? od::DimVector(common::ReadDims4(filter, "filter_sizes"))
+                                          : od::DimVector(filter.dims());
+    const od::DimVector input_dims = InputDims(call, input, filter_dims);
+    const common::WindowGeometry geometry = depthwise_ ? window_.Depthwise(input_dims, filter_dims)
+                                                       : window_.Conv(input_dims, filter_dims);
+    if (goal != Goal::kOutput) geometry.RequireOutput(call.input(2).dims(), "out_backprop");
+    const od::Tensor result =
+        call.Output(0, goal == Goal::kInput    ? input_dims
+                       : goal == Goal::kFilter ? filter_dims
+                                               : od::DimVector(geometry.OutputDims()));
+    const od::Tensor x = goal == Goal::kInput ? result : input;
+    const od::Tensor w = goal == Goal::kFilter ? result : filter;
+    const od::Tensor y = goal == Goal::kOutput ? result : call.input(2);
+    if (x.size() == 0 || w.size() == 0 || y.size() == 0) return Zero(call, result);
+    Convolve(call, geometry, x, w, y);
+  }
+
+ private:
+  // Conv2DBackpropInput may be given only the height and width.
+  od::DimVector InputDims(od::Call& call, od::Tensor input, od::Dims filter) const {
+    if (cudnn_.goal != Goal::kInput) return input.dims();
+    if (depthwise_ || input.size() != 2 || filter.size() != 4 || call.input(2).rank() != 4) {
+      return od::Dims(common::ReadDims4(input, "input_sizes"));
+    }
+    const od::DimVector sizes = ShapeArgument(input, "input_sizes");
+    const int64_t batch = call.input(2).dim(0);
+    return window_.channels_first() ? od::DimVector{batch, filter[2], sizes[0], sizes[1]}
+                                    : od::DimVector{batch, sizes[0], sizes[1], filter[2]};
+  }
+
+  void Convolve(od::Call& call, const common::WindowGeometry& geometry, od::Tensor x, od::Tensor w,
+                od::Tensor y) {
+    const auto [problem, top, left] = PlanConvolution(geometry, x.dtype());
+    CudnnConvolution cudnn = cudnn_;
+    cudnn.dnn = &StreamOf(call).dnn();
+    if (problem != cudnn.problem) {
+      cudnn.problem = problem;
+      cudnn.ChooseAlgorithm();
+      cudnn_ = cudnn;
+    }
+    if (cudnn.workspace_bytes > 0) {
+      cudnn.workspace =
+          Address(call.Temporary(OD_UINT8, {{static_cast<int64_t>(cudnn.workspace_bytes)}}));
+    }
+
+    // A depthwise filter, [R, S, C, multiplier], has the layout of a grouped one.
+    const bool is_nhwc = !geometry.channels_first;
+    const bool wants_nhwc = problem.channels_last != 0;
+    const common::Dims4 x_dims{geometry.batch, geometry.in_channels, geometry.rows.input,
+                               geometry.cols.input};
+    const common::Dims4 w_dims = problem.FilterDims();
+    const common::Dims4 y_dims = problem.OutputDims();
+    const std::array operands = {
+        Operand(call, x, x_dims, ImageStrides(x_dims, is_nhwc), problem.InputDims(), wants_nhwc,
+                top, left),
+        Operand(call, w, w_dims, FilterStrides(w_dims), w_dims, wants_nhwc),
+        Operand(call, y, y_dims, ImageStrides(y_dims, is_nhwc), y_dims, wants_nhwc)};
+    const auto result = static_cast<size_t>(cudnn.goal);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      cudnn.tensors[i] = operands[i].memory();
+      if (i != result) operands[i].CopyIn(call);
+    }
+    Defer(call, cudnn);
+    operands[result].CopyOut(call);
+  }
+
+  common::Window window_;
+  bool depthwise_;
+  CudnnConvolution cudnn_;  // with the algorithm for the last shapes
+};
+
+}  // namespace
+
+void RegisterConvolution(od::Plugin& plugin, const Settings& settings) {
+  for (const char* family : {"Conv2D", "DepthwiseConv2dNative"}) {
+    for (const auto& [suffix, sizes] : {std::pair{"", uint64_t{0}},
+                                        {"BackpropInput", od::Args(0)},
+                                        {"BackpropFilter", od::Args(1)}}) {
+      plugin.KernelWith<Convolution>(od::Text(family, suffix).c_str(), {kFloats}, &settings,
+                                     OnGpu(sizes));
+    }
+  }
+}
+
+}  // namespace gpu

@@ -1,0 +1,120 @@
+#include "ops/cudnn_convolution.h"
+
+namespace gpu {
+namespace {
+
+constexpr size_t kModestWorkspace = size_t{1} << 30;
+constexpr int kMaxAlgorithms = 32;
+
+struct Descriptors {
+  explicit Descriptors(const CudnnConvolution& call) : Descriptors(*call.dnn, call.problem) {
+    // For floats, cuDNN's default math would allow TF32.
+    const int64_t dtype = call.problem.dtype;
+    const cudnnMathType_t math = dtype == OD_FLOAT64                     ? CUDNN_DEFAULT_MATH
+                                 : dtype == OD_FLOAT32 && call.tf32 == 0 ? CUDNN_FMA_MATH
+                                                                         : CUDNN_TENSOR_OP_MATH;
+    call.dnn->Check(call.dnn->cudnnSetConvolutionMathType(convolution.get(), math), "set its math");
+  }
+
+  Descriptors(const Dnn& dnn, const WindowProblem& problem)
+      : x(DescribeImages(dnn, problem, problem.InputDims())),
+        y(DescribeImages(dnn, problem, problem.OutputDims())),
+        w(NewDescriptor(dnn, dnn.cudnnCreateFilterDescriptor, dnn.cudnnDestroyFilterDescriptor)),
+        convolution(NewDescriptor(dnn, dnn.cudnnCreateConvolutionDescriptor,
+                                  dnn.cudnnDestroyConvolutionDescriptor)) {
+    const auto [k, c, r, s] = problem.FilterDims();
+    dnn.Check(dnn.cudnnSetFilter4dDescriptor(w.get(), CudnnType(problem), CudnnFormat(problem), k,
+                                             c, r, s),
+              "describe a filter");
+    dnn.Check(dnn.cudnnSetConvolution2dDescriptor(
+                  convolution.get(), problem.rows.pad, problem.cols.pad, problem.rows.stride,
+                  problem.cols.stride, problem.rows.dilation, problem.cols.dilation,
+                  CUDNN_CROSS_CORRELATION,
+                  problem.dtype == OD_FLOAT64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
+              "describe a convolution");
+    dnn.Check(dnn.cudnnSetConvolutionGroupCount(convolution.get(), problem.groups),
+              "set the groups");
+  }
+
+  Descriptor<cudnnTensorDescriptor_t> x, y;
+  Descriptor<cudnnFilterDescriptor_t> w;
+  Descriptor<cudnnConvolutionDescriptor_t> convolution;
+};
+
+// cuDNN's three families of functions differ in the descriptors that lead their arguments.
+template <class Ranked, class Rank, class Measure, class... Leading>
+void Choose(CudnnConvolution& call, Rank rank, Measure measure, Leading... leading) {
+  const Dnn& dnn = *call.dnn;
+  std::array<Ranked, kMaxAlgorithms> ranking{};
+  int count = 0;
+  dnn.Check(rank(dnn.handle, leading..., kMaxAlgorithms, &count, ranking.data()),
+            "rank its algorithms");
+  for (const bool is_picky : {true, false}) {
+    for (const Ranked& candidate : std::span(ranking).first(count)) {
+      // The ranking may be for another math type, so the size is asked for again.
+      size_t bytes = 0;
+      if (candidate.status != CUDNN_STATUS_SUCCESS ||
+          measure(dnn.handle, leading..., candidate.algo, &bytes) != CUDNN_STATUS_SUCCESS ||
+          (is_picky &&
+           (candidate.determinism != CUDNN_DETERMINISTIC || bytes > kModestWorkspace))) {
+        continue;
+      }
+      call.algorithm = candidate.algo;
+      call.workspace_bytes = bytes;
+      return;
+    }
+  }
+  od::Fail(OD_UNIMPLEMENTED, "cuDNN has no algorithm for these shapes; place this node on the CPU");
+}
+
+}  // namespace
+
+void CudnnConvolution::ChooseAlgorithm() {
+  const Descriptors d(*this);
+  switch (goal) {
+    case Goal::kOutput:
+      return Choose<cudnnConvolutionFwdAlgoPerf_t>(
+          *this, dnn->cudnnGetConvolutionForwardAlgorithm_v7,
+          dnn->cudnnGetConvolutionForwardWorkspaceSize, d.x.get(), d.w.get(), d.convolution.get(),
+          d.y.get());
+    case Goal::kInput:
+      return Choose<cudnnConvolutionBwdDataAlgoPerf_t>(
+          *this, dnn->cudnnGetConvolutionBackwardDataAlgorithm_v7,
+          dnn->cudnnGetConvolutionBackwardDataWorkspaceSize, d.w.get(), d.y.get(),
+          d.convolution.get(), d.x.get());
+    case Goal::kFilter:
+      return Choose<cudnnConvolutionBwdFilterAlgoPerf_t>(
+          *this, dnn->cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+          dnn->cudnnGetConvolutionBackwardFilterWorkspaceSize, d.x.get(), d.y.get(),
+          d.convolution.get(), d.w.get());
+  }
+}
+
+void CudnnConvolution::Issue(cudaStream_t /*stream*/) const {
+  const Descriptors d(*this);
+  const auto [x, w, y] = tensors;
+  const void* one = Factor(1, problem.dtype == OD_FLOAT64);
+  const void* zero = Factor(0, problem.dtype == OD_FLOAT64);
+  switch (goal) {
+    case Goal::kOutput:
+      return dnn->Check(dnn->cudnnConvolutionForward(
+                            dnn->handle, one, d.x.get(), x, d.w.get(), w, d.convolution.get(),
+                            static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), workspace,
+                            workspace_bytes, zero, d.y.get(), y),
+                        "convolve");
+    case Goal::kInput:
+      return dnn->Check(dnn->cudnnConvolutionBackwardData(
+                            dnn->handle, one, d.w.get(), w, d.y.get(), y, d.convolution.get(),
+                            static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm), workspace,
+                            workspace_bytes, zero, d.x.get(), x),
+                        "compute the gradient of a convolution's input");
+    case Goal::kFilter:
+      return dnn->Check(dnn->cudnnConvolutionBackwardFilter(
+                            dnn->handle, one, d.x.get(), x, d.y.get(), y, d.convolution.get(),
+                            static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), workspace,
+                            workspace_bytes, zero, d.w.get(), w),
+                        "compute the gradient of a convolution's filter");
+  }
+}
+
+}  // namespace gpu

@@ -1,0 +1,117 @@
+#include "ops/ops.h"
+
+#include <numeric>
+
+#include "common/broadcast.h"
+#include "device/status.h"
+
+namespace gpu {
+namespace {
+
+struct ZeroBytes {
+  void Issue(cudaStream_t stream) const {
+    Check(cudaMemsetAsync(target, 0, bytes, stream), "clear a tensor");
+  }
+  void* target;
+  size_t bytes;
+};
+
+}  // namespace
+
+od::DimVector DenseStrides(od::Dims dims) {
+  od::DimVector strides(dims.size(), 1);
+  for (size_t axis = dims.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * dims[axis];
+  return strides;
+}
+
+void RequireDims(od::Tensor tensor, od::Dims wanted, std::string_view what) {
+  od::Require(od::SameDims(tensor.dims(), wanted), what, " must have shape ", wanted,
+              ", but has shape ", tensor.dims());
+}
+
+void RequireMinRank(od::Tensor tensor, int rank, std::string_view what) {
+  od::Require(tensor.rank() >= rank, what, " must have at least rank ", rank, ", but has shape ",
+              tensor.dims());
+}
+
+int Axis(int64_t axis, int rank, std::string_view what) {
+  od::Require(axis >= -rank && axis < rank, what, " ", axis, " is not in [", -rank, ", ", rank,
+              ")");
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+od::DimVector ShapeArgument(od::Tensor tensor, std::string_view what) {
+  od::Require(tensor.rank() <= 1, what, " must be a vector, but has shape ", tensor.dims());
+  od::DimVector dims = tensor.Indices();
+  for (const int64_t size : dims) od::Require(size >= 0, what, " ", dims, " has a negative size");
+  return dims;
+}
+
+od::Tensor ReadVariable(od::Record variable, od_dtype dtype) {
+  const od::Tensor value = variable.Read();
+  if (value.dtype() != dtype) {
+    od::Fail(OD_INVALID_ARGUMENT, "variable '", variable.name(), "' holds ",
+             od::NameOf(value.dtype()), ", not ", od::NameOf(dtype));
+  }
+  return value;
+}
+
+Stream& StreamOf(const od::Call& call) {
+  Stream& stream = *static_cast<Stream*>(call.stream());
+  if (stream.version() != Stream::kVersion) {
+    od::Fail(OD_FAILED_PRECONDITION,
+             "this build cannot share the GPU with the one that opened it; ",
+             "roll the swap back, or restart the program");
+  }
+  return stream;
+}
+
+// Only the CUDA runtime within the build that has a kernel can launch it, so commands point here.
+void IssueLaunch(const Command& command, const void* args, cudaStream_t stream) {
+  void* parameter = const_cast<void*>(args);
+  const dim3 grid(static_cast<unsigned>(command.blocks), static_cast<unsigned>(command.items));
+  Check(cudaLaunchKernel(command.kernel, grid, dim3(kThreads), &parameter, 0, stream),
+        "launch a kernel");
+}
+
+void Zero(const od::Call& call, od::Tensor tensor) {
+  if (tensor.size() > 0) Defer(call, ZeroBytes{Address(tensor), tensor.byte_size()});
+}
+
+void CopyStrided(const od::Call& call, od_dtype dtype, od::Dims dims, const View& source,
+                 const View& target) {
+  CopyArgs args{.source = source.first, .target = target.first, .count = od::Product(dims)};
+  if (args.count == 0) return;
+  // Neighbouring threads write neighbouring elements.
+  od::DimVector order(dims.size(), 0);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t axis) { return target.strides[axis]; });
+  for (const int64_t axis : order) {
+    AddAxis(args.walk, dims[axis], {source.strides[axis], target.strides[axis]});
+  }
+  Launch(call, CopyKernel(od::SizeOf(dtype)), BlocksFor(args.count), args);
+}
+
+void CopyBroadcast(const od::Call& call, od::Tensor source, od::Tensor target) {
+  View from{Address(source), od::DimVector(target.rank(), 0)};
+  for (int64_t axis = target.rank() - 1, stride = 1; axis >= 0; --axis) {
+    const int64_t size = common::AlignedSize(source.dims(), target.rank(), axis);
+    if (size != 1) from.strides[axis] = stride;
+    stride *= size;
+  }
+  CopyStrided(call, target.dtype(), target.dims(), from,
+              {Address(target), DenseStrides(target.dims())});
+}
+
+void CheckIndices(const od::Call& call, od::Tensor indices, int64_t limit, std::string_view what) {
+  if (indices.size() == 0) return;
+  Launch(
+      call, CheckKernel(), BlocksFor(indices.size()),
+      CheckArgs{ArrayOf(indices), indices.size(), limit, StreamOf(call).WatchIndices(what, limit)});
+}
+
+std::string NameInput(const od::Node& node, std::string_view input) {
+  return od::Text("node '", node.name(), "' (", node.op(), "): ", input);
+}
+
+}  // namespace gpu

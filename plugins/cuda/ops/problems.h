@@ -1,0 +1,57 @@
+// From an op's shapes and attributes to the numbers that cuDNN and cuBLAS take. No library is
+// called here.
+#pragma once
+
+#include <optional>
+
+#include "common/window.h"
+#include "kernels/kernels.h"
+
+namespace gpu {
+
+// A convolution or a pooling with the same padding on both sides, which is all that cuDNN has.
+struct WindowProblem {
+  // Sizes are in cuDNN's order, N C H W or K C R S, whatever the layout.
+  common::Dims4 InputDims() const { return {batch, in_channels, rows.input, cols.input}; }
+  common::Dims4 OutputDims() const { return {batch, out_channels, rows.output, cols.output}; }
+  common::Dims4 FilterDims() const {
+    return {out_channels, in_channels / groups, rows.window, cols.window};
+  }
+  bool operator==(const WindowProblem&) const = default;
+
+  int64_t dtype;
+  int64_t channels_last;
+  int64_t batch, in_channels, out_channels, groups;
+  Extent rows, cols;
+};
+
+// The strides of N, C, H and W in a dense tensor of these sizes.
+common::Dims4 ImageStrides(const common::Dims4& dims, bool channels_last);
+// The strides of K, C, R and S in a filter as TensorFlow stores it.
+common::Dims4 FilterStrides(const common::Dims4& dims);
+
+Extent ExtentOf(const common::WindowAxis& axis);
+
+// Padding that cuDNN cannot do is added to the input as zeros: the problem's input is then larger
+// than the op's, which lies in it at (`top`, `left`).
+struct ConvolutionPlan {
+  WindowProblem problem;
+  int64_t top, left;
+};
+// No tensor may be empty. Fails if one is too large for cuDNN.
+ConvolutionPlan PlanConvolution(const common::WindowGeometry& geometry, od_dtype dtype);
+
+// Nothing if cuDNN cannot describe it. Zeros cannot stand in for a pooling's padding.
+std::optional<WindowProblem> PlanPooling(const common::WindowGeometry& geometry, od_dtype dtype);
+
+// cuBLAS is column-major, and so sees each matrix transposed: it is asked for C' = B' A'. These are
+// its arguments, in which the first factor is B.
+struct GemmProblem {
+  int64_t transpose_first, transpose_second;
+  int64_t m, n, k;
+  int64_t first_leading, second_leading;
+};
+// From the last two sizes of each input. Fails if the inner sizes differ.
+GemmProblem PlanGemm(od::Dims a, bool transpose_a, od::Dims b, bool transpose_b);
+
+}  // namespace gpu

@@ -1,0 +1,73 @@
+// Softmax over the last axis, and the cross entropies built on it.
+#include <bit>
+
+#include "common/broadcast.h"
+#include "ops/ops.h"
+
+namespace gpu {
+namespace {
+
+void LaunchSoftmax(const od::Call& call, SoftmaxOp op, od::Tensor logits, od::Tensor output,
+                   Array labels = {}, Array losses = {}) {
+  if (logits.size() == 0) return;
+  const int64_t classes = logits.dims().back();
+  const int64_t rows = logits.size() / classes;
+  const int64_t width = std::bit_ceil(std::min<uint64_t>(classes / 4, kThreads));
+  Launch(call, SoftmaxKernel(logits.dtype()), BlocksFor(rows, kThreads / width),
+         SoftmaxArgs{op, ArrayOf(logits), labels, ArrayOf(output), losses, rows, classes, width});
+}
+
+template <SoftmaxOp kOp>
+void Softmax(od::Call& call, od::Tensor logits) {
+  RequireMinRank(logits, 1, "logits");
+  LaunchSoftmax(call, kOp, logits, call.Output(0, logits.dims(), od::Reuse(0)));
+}
+
+void CrossEntropy(od::Call& call, od::Tensor features, od::Tensor labels) {
+  const od::DimVector dims = common::BroadcastDims(features.dims(), labels.dims());
+  od::Require(dims.size() == 2, "features and labels must make a matrix, but have shapes ",
+              features.dims(), " and ", labels.dims());
+  const auto expand = [&](od::Tensor x) -> od::Tensor {
+    if (od::SameDims(x.dims(), dims)) return x;
+    const od::Tensor expanded = call.Temporary(x.dtype(), dims);
+    CopyBroadcast(call, x, expanded);
+    return expanded;
+  };
+  const od::Tensor losses = call.Output(0, od::Dims(dims).first(1));
+  const od::Tensor gradients = call.Output(1, dims);
+  if (dims[1] == 0) return Zero(call, losses);
+  const od::Tensor logits = expand(features);
+  LaunchSoftmax(call, SoftmaxOp::kCrossEntropy, logits, gradients, ArrayOf(expand(labels)),
+                ArrayOf(losses));
+}
+
+class SparseCrossEntropy {
+ public:
+  explicit SparseCrossEntropy(const od::Node& node) : what_(NameInput(node, "labels")) {}
+
+  void operator()(od::Call& call, od::Tensor features, od::Tensor labels) const {
+    features.RequireRank(2, "features");
+    RequireDims(labels, features.dims().first(1), "labels");
+    od::Require(features.dim(1) > 0, "features, of shape ", features.dims(),
+                ", must have at least one class");
+    const od::Tensor losses = call.Output(0, labels.dims());
+    const od::Tensor gradients = call.Output(1, features.dims(), od::Reuse(0));
+    CheckIndices(call, labels, features.dim(1), what_);
+    LaunchSoftmax(call, SoftmaxOp::kSparseCrossEntropy, features, gradients, ArrayOf(labels),
+                  ArrayOf(losses));
+  }
+
+ private:
+  std::string what_;
+};
+
+}  // namespace
+
+void RegisterSoftmax(od::Plugin& plugin) {
+  plugin.Kernel<Softmax<SoftmaxOp::kSoftmax>>("Softmax", {kFloats}, OnGpu());
+  plugin.Kernel<Softmax<SoftmaxOp::kLogSoftmax>>("LogSoftmax", {kFloats}, OnGpu());
+  plugin.Kernel<CrossEntropy>("SoftmaxCrossEntropyWithLogits", {kFloats}, OnGpu());
+  plugin.Kernel<SparseCrossEntropy>("SparseSoftmaxCrossEntropyWithLogits", {kFloats}, OnGpu());
+}
+
+}  // namespace gpu

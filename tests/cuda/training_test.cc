@@ -1,0 +1,186 @@
+// Updates of variables, and whole training runs, against cpu-portable.
+#include <sstream>
+#include <thread>
+
+#include "common/update_loop.h"
+#include "cuda/backend.h"
+
+namespace opdock::testing {
+namespace {
+
+template <template <class> class... Rules>
+std::vector<update::Family> Families(update::RuleList<Rules...> /*rules*/) {
+  return {Rules<float>::kFamily...};
+}
+
+struct UpdateCase {
+  update::Family family;
+  DType dtype;
+  Shape shape;
+  Tensor indices;  // for the sparse form
+};
+
+// Applies the rule twice, and returns the state.
+std::vector<Tensor> Apply(const Runtime& runtime, const UpdateCase& test) {
+  const Scope scope(runtime);
+  train::Variables variables;
+  std::vector<Output> inputs;
+  std::istringstream state(test.family.state);
+  for (std::string name; state >> name;) {
+    const double low = name == "mg" ? 0 : 1;  // its square must stay below ms
+    const Tensor start = Random(test.dtype, test.shape, inputs.size(), low, low + 0.5);
+    inputs.push_back(variables.Add(scope, name, start).handle);
+  }
+  std::vector<int64_t> rows = test.shape.dims();
+  if (test.indices) rows[0] = test.indices.size();
+  std::istringstream others(test.family.inputs);
+  for (std::string name; others >> name;) {
+    const Tensor value = name == "grad" || name == "delta" ? Random(test.dtype, rows, 9, -0.5, 0.5)
+                         : name == "indices"               ? test.indices
+                         : name == "global_step"           ? Tensor::Scalar(int64_t{3})
+                         : name == "lr_power"              ? FromDoubles(test.dtype, {}, {-0.25})
+                                              : Random(test.dtype, {}, inputs.size(), 0.1, 0.4);
+    if (value) inputs.push_back(scope.graph().Constant(value));
+  }
+  Attrs attrs;
+  if (test.family.option != nullptr) attrs.insert({test.family.option, test.shape.rank() == 2});
+  const Operation step = scope.graph().Add(
+      std::string(test.indices ? "ResourceSparseApply" : "ResourceApply") + test.family.name,
+      inputs, attrs, "tested");
+  Session session(scope.graph());
+  session.Run({}, {}, variables.initializers());
+  for (int i = 0; i < 2; ++i) session.Run({}, {}, {step});
+  return session.Run({}, {variables.all().begin(), variables.all().end()});
+}
+
+void Compare(const UpdateCase& test) {
+  const std::vector<Tensor> got = Apply(Gpu(), test);
+  const std::vector<Tensor> wanted = Apply(Portable(), test);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    EXPECT_TRUE(Near(got[i], wanted[i], Tolerance(test.dtype)))
+        << test.family.name << " " << NameOf(test.dtype) << test.shape.ToString();
+  }
+}
+
+TEST(Updates, EveryRuleInEveryDType) {
+  for (const update::Family& family : Families(update::AllRules())) {
+    for (const DType dtype : kFloatTypes) {
+      if (SizeOf(dtype) == 2 && (family.traits & update::kHalf) == 0) continue;
+      Compare({family, dtype, {1027}});
+      Compare({family, dtype, {3, 4}});
+      if (!update::HasSparseForms(family)) continue;
+      Compare({family, dtype, {9, 5}, Ints({7, 2, 7, 0, 2, 7})});
+      Compare({family, dtype, {9}, Tensor::Of<int64_t>({1}, {8})});
+    }
+  }
+}
+
+TEST(Updates, MoreElementsAndIndicesThanOnePassTakes) {
+  Compare({update::GradientDescent<float>::kFamily, DType::kFloat32, {8400003}});
+  Compare({update::Momentum<float>::kFamily,
+           DType::kFloat64,
+           {700, 3},
+           Random(DType::kInt32, {9000}, 1, 0, 700)});
+}
+
+TEST(Updates, TheLastOfRepeatedRowsWinsAScatter) {
+  const Scope scope(Gpu());
+  train::Variables variables;
+  const train::Variable x = variables.Add(scope, "x", train::Zeros(scope, {3}));
+  Session session(scope.graph());
+  session.Run({}, {}, variables.initializers());
+  session.Run({}, {},
+              {ops::ResourceScatterUpdate(scope.Named("tested1"), x.handle, Ints({2, 0, 2}),
+                                          Tensor::Of<float>({3}, {1, 2, 3}))});
+  session.Run({}, {},
+              {ops::ResourceScatterAdd(scope.Named("tested2"), x.handle, Ints({1, 1}),
+                                       Tensor::Scalar(4.0F))});
+  EXPECT_TRUE(Same(session.Run({}, {x})[0], Tensor::Of<float>({3}, {2, 8, 3})));
+}
+
+TEST(Updates, ABadIndexFailsTheRunAndSkipsTheUpdate) {
+  const Scope scope(Gpu());
+  train::Variables variables;
+  const train::Variable x = variables.Add(scope, "x", train::Zeros(scope, {3}));
+  const Output rows = ops::Placeholder(scope, DType::kInt32);
+  const Operation add =
+      ops::ResourceScatterAdd(scope.Named("tested"), x.handle, rows, Tensor::Scalar(1.0F));
+  Session session(scope.graph());
+  session.Run({}, {}, variables.initializers());
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_TRUE(Fails(Code::kInvalidArgument, {"'tested'", "indices[1] = 3 is not in [0, 3)"},
+                      [&] { session.Run({{rows, Ints({0, 3, -1})}}, {}, {add}); }));
+    session.Run({{rows, Ints({1, 2, 2})}}, {}, {add});
+  }
+  EXPECT_TRUE(Same(session.Run({}, {x})[0], Tensor::Of<float>({3}, {0, 3, 6})));
+}
+
+TEST(Training, FollowsTheCpuWithEveryComputationOnTheGpu) {
+  DeviceModel gpu(Gpu(), ConvolveAndPool);
+  EXPECT_THAT(gpu.OpsOutside("cuda"), ::testing::IsEmpty());
+  const Tensor losses = gpu.Train(0, 30);
+  EXPECT_TRUE(Near(losses, DeviceModel(Portable(), ConvolveAndPool).Train(0, 30), 1e-4));
+  EXPECT_LT(losses.values<float>()[27], losses.values<float>()[0]);
+}
+
+TEST(Training, ABadLabelChangesNoVariable) {
+  DeviceModel model(Gpu(), ConvolveAndPool);
+  model.Train(0, 4);
+  std::vector<Feed> batch = model.Batch(0);
+  batch[1].value.mutable_values<int64_t>()[5] = 17;
+  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"labels[5] = 17"},
+                    [&] { model.session.Run(batch, {model.loss}, {model.training.update}); }));
+  DeviceModel unharmed(Gpu(), ConvolveAndPool);
+  unharmed.Train(0, 4);
+  EXPECT_TRUE(Same(model.Train(4, 8), unharmed.Train(4, 8)));
+}
+
+TEST(Training, ACheckpointOfOneBackendResumesOnTheOther) {
+  for (const auto& [from, to] : {std::pair{Gpu(), Portable()}, {Portable(), Gpu()}}) {
+    const TempFolder folder;
+    DeviceModel first(from, ConvolveAndPool);
+    first.Train(0, 5);
+    train::Saver(first.scope, first.variables, folder.path()).Save(first.session, 5);
+    DeviceModel second(to, ConvolveAndPool);
+    train::Saver(second.scope, second.variables, folder.path()).RestoreOrInitialize(second.session);
+    EXPECT_TRUE(Near(second.Train(5, 10), first.Train(5, 10), 1e-4));
+  }
+}
+
+TEST(Training, ASwapKeepsTheVariables) {
+  const Runtime runtime(GpuConfig());
+  DeviceModel swapped(runtime, ConvolveAndPool);
+  DeviceModel steady(Gpu(), ConvolveAndPool);
+  for (int step = 0; step < 15; step += 5) {
+    EXPECT_TRUE(Same(swapped.Train(step, step + 5), steady.Train(step, step + 5)));
+    runtime.Swap("cuda");
+  }
+}
+
+TEST(Training, ConcurrentRunsGetTheirOwnResults) {
+  DeviceModel model(Gpu(), ConvolveAndPool);
+  std::vector<std::jthread> threads;
+  for (int seed = 0; seed < 4; ++seed) {
+    const Tensor alone = model.session.Run(model.Batch(seed), {model.loss})[0];
+    threads.emplace_back([&model, seed, alone] {
+      for (int i = 0; i < 25; ++i) {
+        EXPECT_TRUE(Same(model.session.Run(model.Batch(seed), {model.loss})[0], alone));
+      }
+    });
+  }
+}
+
+TEST(Training, AReplayDrawsNewRandomNumbers) {
+  const auto draws = [](const Runtime& runtime) {
+    const Scope scope(runtime);
+    Output x = ops::RandomUniform(scope, {50}, DType::kFloat32, {.seed = 1});
+    for (int i = 0; i < 4; ++i) x = ops::Neg(scope, x);
+    Session session(scope.graph());
+    for (int i = 0; i < 5; ++i) session.Run({}, {x});
+    return session.Run({}, {x})[0];
+  };
+  EXPECT_TRUE(Same(draws(Gpu()), draws(Portable())));
+}
+
+}  // namespace
+}  // namespace opdock::testing

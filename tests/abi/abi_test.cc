@@ -11,10 +11,10 @@ using ::testing::Contains;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-const std::string kHere = OPDOCK_SOURCE_DIR "/tests/abi/";
-const std::string kProgram = OPDOCK_BUILD_DIR "/bin/opdock";
-const std::string kFrozen = kHere + "v1.0";
-const std::string kCurrent = OPDOCK_SOURCE_DIR "/plugin-api/include";
+std::string Here() { return OPDOCK_SOURCE_DIR "/tests/abi/"; }
+std::string Program() { return OPDOCK_BUILD_DIR "/bin/opdock"; }
+std::string Frozen() { return Here() + "v1.0"; }
+std::string Current() { return OPDOCK_SOURCE_DIR "/plugin-api/include"; }
 
 std::string Do(const TempFolder& folder, const std::string& command) {
   const ProcessResult result = Shell("cd " + folder.path().string() + " && " + command);
@@ -24,12 +24,12 @@ std::string Do(const TempFolder& folder, const std::string& command) {
 
 std::string LayoutOf(const std::string& include_folder) {
   return Do(TempFolder(),
-            "g++ -I" + include_folder + " " + kHere + "programs/layout.cc && ./a.out");
+            "g++ -I" + include_folder + " " + Here() + "programs/layout.cc && ./a.out");
 }
 
 // The facts of ABI 1.0 that do not hold for this header.
 std::vector<std::string> BrokenFacts(const std::string& include_folder) {
-  static const std::string kFacts = LayoutOf(kFrozen);
+  static const std::string kFacts = LayoutOf(Frozen());
   const std::string layout = "\n" + LayoutOf(include_folder);
   std::vector<std::string> broken;
   std::istringstream facts(kFacts);
@@ -41,7 +41,7 @@ std::vector<std::string> BrokenFacts(const std::string& include_folder) {
 
 std::vector<std::string> BrokenByEdits(
     const std::vector<std::pair<std::string, std::string>>& replacements) {
-  std::string header = ReadFile(kFrozen + "/opdock/plugin.h");
+  std::string header = ReadFile(Frozen() + "/opdock/plugin.h");
   for (const auto& [before, after] : replacements) {
     header.replace(header.find(before), before.size(), after);
   }
@@ -51,7 +51,7 @@ std::vector<std::string> BrokenByEdits(
   return BrokenFacts(folder.path());
 }
 
-TEST(Layout, IsThatOfTheFrozenHeader) { EXPECT_THAT(BrokenFacts(kCurrent), IsEmpty()); }
+TEST(Layout, IsThatOfTheFrozenHeader) { EXPECT_THAT(BrokenFacts(Current()), IsEmpty()); }
 
 TEST(Layout, MayGrowAtTheEnd) {
   EXPECT_THAT(BrokenByEdits({{"} od_host;", "void (*novelty)(void); } od_host;"},
@@ -78,13 +78,13 @@ void ExpectCubes(const TempFolder& folder, const std::string& op) {
   const Runtime runtime({.plugins = {{"cube", library}}});
   EXPECT_TRUE(Same(RunOp(op, {Tensor::Of<float>({3}, {1, -2, 3})}, {}, runtime)[0],
                    Tensor::Of<float>({3}, {1, -8, 27})));
-  EXPECT_THAT(Do(folder, kProgram + " conform cube.so"), HasSubstr("2 passed, 0 failed"));
+  EXPECT_THAT(Do(folder, Program() + " conform cube.so"), HasSubstr("2 passed, 0 failed"));
 }
 
 TEST(Plugins, InCAgainstTheFrozenHeader) {
   for (const char* compiler : {"gcc", "clang-19"}) {
     const TempFolder folder;
-    Do(folder, compiler + (" -std=c99 -O2 -shared -fPIC -o cube.so -I" + kFrozen) +
+    Do(folder, compiler + (" -std=c99 -O2 -shared -fPIC -o cube.so -I" + Frozen()) +
                    " " OPDOCK_SOURCE_DIR "/tests/plugins/plain_c.c");
     ExpectCubes(folder, "Cube");
   }
@@ -92,14 +92,14 @@ TEST(Plugins, InCAgainstTheFrozenHeader) {
 
 TEST(Plugins, InCppFromClang) {
   const TempFolder folder;
-  Do(folder, kProgram + " new-plugin own own && clang++-19 -std=c++20 -shared -fPIC " +
-                 "-fvisibility=hidden -o cube.so own/plugin.cc -I" + kCurrent);
+  Do(folder, Program() + " new-plugin own own && clang++-19 -std=c++20 -shared -fPIC " +
+                 "-fvisibility=hidden -o cube.so own/plugin.cc -I" + Current());
   ExpectCubes(folder, "OwnCube");
 }
 
 TEST(Plugins, InRust) {
   const TempFolder folder;
-  Do(folder, "rustc --edition 2021 --crate-type cdylib -O -C panic=abort -o cube.so " + kHere +
+  Do(folder, "rustc --edition 2021 --crate-type cdylib -O -C panic=abort -o cube.so " + Here() +
                  "programs/cube.rs");
   ExpectCubes(folder, "Cube");
 }

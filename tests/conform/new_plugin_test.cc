@@ -8,7 +8,7 @@ namespace {
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 
-const std::string kProgram = OPDOCK_BUILD_DIR "/bin/opdock";
+std::string Program() { return OPDOCK_BUILD_DIR "/bin/opdock"; }
 
 class Vendor : public ::testing::Test {
  protected:
@@ -30,7 +30,7 @@ class Vendor : public ::testing::Test {
     EXPECT_THAT(report, ContainsRegex("MyNpuCube +pass"));
     EXPECT_THAT(report, HasSubstr("own/build/my-npu.so"));
     EXPECT_THAT(report, HasSubstr("2 passed, 0 failed, 0 untested"));
-    Do(kProgram + " run own/model.pbtxt --config own/opdock.toml --fetch y --out results");
+    Do(Program() + " run own/model.pbtxt --config own/opdock.toml --fetch y --out results");
     const std::array cubes = {1.0F, 8.0F, 27.0F};
     EXPECT_TRUE(ReadFile(folder_.path() / "results/y.npy")
                     .ends_with({reinterpret_cast<const char*>(cubes.data()), sizeof cubes}));
@@ -42,7 +42,7 @@ class Vendor : public ::testing::Test {
 TEST_F(Vendor, BuildsTheTemplatesAgainstAnInstalledPackage) {
   const std::string flags = Install();
   for (const char* variant : {"", " --c"}) {
-    Do(kProgram + " new-plugin my-npu own" + variant);
+    Do(Program() + " new-plugin my-npu own" + variant);
     BuildAndUse(flags);
     EXPECT_THAT(Do("grep opdock_DIR: own/build/CMakeCache.txt"), HasSubstr("sdk/lib/cmake"));
     EXPECT_THAT(Do("cd own && cmake --list-presets"), AllOf(HasSubstr("asan"), HasSubstr("tsan")));
@@ -51,7 +51,7 @@ TEST_F(Vendor, BuildsTheTemplatesAgainstAnInstalledPackage) {
 }
 
 TEST_F(Vendor, NeedsNoInstall) {
-  Do(kProgram + " new-plugin my-npu . --c");
+  Do(Program() + " new-plugin my-npu . --c");
   EXPECT_THAT(Do("cmake --workflow --preset release"), ContainsRegex("MyNpuCube +pass"));
 }
 
@@ -64,8 +64,8 @@ TEST_F(Vendor, ConfiguresEachBundledPluginOnItsOwn) {
 
 TEST_F(Vendor, IsKeptFromMistakes) {
   const std::string folder = folder_.Write("work.txt", "mine").parent_path();
-  EXPECT_THAT(Shell(kProgram + " new-plugin acme " + folder).output, HasSubstr("an empty folder"));
-  EXPECT_THAT(Shell(kProgram + " new-plugin 'a b' " + folder + "/new").output,
+  EXPECT_THAT(Shell(Program() + " new-plugin acme " + folder).output, HasSubstr("an empty folder"));
+  EXPECT_THAT(Shell(Program() + " new-plugin 'a b' " + folder + "/new").output,
               HasSubstr("is no name for a plugin"));
   EXPECT_FALSE(std::filesystem::exists(folder + "/new"));
 }

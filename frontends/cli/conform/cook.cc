@@ -5,9 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "files.h"
-#include "npy.h"
-
 namespace opdock::cli::conform {
 namespace {
 
@@ -342,29 +339,6 @@ Dish Cook(const Order& order, const Ops& ops, const Runtime& reference) try {
 } catch (const Error& error) {
   if (error.code() != Code::kInvalidArgument) throw;
   throw BadRecipe(fmt::format("{}: {}", order.recipe->origin, error.what()));
-}
-
-Case LoadCase(const std::filesystem::path& folder, const Ops& ops, const Runtime& runtime) {
-  const Graph graph = Model(runtime, folder / "graph.pb").graph();
-  if (graph.Operations().empty()) Refuse(folder.string() + "/graph.pb has no nodes");
-  const Operation last = graph.Operations().back();
-  if (!ops.contains(last.op())) Refuse("no plugin defines op " + last.op());
-  Case test{.nodes = {{last.op(), last.attrs(), {}, true}}};
-  for (const Output& input : last.inputs()) {
-    const std::string& name = input.operation().name();
-    if (!name.starts_with("input_") || name.find('/') != std::string::npos) {
-      Refuse("the last node must read input_0, input_1 and so on, but reads " + name);
-    }
-    Tensor value = ReadNpy(folder / (name + ".npy"));
-    const bool is_variable = input.dtype() == DType::kResource;
-    if (!is_variable && value.dtype() != input.dtype()) {  // NumPy lacks some dtypes
-      value = FromNumbers(input.dtype(), value.shape(), ToNumbers(value));
-    }
-    const Role role = input.is_ref() ? Role::kRefVariable : Role::kFed;
-    test.nodes[0].sources.push_back({Case::kInput, static_cast<int>(test.inputs.size())});
-    test.inputs.push_back({value, is_variable ? Role::kResourceVariable : role});
-  }
-  return test;
 }
 
 }  // namespace opdock::cli::conform

@@ -38,7 +38,4 @@ class BadRecipe : public std::runtime_error {
 // Throws Error if the recipe is sound, but cannot be made with these types and sizes.
 Dish Cook(const Order& order, const Ops& ops, const Runtime& reference);
 
-// Reads a folder with graph.pb and input_0.npy, input_1.npy and so on.
-Case LoadCase(const std::filesystem::path& folder, const Ops& ops, const Runtime& runtime);
-
 }  // namespace opdock::cli::conform

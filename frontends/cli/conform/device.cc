@@ -1,6 +1,7 @@
 // Calls an od_device directly, and holds it to what <opdock/plugin.h> says of it.
 
 #include <future>
+#include <utility>
 
 #include "conform/checks.h"
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <thread>
 
+#include "conform/saved_case.h"
 #include "files.h"
 
 namespace opdock::cli::conform {
@@ -215,7 +216,7 @@ std::vector<std::string> Suite::Units(const Lab& lab) const {
     return std::ranges::none_of(recipes_, [&](const Recipe& one) { return one.Serves(unit); });
   });
   for (const fs::path& folder : saved_cases_) {
-    const std::string op = LoadCase(folder, lab.ops, *lab.tested).nodes[0].op;
+    const std::string op = LoadCase(folder, *lab.tested).op;
     if (std::ranges::count(units, op) == 0) units.push_back(op);
   }
   return units;
@@ -259,12 +260,12 @@ std::vector<Job> Suite::Jobs(Lab& lab, const std::string& unit) const {
     AddJobs(lab, unit, std::make_shared<Recipe>(recipe), ++number, jobs);
   }
   for (const fs::path& folder : saved_cases_) {
-    const Case test = LoadCase(folder, lab.ops, *lab.tested);
-    if (test.nodes[0].op != unit) continue;
+    const SavedCase saved = LoadCase(folder, *lab.tested);
+    if (saved.op != unit) continue;
     jobs.push_back(
-        {fmt::format("{}/{}/saved", unit, ++number), [&lab, test](const Announce& announce) {
-           announce(test.ToString());
-           return CheckResults(lab, test.nodes[0].op, test, nullptr);
+        {fmt::format("{}/{}/saved", unit, ++number), [&lab, saved](const Announce& announce) {
+           announce(saved.test.ToString());
+           return CheckResults(lab, saved.op, saved.test, nullptr);
          }});
   }
   return jobs;

@@ -45,9 +45,10 @@ int64_t CountOf(const Shape& shape) {
   constexpr int64_t kMostElements = int64_t{1} << 27;
   int64_t count = 1;
   for (const int64_t size : shape.dims()) {
-    if (size < 0 || size > kMostElements || (count *= size) > kMostElements) {
+    if (size < 0 || size > kMostElements || count * size > kMostElements) {
       throw Error(Code::kOutOfRange, "cannot make a tensor of shape " + shape.ToString());
     }
+    count *= size;
   }
   return count;
 }

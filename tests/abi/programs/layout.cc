@@ -6,9 +6,11 @@
 #include <iostream>
 #include <typeinfo>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
 #define FIELD(type, field)                                                                      \
   std::cout << #type "." #field " at " << offsetof(type, field) << ", " << sizeof(type{}.field) \
             << " bytes of " << typeid(type{}.field).name() << '\n';
+// NOLINTEND(bugprone-macro-parentheses)
 #define SIZE(type) std::cout << #type " has " << sizeof(type) << " bytes\n";
 #define VALUE(name) std::cout << #name " is " << (name) << '\n';
 

@@ -18,7 +18,8 @@ target_link_libraries(opdock
   PUBLIC opdock::plugin-api
   PRIVATE Boost::filesystem fmt::fmt nlohmann_json::nlohmann_json protobuf::libprotobuf
           tomlplusplus::tomlplusplus Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(opdock PRIVATE
+# It is never unmapped: its threads may outlive the program's last call.
+target_link_options(opdock PRIVATE "LINKER:-z,nodelete"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/opdock.map" "LINKER:-Bsymbolic-functions")
 set_target_properties(opdock PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")
 

@@ -10,7 +10,7 @@ DEMO_PACKAGES=(dataset-fashion-mnist)
 TEST_PACKAGES=(libgmock-dev libgtest-dev wordnet-base)
 TEST_PACKAGES+=(ocl-icd-opencl-dev opencl-headers pocl-opencl-icd)
 TEST_PACKAGES+=(clang-19 libbenchmark-dev rustc)
-LINT_PACKAGES=(clang-format-19 clang-tidy-19)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22)
 PARITY_PACKAGES=(python3-numpy)
 
 # Installs those of its arguments that are missing. Without apt it leaves that to the user.

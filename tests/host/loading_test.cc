@@ -114,6 +114,7 @@ TEST(Libraries, HostLinksNoBackend) {
 TEST(Libraries, EachPluginExportsOneSymbolAndLinksNoHost) {
   int count = 0;
   for (const auto& file : std::filesystem::directory_iterator(kBuild + "/lib/opdock")) {
+    if (file.is_directory()) continue;
     const std::string path = "'" + file.path().string() + "'";
     EXPECT_EQ(Shell("nm -D --defined-only -j " + path).output, "od_plugin_query\n") << path;
     const std::string needs = Shell("ldd -r " + path).output;

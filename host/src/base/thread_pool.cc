@@ -74,7 +74,7 @@ void RunChunks(od_chunk_fn chunk, void* context, int64_t begin, int64_t end, int
 
 }  // namespace
 
-ThreadPool::ThreadPool(int size) : size_(size) {
+ThreadPool::ThreadPool(int size) : size_(size), workers_(size - 1) {
   for (Job& job : jobs_) job.lanes = std::vector<Lane>(size);
 }
 
@@ -82,20 +82,24 @@ ThreadPool::~ThreadPool() {
   stopping_ = true;
   ++epoch_;
   WakeAll(epoch_);
-  for (std::thread& worker : workers_) worker.join();
+  workers_.clear();
+}
+
+void ThreadPool::StartWorkers() {
+  int worker = 1;
+  try {
+    for (; worker < size_; ++worker) workers_[worker - 1].Start([this, worker] { Work(worker); });
+  } catch (const std::system_error& error) {
+    Log(LogLevel::kWarning,
+        fmt::format("only {} of {} threads could start: {}", worker, size_, error.what()));
+  }
 }
 
 ThreadPool::Job* ThreadPool::AcquireJob() {
-  std::call_once(started_, [this] {
-    try {
-      for (int worker = 1; worker < size_; ++worker) {
-        workers_.emplace_back(&ThreadPool::Work, this, worker);
-      }
-    } catch (const std::system_error& error) {
-      Log(LogLevel::kWarning, fmt::format("only {} of {} threads could start: {}",
-                                          workers_.size() + 1, size_, error.what()));
-    }
-  });
+  const int64_t process = ForkCount();
+  if (started_in_.load(std::memory_order_relaxed) != process &&
+      started_in_.exchange(process) != process)
+    StartWorkers();
   for (Job& job : jobs_) {
     if (!job.in_use.exchange(true, std::memory_order_acquire)) return &job;
   }

@@ -10,13 +10,14 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
-#include <thread>
+
 #include <vector>
+
+#include "base/fork.h"
 
 namespace opdock::internal {
 
-// Thread-safe. Workers start with the first job.
+// Thread-safe. Workers start with the first job of each process.
 class ThreadPool {
  public:
   explicit ThreadPool(int size);  // counts the caller
@@ -49,6 +50,7 @@ class ThreadPool {
     std::atomic<bool> owner_sleeps = false;
   };
 
+  void StartWorkers();
   Job* AcquireJob();
   static void Drain(Job& job, int worker);
   void Work(int worker);
@@ -58,8 +60,8 @@ class ThreadPool {
   alignas(64) std::atomic<uint32_t> epoch_ = 0;  // rises with each job
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::once_flag started_;
-  std::vector<std::thread> workers_;
+  std::atomic<int64_t> started_in_ = -1;  // the ForkCount of the process that has the workers
+  std::vector<BackgroundThread> workers_;
 };
 
 }  // namespace opdock::internal

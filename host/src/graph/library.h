@@ -8,7 +8,8 @@
 
 namespace opdock::proto {
 class Function;
-class Graph;
+class Graph;  // NOLINT(bugprone-forward-declaration-namespace)
+
 class Library;
 }  // namespace opdock::proto
 

@@ -95,7 +95,7 @@ class RuntimeState : public std::enable_shared_from_this<RuntimeState> {
 
   // Last, so that their threads end before any plugin is unmapped.
   ThreadPool pool_;
-  std::jthread watcher_;
+  BackgroundThread watcher_;
 };
 
 }  // namespace opdock::internal

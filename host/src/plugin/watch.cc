@@ -35,8 +35,8 @@ void RuntimeState::WatchIfAsked() {
     loaded_.emplace(config.watched_file, StampOf(config.watched_file));
   const bool is_asked = !config.watched_file.empty() || (config.shadow && config.shadow->watch) ||
                         std::ranges::any_of(config.plugins, &PluginConfig::watch);
-  if (is_asked && !watcher_.joinable()) {
-    watcher_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
+  if (is_asked && !watcher_.is_started()) {
+    watcher_.Start([this](const std::stop_token& stop) { Watch(stop); });
   }
 }
 
@@ -54,6 +54,7 @@ void RuntimeState::Watch(const std::stop_token& stop) {
   std::condition_variable_any never;
   std::unique_lock lock(mutex);
   while (!never.wait_for(lock, stop, kPollInterval, [&] { return stop.stop_requested(); })) {
+    const ForkBarrier barrier;
     // A refusal is logged where it happens, and the next change gets its own try.
     const Config config = current()->config();
     for (const PluginConfig& entry : config.plugins) {

@@ -24,10 +24,6 @@ void Sample::AdoptSeeds(RecordTable& after_run) {
   });
 }
 
-bool Sampler::IsBusy() const {
-  return job_.valid() && job_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-}
-
 std::unique_ptr<Sample> Sampler::Take(Shadow& shadow, std::span<const Feed> feeds,
                                       std::span<const Output> fetches,
                                       std::span<const Operation> targets) {
@@ -46,20 +42,22 @@ void Sampler::Compare(const std::shared_ptr<const Generation>& generation,
                                              shadow->config().tolerance);
     generation_ = generation;
   }
-  job_ = std::async(std::launch::async, [rehearsal = rehearsal_.get(), shadow = shadow.get(),
-                                         owned = std::move(sample)]() mutable {
-    const std::unique_ptr<Sample> taken = std::move(owned);
+  is_comparing_ = true;
+  job_.Start([this, shadow = shadow.get(), owned = std::move(sample)]() mutable {
+    const ForkBarrier barrier;
     try {
-      shadow->Add(rehearsal->Compare(*taken));
+      shadow->Add(rehearsal_->Compare(*owned));
     } catch (const std::exception& error) {
       Log(LogLevel::kDetail,
           fmt::format("the shadow drops a run that cannot be repeated: {}", error.what()));
     }
+    owned.reset();
+    is_comparing_ = false;
   });
 }
 
 void Sampler::WaitLocked() {
-  if (job_.valid()) job_.wait();
+  job_.Join();
   if (generation_ != nullptr) generation_->shadow->LogReport();
 }
 

@@ -4,7 +4,7 @@
 
 #include <opdock/session.h>
 
-#include <future>
+#include "base/fork.h"
 
 #include "shadow/shadow.h"
 #include "tensor/record.h"
@@ -45,14 +45,15 @@ class Sampler {
   void DropPlans();
 
  private:
-  bool IsBusy() const;
+  bool IsBusy() const { return is_comparing_ && job_.is_started(); }
   void WaitLocked();
 
   SessionState& session_;
   std::mutex mutex_;
   std::shared_ptr<const Generation> generation_;  // that `rehearsal_` is for
   std::shared_ptr<Rehearsal> rehearsal_;
-  std::future<void> job_;  // last, as its destructor waits
+  std::atomic<bool> is_comparing_ = false;
+  BackgroundThread job_;  // last, as its destructor waits
 };
 
 }  // namespace opdock::internal

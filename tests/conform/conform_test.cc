@@ -197,5 +197,13 @@ TEST(Conform, PassesTheTunedPlugin) {
               AllOf(HasSubstr("reference: " + plugin), HasSubstr("1 passed, 0 failed")));
 }
 
+TEST(Conform, PassesTheOpenClPlugin) {
+  const std::string plugin = OPDOCK_BUILD_DIR "/tests/opencl/build/opencl.so";
+  if (!std::filesystem::exists(plugin)) GTEST_SKIP() << "it is not built";
+  const ProcessResult result = Conform(plugin);
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.output, HasSubstr(" 0 failed, 0 untested"));
+}
+
 }  // namespace
 }  // namespace opdock::testing

@@ -203,8 +203,9 @@ Verdict CheckConcurrency(Lab& lab, const std::string& op, const std::vector<Case
 }
 
 Verdict CheckLeaks(Lab& lab, const std::string& op, const Case& test) {
-  // Caches fill at first, and drivers free late. A leak grows the heap in every round.
-  constexpr int kRounds = 8;
+  // Caches fill at first. Those that malloc keeps for each of a driver's threads count as in use,
+  // and take dozens of sessions to fill. Only a leak grows the heap in every round.
+  constexpr int kRounds = 64;
   constexpr int kSessions = 8;
   constexpr int64_t kSmallestBlock = 16;
   Trial trial(*lab.tested, test);

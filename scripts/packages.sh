@@ -3,7 +3,7 @@
 BUILD_PACKAGES=(
   build-essential cmake ninja-build ccache
   libboost-filesystem-dev libcli11-dev libdnnl-dev libfarmhash-dev libfmt-dev libisal-dev
-  libminizip-dev
+  libminizip-dev libre2-dev
   libprotobuf-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
 )
 DEMO_PACKAGES=(dataset-fashion-mnist)

@@ -5,7 +5,8 @@ include(../bundled-plugin.cmake)
 opdock_add_bundled_plugin(cpu-portable)
 
 find_library(FARMHASH_LIBRARY farmhash REQUIRED)
-target_link_libraries(cpu-portable PRIVATE "${FARMHASH_LIBRARY}")
+find_library(RE2_LIBRARY re2 REQUIRED)
+target_link_libraries(cpu-portable PRIVATE "${FARMHASH_LIBRARY}" "${RE2_LIBRARY}")
 
 # Integer tensors wrap around, as TensorFlow's do. Loops marked `omp simd` are vectorized without
 # any OpenMP runtime, which needs maths that neither sets errno nor traps.

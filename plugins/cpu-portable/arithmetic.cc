@@ -1,7 +1,7 @@
 // Arithmetic on two or more tensors.
 #include <cmath>
 
-#include "drivers/elementwise.h"
+#include "drivers/combine.h"
 #include "drivers/wide.h"
 #include "families.h"
 
@@ -80,6 +80,13 @@ constexpr auto kSquaredDifference = []<class T>(T x, T y) -> T {
 constexpr auto kMaximum = [](auto x, auto y) { return x < y || std::isnan(y) ? y : x; };
 constexpr auto kMinimum = [](auto x, auto y) { return y < x || std::isnan(y) ? y : x; };
 
+constexpr auto kMultiply = [](auto x, auto y) { return x * y; };
+
+template <class Types, class Function>
+constexpr LoopTable BinaryLoops(Types types, Function /*function*/) {
+  return MakeLoops<Function, 2>(types);
+}
+
 // Whether `y` is an integer tensor with an element that passes `test`.
 template <class Test>
 bool AnyInteger(od::Tensor y, const Test& test) {
@@ -95,8 +102,7 @@ bool AnyInteger(od::Tensor y, const Test& test) {
 struct DivisionKernel : BinaryKernel {
   using BinaryKernel::BinaryKernel;
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
-    od::Require(x.size() == 0 || !AnyInteger(y, [](auto value) { return value == 0; }),
-                "integer division by zero");
+    if (x.size() > 0) RequireDivisors(y);
     BinaryKernel::operator()(call, x, y);
   }
 };
@@ -149,11 +155,29 @@ class BiasAdd {
 Loop AddLoop(od_dtype dtype) { return kAddLoops[dtype]; }
 Loop SubtractLoop(od_dtype dtype) { return kSubtractLoops[dtype]; }
 
+Loop CombinerLoop(Combiner combiner, od_dtype dtype) {
+  static constexpr std::array kLoops = {LoopTable(),
+                                        kAddLoops,
+                                        kSubtractLoops,
+                                        BinaryLoops(kNumbers, kMultiply),
+                                        BinaryLoops(kNumbers, kDivide),
+                                        BinaryLoops(kReals, kMaximum),
+                                        BinaryLoops(kReals, kMinimum)};
+  const Loop loop = kLoops[static_cast<size_t>(combiner)][dtype];
+  od::Require(loop != nullptr, "tensors of ", od::NameOf(dtype), " are not supported");
+  return loop;
+}
+
+void RequireDivisors(od::Tensor divisors) {
+  od::Require(!AnyInteger(divisors, [](auto value) { return value == 0; }),
+              "integer division by zero");
+}
+
 void RegisterArithmetic(od::Plugin& plugin) {
   Elementwise<BinaryKernel>(plugin, "Add", kNumbers, kAdd);
   Elementwise<BinaryKernel>(plugin, "AddV2", kNumbers, kAdd);
   Elementwise<BinaryKernel>(plugin, "Sub", kNumbers, kSubtract);
-  Elementwise<BinaryKernel>(plugin, "Mul", kNumbers, [](auto x, auto y) { return x * y; });
+  Elementwise<BinaryKernel>(plugin, "Mul", kNumbers, kMultiply);
   Elementwise<BinaryKernel>(plugin, "MulNoNan", kFractions,
                             []<class T>(T x, T y) { return y == T{} ? T{} : x * y; });
   Elementwise<BinaryKernel>(plugin, "DivNoNan", kFractions,
@@ -167,6 +191,10 @@ void RegisterArithmetic(od::Plugin& plugin) {
   Elementwise<DivisionKernel, kFunctionCost>(plugin, "FloorDiv", kReals, kFloorDivide);
   Elementwise<DivisionKernel, kFunctionCost>(plugin, "FloorMod", kReals, kFloorModulo);
   Elementwise<DivisionKernel, kFunctionCost>(plugin, "Mod", kReals, kRemainder);
+  Elementwise<DivisionKernel, kFunctionCost>(plugin, "TruncateMod", kReals, kRemainder);
+  Elementwise<DivisionKernel>(plugin, "TruncateDiv", kIntegers, kDivide);
+  Elementwise<BinaryKernel>(plugin, "TruncateDiv", od::kFloats,
+                            [](auto x, auto y) { return std::trunc(x / y); });
   Elementwise<PowerKernel, kFunctionCost>(plugin, "Pow", kFractions + od::kSigned, kPower);
   plugin.Kernel<AddN>("AddN", {od::Where("T", kNumbers)});
   plugin.Kernel<BiasAdd>("BiasAdd", {od::Where("T", kNumbers)});

@@ -1,4 +1,4 @@
-// Picking elements by index, and finding the indices of elements.
+// Picking elements by index.
 #include "drivers/basics.h"
 #include "families.h"
 
@@ -109,55 +109,6 @@ void DynamicStitch(od::Call& call, od::Tensor first_indices) {
   }
 }
 
-// Equal values give equal results, whose high bits are well mixed.
-template <class T>
-uint64_t Hash(T value) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  if constexpr (std::is_same_v<T, od::String>) {
-    return std::hash<std::string_view>()(value.view()) * kGoldenRatio;
-  } else if constexpr (std::is_integral_v<T>) {
-    return static_cast<uint64_t>(value) * kGoldenRatio;
-  } else {
-    const auto bits = std::bit_cast<uint64_t>(static_cast<double>(value) + 0.0);  // -0 becomes 0
-    return (bits ^ bits >> 32U) * kGoldenRatio;
-  }
-}
-
-constexpr auto kUniqueTypes = kReals + od::Types<bool, od::String>{};
-
-// Values keep the order in which they first appear. Each NaN is a value of its own.
-void Unique(od::Call& call, od::Tensor x) {
-  x.RequireRank(1, "x");
-  const int bits = std::bit_width(static_cast<uint64_t>(x.size())) + 1;
-  const std::span<int64_t> table = call.Scratch<int64_t>(size_t{1} << bits);
-  std::fill(table.begin(), table.end(), -1);
-  const std::span<int64_t> positions = call.Scratch<int64_t>(x.size());
-  std::byte* found = call.Scratch<std::byte>(x.byte_size()).data();
-  int64_t count = 0;
-  Dispatch(x.dtype(), kUniqueTypes, [&]<class T>() {
-    T* distinct = reinterpret_cast<T*>(found);
-    for (int64_t i = 0; i < x.size(); ++i) {
-      const T value = Elements<T>(x)[i];
-      int64_t unlisted = -1;  // NaNs stay out of the table, where they would pile up in one place
-      int64_t* entry = &unlisted;
-      if (std::equal_to<T>()(value, value)) {
-        size_t slot = Hash(value) >> (64 - bits);
-        while (table[slot] >= 0 && distinct[table[slot]] != value)
-          slot = (slot + 1) & (table.size() - 1);
-        entry = &table[slot];
-      }
-      if (*entry < 0) {
-        distinct[count] = value;
-        *entry = count++;
-      }
-      positions[i] = *entry;
-    }
-  });
-  const od::MutableTensor y = call.Output(0, {&count, 1});
-  std::copy_n(found, y.byte_size(), y.mutable_bytes());
-  OutputIndices(call, 1, x.dims(), positions);
-}
-
 }  // namespace
 
 void RegisterGather(od::Plugin& plugin) {
@@ -165,7 +116,7 @@ void RegisterGather(od::Plugin& plugin) {
   plugin.Kernel<GatherV2>("GatherV2");
   plugin.Kernel<ResourceGather>("ResourceGather");
   plugin.Kernel<DynamicStitch>("DynamicStitch");
-  plugin.Kernel<Unique>("Unique", {od::Where("T", kUniqueTypes)});
+  plugin.Kernel<DynamicStitch>("ParallelDynamicStitch");
 }
 
 }  // namespace portable

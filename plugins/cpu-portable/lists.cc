@@ -1,6 +1,7 @@
 // Lists of tensors. An op that changes a list does so in place when nothing else can see it, so a
 // loop that fills one takes linear time.
-#include "drivers/variant.h"
+#include "drivers/pieces.h"
+#include "drivers/rows.h"
 #include "families.h"
 
 namespace portable {
@@ -95,19 +96,163 @@ struct Reserve : ListKernel {
   }
 };
 
-void FromTensor(od::Call& call, od::Tensor tensor, od::Tensor element_shape) {
+// Sets the elements at `indices` to the rows of `tensor`. The list grows as needed.
+void StoreRows(const List& list, od::Tensor tensor, std::span<const int64_t> indices) {
+  const int64_t width = RowBytes(tensor);
+  for (size_t i = 0; i < indices.size(); ++i) {
+    std::copy_n(tensor.bytes() + i * width, width,
+                list.Allocate(indices[i], tensor.dims().subspan(1)).mutable_bytes());
+  }
+}
+
+void RequireRows(od::Tensor tensor, PartialShape shape) {
   RequireMinRank(tensor, 1, "tensor");
-  PartialShape shape = ParseShape(element_shape);
+  Refine(shape, tensor.dims().subspan(1), "the tensor's slices of shape");
+}
+
+// A new list in output 0, fit for the rows of `tensor`.
+List OutputListFor(od::Call& call, od::Tensor tensor, od::Tensor element_shape) {
+  const PartialShape shape = ParseShape(element_shape);
+  RequireRows(tensor, shape);
   const List list = List::New(call, tensor.dtype(), shape);
-  const od::Dims dims = tensor.dims().subspan(1);
-  Refine(shape, dims, "the tensor's slices of shape");
-  list.Resize(tensor.dim(0));
-  for (int64_t i = 0; i < tensor.dim(0); ++i) {
-    const od::MutableTensor element = list.Allocate(i, dims);
-    const size_t bytes = element.byte_size();
-    std::copy_n(tensor.bytes() + i * bytes, bytes, element.mutable_bytes());
+  call.OutputHandle(0, list.record());
+  return list;
+}
+
+void FromTensor(od::Call& call, od::Tensor tensor, od::Tensor element_shape) {
+  const List list = OutputListFor(call, tensor, element_shape);
+  StoreRows(list, tensor, Iota(call, tensor.dim(0)));
+}
+
+constexpr int64_t kNoEnd = std::numeric_limits<int32_t>::max();
+
+// TensorListScatterV2 has a fourth input, the list's size or -1.
+void Scatter(od::Call& call, od::Tensor tensor, od::Tensor indices, od::Tensor element_shape) {
+  const List list = OutputListFor(call, tensor, element_shape);
+  RequireDims(indices, tensor.dims().first(1), "indices");
+  const int64_t size = call.input_count() > 3 ? OneIndex(call.input(3), "num_elements") : -1;
+  od::Require(size >= -1, "num_elements ", size, " is below -1");
+  list.Resize(std::max<int64_t>(size, 0));
+  StoreRows(list, tensor, IndicesBelow(call, indices, size < 0 ? kNoEnd : size, "indices"));
+}
+
+void ScatterInto(od::Call& call, od::Tensor /*list*/, od::Tensor tensor, od::Tensor indices) {
+  RequireRows(tensor, InputList(call, tensor.dtype()).element_shape());
+  RequireDims(indices, tensor.dims().first(1), "indices");
+  const std::span<const int64_t> places = IndicesBelow(call, indices, kNoEnd, "indices");
+  StoreRows(EditList(call), tensor, places);
+}
+
+void Split(od::Call& call, od::Tensor tensor, od::Tensor element_shape, od::In<int64_t> lengths) {
+  RequireLengths(tensor, lengths);
+  const List list = List::New(call, tensor.dtype(), ParseShape(element_shape));
+  const std::byte* next = tensor.bytes();
+  for (int64_t i = 0; i < lengths.size(); ++i) {
+    const od::MutableTensor element =
+        list.Allocate(i, JoinDims(Sizes(lengths[i]), tensor.dims().subspan(1)));
+    PartialShape shape = list.element_shape();
+    Refine(shape, element.dims(), "an element of shape");
+    std::copy_n(next, element.byte_size(), element.mutable_bytes());
+    next += element.byte_size();
   }
   call.OutputHandle(0, list.record());
+}
+
+struct Gather : ListKernel {
+  using ListKernel::ListKernel;
+  void operator()(od::Call& call, od::Tensor /*list*/, od::Tensor indices,
+                  od::Tensor element_shape) const {
+    const List list = InputList(call, dtype);
+    const std::span<const int64_t> picks = IndicesBelow(call, indices, list.size(), "indices");
+    const auto first = picks.empty() ? std::nullopt : list.Find(picks[0]);
+    const od::MutableTensor output =
+        call.Output(0, JoinDims(Sizes(picks.size()), first ? od::DimVector(first->dims())
+                                                           : ResolveShape(list, element_shape)));
+    for (size_t i = 0; i < picks.size(); ++i) CopyElement(list.Find(picks[i]), output, i);
+  }
+};
+
+// TensorListConcatV2 has inputs for the element shape and for the lengths of unset elements.
+class Concat : ListKernel {
+ public:
+  explicit Concat(const od::Node& node) : ListKernel(node) {
+    if (node.Has("element_shape")) declared_ = ToPartial(node.ShapeAttr("element_shape"));
+  }
+
+  void operator()(od::Call& call) const {
+    const List list = InputList(call, dtype);
+    const bool has_inputs = call.input_count() > 1;
+    PartialShape row;
+    int64_t length = od::kUnknown;
+    for (const PartialShape& shape :
+         {list.element_shape(), has_inputs ? ParseShape(call.input(1)) : declared_}) {
+      if (shape) length = std::max(length, Piece::Of(*shape, nullptr, row).rows);
+    }
+    const std::span<Piece> pieces = call.Scratch<Piece>(list.size());
+    for (int64_t i = 0; i < list.size(); ++i) {
+      const std::optional<od::Tensor> element = list.Find(i);
+      const bool is_listed = has_inputs && i < call.input(2).size();
+      pieces[i] = element ? Piece::Of(element->dims(), element->bytes(), row)
+                          : Piece{is_listed ? call.input(2).Index(i) : length, nullptr};
+    }
+    OutputPieces(call, pieces, row);
+  }
+
+ private:
+  PartialShape declared_;
+};
+
+// Element `index` of a tensor of lists.
+List ListAt(od::Call& call, od::Tensor lists, int64_t index, od_dtype dtype) {
+  const od::Record record(call.raw(), Elements<od_record*>(lists)[index]);
+  od::Require(
+      record.raw() != nullptr && record.type() == kListType && List(record).dtype() == dtype,
+      "element ", index, " is no list of ", od::NameOf(dtype));
+  return List(record);
+}
+
+// A new list with the elements of `parts`.
+List JoinLists(od::Call& call, std::initializer_list<List> parts) {
+  PartialShape shape;
+  for (const List& part : parts) {
+    if (const PartialShape own = part.element_shape())
+      Refine(shape, *own, "a list's element shape");
+  }
+  const List joined = List::New(call, parts.begin()->dtype(), shape);
+  for (const List& part : parts) {
+    const int64_t first = joined.size();
+    joined.Resize(first + part.size());
+    for (int64_t i = 0; i < part.size(); ++i) {
+      if (const auto element = part.Find(i)) joined.Store(first + i, *element);
+    }
+  }
+  return joined;
+}
+
+struct ConcatLists : ListKernel {
+  using ListKernel::ListKernel;
+  void operator()(od::Call& call, od::Tensor a, od::Tensor b) const {
+    RequireDims(b, a.dims(), "input_b");
+    auto** joined = MutableElements<od_record*>(call.Output(0, a.dims()));
+    for (int64_t i = 0; i < a.size(); ++i) {
+      joined[i] =
+          JoinLists(call, {ListAt(call, a, i, dtype), ListAt(call, b, i, dtype)}).record().raw();
+    }
+  }
+};
+
+void PushBackBatch(od::Call& call, od::Tensor lists, od::Tensor tensor) {
+  RequireMinRank(tensor, 1, "tensor");
+  RequireDims(lists, tensor.dims().first(1), "input_handles");
+  auto** longer = MutableElements<od_record*>(call.Output(0, lists.dims()));
+  const int64_t width = RowBytes(tensor);
+  for (int64_t i = 0; i < lists.size(); ++i) {
+    const List list = JoinLists(call, {ListAt(call, lists, i, tensor.dtype())});
+    RequireRows(tensor, list.element_shape());
+    std::copy_n(tensor.bytes() + i * width, width,
+                list.Allocate(list.size(), tensor.dims().subspan(1)).mutable_bytes());
+    longer[i] = list.record().raw();
+  }
 }
 
 class Stack : ListKernel {
@@ -118,20 +263,9 @@ class Stack : ListKernel {
     const List list = InputList(call, dtype);
     od::Require(size_ == od::kUnknown || size_ == list.size(), "num_elements is ", size_,
                 ", but the list has ", list.size());
-    const od::DimVector element_dims = ResolveShape(list, element_shape);
-    od::DimVector dims = {list.size()};
-    dims.append(element_dims);
-    const od::MutableTensor output = call.Output(0, dims);
-    for (int64_t i = 0; i < list.size(); ++i) {
-      const int64_t bytes = output.size() / list.size() * ElementSize(output);
-      std::byte* row = output.mutable_bytes() + i * bytes;
-      if (const auto element = list.Find(i)) {
-        RequireDims(*element, element_dims, "each element");
-        std::copy_n(element->bytes(), bytes, row);
-      } else {
-        ZeroBytes(call, row, bytes);
-      }
-    }
+    const od::MutableTensor output =
+        call.Output(0, JoinDims(Sizes(list.size()), ResolveShape(list, element_shape)));
+    for (int64_t i = 0; i < list.size(); ++i) CopyElement(list.Find(i), output, i);
   }
 
  private:
@@ -206,6 +340,15 @@ void RegisterLists(od::Plugin& plugin) {
   plugin.Kernel<Empty>("EmptyTensorList");
   plugin.Kernel<Reserve>("TensorListReserve");
   plugin.Kernel<FromTensor>("TensorListFromTensor");
+  plugin.Kernel<Scatter>("TensorListScatter");
+  plugin.Kernel<Scatter>("TensorListScatterV2");
+  plugin.Kernel<ScatterInto>("TensorListScatterIntoExistingList");
+  plugin.Kernel<Split>("TensorListSplit");
+  plugin.Kernel<Gather>("TensorListGather");
+  plugin.Kernel<Concat>("TensorListConcat");
+  plugin.Kernel<Concat>("TensorListConcatV2");
+  plugin.Kernel<ConcatLists>("TensorListConcatLists");
+  plugin.Kernel<PushBackBatch>("TensorListPushBackBatch");
   plugin.Kernel<Stack>("TensorListStack");
   plugin.Kernel<Length>("TensorListLength");
   plugin.Kernel<ElementShape>("TensorListElementShape");

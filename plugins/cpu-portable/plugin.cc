@@ -1,6 +1,12 @@
 // A plain CPU kernel for every op: the fallback, and the reference for other plugins.
+#include "arrays/families.h"
 #include "families.h"
+#include "images/families.h"
+#include "math/families.h"
 #include "optimizers.h"
+#include "sparse/families.h"
+#include "state/families.h"
+#include "text/families.h"
 
 namespace portable {
 namespace {
@@ -10,12 +16,19 @@ void Register(od::Plugin& plugin) {
   RegisterActivations(plugin);
   RegisterArithmetic(plugin);
   RegisterBatchNorm(plugin);
+  RegisterBlocks(plugin);
   RegisterCast(plugin);
   RegisterConcat(plugin);
   RegisterConvolution(plugin);
+  RegisterCounts(plugin);
+  RegisterCrops(plugin);
   RegisterCross(plugin);
+  RegisterDiagonals(plugin);
+  RegisterEffects(plugin);
+  RegisterEinsum(plugin);
   RegisterFill(plugin);
   RegisterGather(plugin);
+  RegisterJoins(plugin);
   RegisterLists(plugin);
   RegisterLogic(plugin);
   RegisterMatMul(plugin);
@@ -25,14 +38,22 @@ void Register(od::Plugin& plugin) {
   RegisterRandom(plugin);
   RegisterRearrange(plugin);
   RegisterReduce(plugin);
+  RegisterResize(plugin);
   RegisterScan(plugin);
+  RegisterScatters(plugin);
+  RegisterSearches(plugin);
   RegisterSegments(plugin);
   RegisterShapes(plugin);
   RegisterSoftmax(plugin);
+  RegisterSparseLayout(plugin);
   RegisterStacks(plugin);
   RegisterStrings(plugin);
+  RegisterSuppression(plugin);
+  RegisterTables(plugin);
+  RegisterTensorArrays(plugin);
   RegisterTraining(plugin);
   RegisterUnary(plugin);
+  RegisterUnique(plugin);
   RegisterVariables(plugin);
   RegisterVariants(plugin);
   RegisterVocabulary(plugin);

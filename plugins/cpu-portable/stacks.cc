@@ -20,9 +20,12 @@ class NewStack {
       : dtype_(node.Type("elem_type")),
         name_(node.Str("stack_name").empty() ? node.name() : node.Str("stack_name")) {}
 
-  void operator()(od::Call& call, od::In<int32_t> max_size) const {
+  void operator()(od::Call& call) const {
+    // The first version has no limit.
+    const int32_t max_size =
+        call.input_count() > 0 ? od::In<int32_t>(call.input(0)).Scalar("max_size") : -1;
     const od::Record stack = call.Open(kRecordType, "", name_, OD_LIFETIME_HANDLES);
-    stack.WriteState<State>() = {dtype_, max_size.Scalar("max_size"), true};
+    stack.WriteState<State>() = {dtype_, max_size, true};
     call.OutputHandle(0, stack);
   }
 
@@ -81,10 +84,12 @@ void Close(od::Call& call) {
 }  // namespace
 
 void RegisterStacks(od::Plugin& plugin) {
-  plugin.Kernel<NewStack>("StackV2");
-  plugin.Kernel<Push>("StackPushV2");
-  plugin.Kernel<Pop>("StackPopV2");
-  plugin.Kernel<Close>("StackCloseV2");
+  for (const char* version : {"", "V2"}) {
+    plugin.Kernel<NewStack>(od::Text("Stack", version).c_str());
+    plugin.Kernel<Push>(od::Text("StackPush", version).c_str());
+    plugin.Kernel<Pop>(od::Text("StackPop", version).c_str());
+    plugin.Kernel<Close>(od::Text("StackClose", version).c_str());
+  }
 }
 
 }  // namespace portable

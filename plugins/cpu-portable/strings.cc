@@ -2,13 +2,11 @@
 #include <farmhash.h>
 
 #include "common/broadcast.h"
-#include "drivers/basics.h"
+#include "drivers/text.h"
 #include "families.h"
 
 namespace portable {
 namespace {
-
-using Strings = od::In<od::String>;
 
 // Sets each element to the pieces that `pieces(i, emit)` emits for it, all in one block of scratch.
 template <class Pieces>
@@ -111,22 +109,6 @@ void SdcaFprint(od::Call& call, Strings input) {
       output[2 * i + 1] = util::Uint128High64(fingerprint);
     }
   });
-}
-
-// The first `most` elements.
-std::string Summary(od::Tensor tensor, int64_t most) {
-  constexpr auto kPrintable = kReals + od::Types<bool, od::String>{};
-  if ((od::Where("", kPrintable).dtypes & OD_DTYPE_BIT(tensor.dtype())) == 0) {
-    return od::Text(od::NameOf(tensor.dtype()), tensor.dims());
-  }
-  const int64_t shown = most < 0 ? tensor.size() : std::min(most, tensor.size());
-  std::string text;
-  for (int64_t i = 0; i < shown; ++i) {
-    if (i > 0) text += ' ';
-    Dispatch(tensor.dtype(), kPrintable,
-             [&]<class T>() { text += od::Text(od::Wide<T>(Elements<T>(tensor)[i])); });
-  }
-  return shown < tensor.size() ? text + "..." : text;
 }
 
 class Assert {

@@ -81,6 +81,7 @@ void RegisterUnary(od::Plugin& plugin) {
   Costly(plugin, "Cos", kFractions, [](auto x) { return std::cos(x); });
   Costly(plugin, "Tanh", kFractions, [](auto x) { return std::tanh(x); });
   Costly(plugin, "Erf", od::kFloats, [](auto x) { return std::erf(x); });
+  Costly(plugin, "Erfc", od::kFloats, [](auto x) { return std::erfc(x); });
   Costly(plugin, "Sigmoid", kFractions, []<class T>(T x) { return T{1} / (T{1} + std::exp(-x)); });
 
   Gradient(plugin, "ReciprocalGrad", kReciprocalGrad);

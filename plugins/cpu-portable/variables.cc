@@ -125,47 +125,6 @@ void Update(od::Call& call, od::Tensor /*handle*/, od::Tensor value) {
   ForwardRef(call);
 }
 
-// Combines rows with `loop`, or replaces them if it is null. Repeated indices apply in order.
-void ScatterRows(od::Call& call, Loop loop, od::Tensor indices, od::Tensor updates) {
-  const od::Record variable = LockVariable(call, od::Access::kWrite);
-  const od::Tensor value = ReadVariable(variable, updates.dtype());
-  RequireMinRank(value, 1, "the variable");
-  od::DimVector wanted(indices.dims());
-  wanted.append(value.dims().subspan(1));
-  const bool is_scalar = updates.rank() == 0;
-  if (!is_scalar) RequireDims(updates, wanted, "updates");
-  const std::span<const int64_t> rows = IndicesBelow(call, indices, value.dim(0), "indices");
-  ForwardRef(call);
-  if (rows.empty() || value.size() == 0) return;
-
-  const int64_t count = value.size() / value.dim(0);
-  const int64_t width = count * ElementSize(value);
-  const std::byte* source = updates.bytes();
-  if (is_scalar) {
-    std::byte* repeated = call.Scratch<std::byte>(width).data();
-    Repeat(source, ElementSize(value), repeated, count);
-    source = repeated;
-  }
-  std::byte* target = variable.Write().mutable_bytes();
-  for (const int64_t row : rows) {
-    if (loop != nullptr) {
-      loop({{target + row * width, source}, target + row * width, count});
-    } else {
-      std::memcpy(target + row * width, source, width);
-    }
-    if (!is_scalar) source += width;
-  }
-}
-
-template <LoopFinder kFind>
-void Scatter(od::Call& call, od::Tensor /*handle*/, od::Tensor indices, od::Tensor updates) {
-  ScatterRows(call, kFind(updates.dtype()), indices, updates);
-}
-
-void ScatterUpdate(od::Call& call, od::Tensor /*handle*/, od::Tensor indices, od::Tensor updates) {
-  ScatterRows(call, nullptr, indices, updates);
-}
-
 }  // namespace
 
 void RegisterVariables(od::Plugin& plugin) {
@@ -177,9 +136,6 @@ void RegisterVariables(od::Plugin& plugin) {
   plugin.Kernel<Assign>("Assign", {}, kCarriesAll);
   plugin.Kernel<Update<AddLoop>>("AssignAdd", {ref_numbers});
   plugin.Kernel<Update<SubtractLoop>>("AssignSub", {ref_numbers});
-  plugin.Kernel<Scatter<AddLoop>>("ScatterAdd", {ref_numbers});
-  plugin.Kernel<Scatter<SubtractLoop>>("ScatterSub", {ref_numbers});
-  plugin.Kernel<ScatterUpdate>("ScatterUpdate");
 
   const od_constraint numbers = od::Where("dtype", kNumbers);
   plugin.Kernel<OpenVariable>("VarHandleOp");
@@ -190,9 +146,6 @@ void RegisterVariables(od::Plugin& plugin) {
   plugin.Kernel<Assign>("AssignVariableOp", {}, kCarriesAll);
   plugin.Kernel<Update<AddLoop>>("AssignAddVariableOp", {numbers});
   plugin.Kernel<Update<SubtractLoop>>("AssignSubVariableOp", {numbers});
-  plugin.Kernel<Scatter<AddLoop>>("ResourceScatterAdd", {numbers});
-  plugin.Kernel<Scatter<SubtractLoop>>("ResourceScatterSub", {numbers});
-  plugin.Kernel<ScatterUpdate>("ResourceScatterUpdate");
 }
 
 }  // namespace portable

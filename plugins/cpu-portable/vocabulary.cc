@@ -1,52 +1,22 @@
 // Matching the tokens of two vocabulary files, to warm-start embeddings.
-#include <cerrno>
-#include <cstdio>
-#include <memory>
-#include <system_error>
 #include <unordered_map>
 
-#include "drivers/basics.h"
+#include "drivers/files.h"
 #include "families.h"
 
 namespace portable {
 namespace {
 
-[[noreturn]] void FailToRead(const std::string& path, int error) {
-  const od_code code = error == ENOENT   ? OD_NOT_FOUND
-                       : error == EACCES ? OD_PERMISSION_DENIED
-                                         : OD_FAILED_PRECONDITION;
-  od::Fail(code, "cannot read '", path, "': ", std::generic_category().message(error));
-}
-
-std::string ReadFile(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), &std::fclose);
-  if (file == nullptr) FailToRead(path, errno);
-  std::string content;
-  std::array<char, 1 << 14> block{};
-  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get()))
-    content.append(block.data(), count);
-  if (std::ferror(file.get()) != 0) FailToRead(path, errno);
-  return content;
-}
-
 // A file of one token a line.
 class Vocabulary {
  public:
   // Reads no more than `limit` lines, unless that is -1.
-  Vocabulary(od::In<od::String> file, std::string_view what, int64_t limit)
-      : path_(file.Scalar(what).view()) {
-    od::Require(!path_.empty() && path_.find('\0') == std::string::npos, what, " must name a file");
-    content_ = ReadFile(path_);
+  Vocabulary(od::Call& call, od::In<od::String> file, std::string_view what, int64_t limit)
+      : path_(PathArgument(file, what)), content_(ReadFile(call, path_)) {
     constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
     std::string_view rest = content_;
     if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
-    while (!rest.empty() && size() != limit) {
-      std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      if (line.ends_with('\r')) line.remove_suffix(1);
-      od::Require(!line.empty(), "line ", size() + 1, " of '", path_, "' is blank");
-      tokens_.push_back(line);
-    }
+    tokens_ = SplitLines(rest, limit, path_);
     if (tokens_.empty()) od::Fail(OD_OUT_OF_RANGE, "no tokens were read from '", path_, "'");
   }
   Vocabulary(const Vocabulary&) = delete;
@@ -70,10 +40,10 @@ class GenerateVocabRemapping {
         old_size_(node.Int("old_vocab_size")) {}
 
   void operator()(od::Call& call, od::In<od::String> new_file, od::In<od::String> old_file) const {
-    const Vocabulary fresh(new_file, "new_vocab_file", -1);
+    const Vocabulary fresh(call, new_file, "new_vocab_file", -1);
     od::Require(count_ <= fresh.size() - offset_, "'", fresh.path(), "' has ", fresh.size(),
                 " lines, too few for new_vocab_offset ", offset_, " and num_new_vocab ", count_);
-    const Vocabulary old(old_file, "old_vocab_file", old_size_);
+    const Vocabulary old(call, old_file, "old_vocab_file", old_size_);
     od::Require(old_size_ <= old.size(), "'", old.path(), "' has ", old.size(),
                 " lines, too few for old_vocab_size ", old_size_);
 

@@ -21,6 +21,15 @@ void DefineStacks(od::Plugin& plugin) {
             {.summary = "Takes the top tensor off a stack.", .flags = OD_OP_STATEFUL});
   plugin.Op("StackCloseV2(handle: resource) -> ()",
             {.summary = "Empties a stack, and ends its use.", .flags = OD_OP_STATEFUL});
+  plugin.Op("Stack() -> (handle: ref string) {elem_type: type; stack_name: string = ''}",
+            {.summary = "An older form of StackV2.", .flags = OD_OP_STATEFUL});
+  plugin.Op(
+      "StackPush(handle: ref string, elem: T) -> (output: T) {T: type; swap_memory: bool = false}",
+      {"An older form of StackPushV2.", PushedShape, nullptr, OD_OP_STATEFUL});
+  plugin.Op("StackPop(handle: ref string) -> (elem: elem_type) {elem_type: type}",
+            {.summary = "An older form of StackPopV2.", .flags = OD_OP_STATEFUL});
+  plugin.Op("StackClose(handle: ref string) -> ()",
+            {.summary = "An older form of StackCloseV2.", .flags = OD_OP_STATEFUL});
 }
 
 void OptionalValueShapes(Inference& node) {
@@ -108,6 +117,23 @@ void StackedShape(Inference& node) {
   node.Set(0, Join({std::max(node.Int("num_elements"), kUnknown)}, ElementShape(node, 1)));
 }
 
+// For an op that makes a list whose element_shape is input `kInput`.
+template <int kInput>
+void FilledListShape(Inference& node) {
+  node.SetHandle(0, node.Type("element_dtype"), SpelledShape(node.input(kInput)));
+}
+
+void GatheredShape(Inference& node) {
+  node.Set(0, Join({ElementCount(node.shape(1))}, ElementShape(node, 2)));
+}
+
+void ConcatShapes(Inference& node) {
+  const Shape element =
+      node.input_count() > 1 ? SpelledShape(node.input(1)) : node.ShapeAttr("element_shape");
+  node.Set(0, Join({kUnknown}, From(WithRankAtLeast(element, 1, "an element"), 1)));
+  node.Set(1, {kUnknown});
+}
+
 // The gradient of a list is a list of the same length, in which an unset element means zeros.
 
 Value LengthOf(Value list) { return Apply("TensorListLength", {list}); }
@@ -149,9 +175,80 @@ void StackGradient(Gradient& g) {
   g.Set(0, Apply("TensorListFromTensor", {g.dy(), ElementShapeOf(g.x())}));
 }
 
+Value RowShapeOf(Value tensor) {
+  return Subvector(ShapeOf(tensor), Index(tensor, 1), RankOf(tensor));
+}
+
 void FromTensorGradient(Gradient& g) {
-  const Value row_shape = Subvector(ShapeOf(g.x()), Index(g.x(), 1), RankOf(g.x()));
-  g.Set(0, Apply("TensorListStack", {g.dy(), row_shape}, g.Copy({"element_dtype"})));
+  g.Set(0, Apply("TensorListStack", {g.dy(), RowShapeOf(g.x())}, g.Copy({"element_dtype"})));
+}
+
+// An index may repeat, so the rows are added up before they go into the list.
+void GatherGradient(Gradient& g) {
+  const Value distinct = Apply("Unique", {g.x(1)});
+  const Value sums = Apply("UnsortedSegmentSum", {g.dy(), distinct.output(1), SizeOf(distinct)});
+  g.Set(0, Apply("TensorListScatterV2", {sums, distinct, ElementShapeOf(g.x()), LengthOf(g.x())}));
+}
+
+void ScatterGradient(Gradient& g) {
+  const int tensor = g.op() == "TensorListScatterIntoExistingList" ? 1 : 0;
+  const Value indices = g.x(tensor + 1);
+  g.Set(tensor, Apply("TensorListGather", {g.dy(), indices, RowShapeOf(g.x(tensor))},
+                      g.Copy({"element_dtype"})));
+  if (tensor == 0) return;
+  const Value rest =
+      Apply("TensorListScatterIntoExistingList", {g.dy(), ZerosLike(g.x(1)), indices});
+  g.Set(0, Apply("TensorListResize", {rest, LengthOf(g.x())}));
+}
+
+void ConcatGradient(Gradient& g) {
+  g.Set(0, Apply("TensorListSplit", {g.dy(), ElementShapeOf(g.x()), g.y(1)}));
+}
+
+void SplitGradient(Gradient& g) {
+  const Value shape = Concat({Indices(g.x(), {-1}), RowShapeOf(g.x())}, Index(g.x(), 0));
+  g.Set(0, Apply("TensorListConcatV2", {g.dy(), shape, g.x(2)}, g.Copy({"element_dtype"})));
+}
+
+void DefineBulkListOps(od::Plugin& plugin) {
+  plugin.Op(
+      "TensorListGather(input_handle: variant, indices: int32, element_shape: int32) "
+      "-> (values: element_dtype) {element_dtype: type}",
+      {"Stacks some elements of a list.", GatheredShape, GatherGradient});
+  plugin.Op(
+      "TensorListScatter(tensor: element_dtype, indices: int32, element_shape: shape_type) "
+      "-> (output_handle: variant) {element_dtype: type; shape_type: type in [int32,int64]}",
+      {"A list with a tensor's rows at some indices.", FilledListShape<2>, ScatterGradient});
+  plugin.Op(
+      "TensorListScatterV2(tensor: element_dtype, indices: int32, element_shape: shape_type, "
+      "num_elements: int32) -> (output_handle: variant) {element_dtype: type; "
+      "shape_type: type in [int32,int64]}",
+      {"TensorListScatter, into a list of a given size.", FilledListShape<2>, ScatterGradient});
+  plugin.Op(
+      "TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, "
+      "indices: int32) -> (output_handle: variant) {element_dtype: type}",
+      {"The list with a tensor's rows at some indices.", EditedListShape, ScatterGradient});
+  plugin.Op(
+      "TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) "
+      "-> (output_handle: variant) {element_dtype: type; shape_type: type in [int32,int64]}",
+      {"A list of runs of a tensor's rows.", FilledListShape<1>, SplitGradient});
+  plugin.Op(
+      "TensorListConcat(input_handle: variant) -> (tensor: element_dtype, lengths: int64) "
+      "{element_dtype: type; element_shape: shape = ?}",
+      {"Joins a list's elements along their first axis.", ConcatShapes, ConcatGradient});
+  plugin.Op(
+      "TensorListConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: int64) "
+      "-> (tensor: element_dtype, lengths: int64) {element_dtype: type; "
+      "shape_type: type in [int32,int64]}",
+      {"TensorListConcat, told the lengths of unset elements.", ConcatShapes, ConcatGradient});
+  plugin.Op(
+      "TensorListConcatLists(input_a: variant, input_b: variant) -> (output: variant) "
+      "{element_dtype: type}",
+      {"Appends each list of one tensor to that of another.", MergedShape});
+  plugin.Op(
+      "TensorListPushBackBatch(input_handles: variant, tensor: element_dtype) "
+      "-> (output_handles: variant) {element_dtype: type}",
+      {"Adds one row of a tensor to each of some lists.", SameShape});
 }
 
 void DefineLists(od::Plugin& plugin) {
@@ -206,6 +303,7 @@ void DefineContainers(od::Plugin& plugin) {
   DefineStacks(plugin);
   DefineOptionals(plugin);
   DefineLists(plugin);
+  DefineBulkListOps(plugin);
 }
 
 }  // namespace std_ops

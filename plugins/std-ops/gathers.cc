@@ -210,6 +210,9 @@ void DefineGathers(od::Plugin& plugin) {
             {"Puts rows at their indices; of two for one index, the later stays.",
              DynamicStitchShape, DynamicStitchGradient});
   plugin.Op(
+      "ParallelDynamicStitch(indices: N*int32, data: N*T) -> (merged: T) {N: int >= 1; T: type}",
+      {"The same as DynamicStitch.", DynamicStitchShape, DynamicStitchGradient});
+  plugin.Op(
       "Unique(x: T) -> (y: T, idx: out_idx) {T: type; out_idx: type in [int32,int64] = int32}",
       {"The distinct elements in order of appearance, and each element's place among them.",
        UniqueShape});

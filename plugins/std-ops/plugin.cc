@@ -1,5 +1,11 @@
 // What the standard ops are: signatures, shape functions and gradients. Kernels live elsewhere.
+#include "arrays/families.h"
 #include "families.h"
+#include "images/families.h"
+#include "math/families.h"
+#include "sparse/families.h"
+#include "state/families.h"
+#include "text/families.h"
 
 namespace std_ops {
 namespace {
@@ -7,19 +13,30 @@ namespace {
 void Register(od::Plugin& plugin) {
   DefineActivations(plugin);
   DefineBinaryOps(plugin);
+  DefineBlocks(plugin);
   DefineCheckpointOps(plugin);
   DefineContainers(plugin);
   DefineControlFlow(plugin);
+  DefineDiagonals(plugin);
+  DefineEffects(plugin);
+  DefineEinsum(plugin);
   DefineGathers(plugin);
+  DefineImageOps(plugin);
   DefineJoins(plugin);
   DefineLayoutOps(plugin);
   DefineMatrixProducts(plugin);
   DefineNormalizations(plugin);
   DefineOptimizers(plugin);
   DefineReductions(plugin);
+  DefineScatters(plugin);
+  DefineSearches(plugin);
   DefineSlices(plugin);
   DefineSources(plugin);
+  DefineSparseLayout(plugin);
   DefineStringOps(plugin);
+  DefineTables(plugin);
+  DefineTensorArrays(plugin);
+  DefineTokenOps(plugin);
   DefineTrainingOps(plugin);
   DefineUnaryOps(plugin);
   DefineVariables(plugin);

@@ -134,6 +134,10 @@ void DefineReductions(od::Plugin& plugin) {
                  "T: type in [", types, "]; Tidx: type in [int32,int64] = int32}"),
         {summary, ReductionShape, gradient});
   };
+  plugin.Op(
+      "ReduceJoin(inputs: string, reduction_indices: int32) -> (output: string) "
+      "{keep_dims: bool = false; separator: string = ''}",
+      {"Joins strings along some axes.", ReductionShape, NoGradient});
   reduce("Max", "real,quantized", "The largest element along some axes.", ExtremumGradient);
   reduce("Mean", "numeric", "The average along some axes.", MeanGradient);
   reduce("Min", "real,quantized", "The smallest element along some axes.", ExtremumGradient);

@@ -16,6 +16,9 @@ void CosGradient(Gradient& g) { Chain(g, -Apply("Sin", {g.x()})); }
 void ErfGradient(Gradient& g) {
   Chain(g, Apply("Exp", {-Square(g.x())}) * (2 * std::numbers::inv_sqrtpi));
 }
+void ErfcGradient(Gradient& g) {
+  Chain(g, Apply("Exp", {-Square(g.x())}) * (-2 * std::numbers::inv_sqrtpi));
+}
 void ExpGradient(Gradient& g) { Chain(g, g.y()); }
 void Expm1Gradient(Gradient& g) { Chain(g, Apply("Exp", {g.x()})); }
 void LogGradient(Gradient& g) { ChainInverse(g, g.x()); }
@@ -73,6 +76,7 @@ void DefineUnaryOps(od::Plugin& plugin) {
   map("Ceil", "floats", "Rounds each element up to a whole number.", NoGradient);
   map("Cos", continuous, "The cosine of each element.", CosGradient);
   map("Erf", "floats", "The error function of each element.", ErfGradient);
+  map("Erfc", "floats", "1 - erf(x), accurate for large x.", ErfcGradient);
   map("Exp", continuous, "Raises e to each element.", ExpGradient);
   map("Expm1", continuous, "exp(x) - 1, accurate near 0.", Expm1Gradient);
   map("Floor", "floats", "Rounds each element down to a whole number.", NoGradient);

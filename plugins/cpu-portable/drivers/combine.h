@@ -1,0 +1,41 @@
+// Folding rows into others, for scatters and segment reductions.
+#pragma once
+
+#include "drivers/elementwise.h"
+
+namespace portable {
+
+enum class Combiner : uint8_t { kReplace, kAdd, kSubtract, kMultiply, kDivide, kMax, kMin };
+
+// The loop of the binary op that `combiner` stands for. Fails if that op lacks the dtype.
+Loop CombinerLoop(Combiner combiner, od_dtype dtype);
+// Fails if `divisors` is a tensor of integers that holds a zero.
+void RequireDivisors(od::Tensor divisors);
+
+// How to fold `count` elements of one dtype into as many others.
+class RowCombiner {
+ public:
+  RowCombiner(Combiner combiner, od_dtype dtype, int64_t count)
+      : loop_(combiner == Combiner::kReplace ? nullptr : CombinerLoop(combiner, dtype)),
+        count_(count),
+        bytes_(count * static_cast<int64_t>(od::SizeOf(dtype))) {}
+
+  void operator()(std::byte* target, const std::byte* source) const {
+    if (loop_ != nullptr) return loop_({{target, source}, target, count_});
+    std::copy_n(source, bytes_, target);
+  }
+  // Folds row i of `source` into row `rows[i]` of `target`, in order. A negative row is dropped.
+  void Scatter(const std::byte* source, std::span<const int64_t> rows, std::byte* target) const {
+    for (const int64_t row : rows) {
+      if (row >= 0) (*this)(target + row * bytes_, source);
+      source += bytes_;
+    }
+  }
+
+ private:
+  Loop loop_;
+  int64_t count_;
+  int64_t bytes_;
+};
+
+}  // namespace portable

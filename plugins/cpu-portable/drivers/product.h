@@ -1,0 +1,19 @@
+// Batches of matrix products, shared out among threads.
+#pragma once
+
+#include "drivers/basics.h"
+#include "drivers/gemm.h"
+
+namespace portable {
+
+// Dense matrices, one after another, which may be stored transposed.
+struct Factors {
+  const void* elements;
+  bool transposed = false;
+};
+
+// Sets `c` to the `count` products. The dtype is one that Gemm takes.
+void MultiplyBatch(od::Call& call, od_dtype dtype, int64_t count, GemmSize size, Factors a,
+                   Factors b, void* c);
+
+}  // namespace portable

@@ -1,0 +1,10 @@
+// The op families of element-wise maths, linear algebra and signals.
+#pragma once
+
+#include <opdock/plugin/registration.hpp>
+
+namespace portable {
+
+void RegisterEinsum(od::Plugin& plugin);
+
+}  // namespace portable

@@ -1,0 +1,82 @@
+// A lookup table, kept in a record: its keys and values in order of insertion, and a hash index.
+#pragma once
+
+#include "drivers/rows.h"
+
+namespace portable {
+
+inline constexpr const char* kTableType = "table";
+
+// Rows of keys, and as many rows of values.
+struct Entries {
+  const std::byte* keys;
+  const std::byte* values;
+  int64_t count;
+};
+
+// A view of a locked record.
+class Table {
+ public:
+  struct Spec {
+    od_dtype key_dtype;
+    od_dtype value_dtype;
+    int64_t key_length;    // of keys that are vectors; else -1
+    int64_t value_length;  // likewise
+    bool is_mutable;
+
+    friend bool operator==(const Spec&, const Spec&) = default;
+  };
+
+  // Makes `record` an empty table, unless it is one already. The specs must then agree.
+  static Table Create(od::Call& call, od::Record record, const Spec& spec);
+  // The table of input 0.
+  static Table Lock(od::Call& call, od::Access access);
+
+  const Spec& spec() const { return state_.spec; }
+  std::string_view name() const { return record_.name(); }
+  int64_t size() const { return state_.size; }
+  bool is_initialized() const { return state_.is_initialized; }
+  od::DimVector key_dims() const { return Shape(spec().key_length); }
+  od::DimVector value_dims() const { return Shape(spec().value_length); }
+  int64_t key_bytes() const { return od::Product(key_dims()) * od::SizeOf(spec().key_dtype); }
+  int64_t value_bytes() const { return od::Product(value_dims()) * od::SizeOf(spec().value_dtype); }
+  Entries entries() const;
+
+  // For each key, its row among the entries or -1.
+  std::span<int64_t> Find(const std::byte* keys, int64_t count) const;
+  // Of two entries with one key, the later stays.
+  void Insert(const Entries& more);
+  void Remove(const std::byte* keys, int64_t count);
+  // Sets all entries. A table that is not mutable takes no key with two values, and no entries but
+  // those that it already has.
+  void Replace(const Entries& fresh);
+
+  // TensorFlow's dense tables set keys aside to mark free buckets, and their checkpoints hold them.
+  void Reserve(int index, od::Tensor key) const;
+  bool IsReserved(const std::byte* key) const;
+
+ private:
+  struct State {
+    Spec spec;
+    int64_t size;
+    bool is_initialized;
+  };
+
+  Table(od::Call& call, od::Record record);
+  static od::DimVector Shape(int64_t length) {
+    return length < 0 ? od::DimVector() : od::DimVector{length};
+  }
+  // Empties the table, and gives it room for `capacity` entries.
+  void Reset(int64_t capacity);
+  // There must be room.
+  void Add(const Entries& more);
+  // The entries at `rows`, in scratch memory that outlives the table's own.
+  Entries Detach(std::span<const int64_t> rows) const;
+  void RequireValues(const Entries& wanted, std::string_view problem) const;
+
+  od::Call& call_;
+  od::Record record_;
+  State state_{};
+};
+
+}  // namespace portable

@@ -1,0 +1,245 @@
+// The ops on lookup tables.
+#include "drivers/files.h"
+#include "drivers/text.h"
+#include "state/families.h"
+#include "state/table.h"
+
+namespace portable {
+namespace {
+
+int64_t VectorLength(od::Dims dims, std::string_view what) {
+  od::Require(dims.empty() || (dims.size() == 1 && dims[0] > 0), what,
+              " must be a scalar or a vector that is not empty, but has shape ", dims);
+  return dims.empty() ? -1 : dims[0];
+}
+
+// A dense table's inputs are the keys that it sets aside.
+class Open {
+ public:
+  explicit Open(const od::Node& node)
+      : spec_{node.Type("key_dtype"), node.Type("value_dtype"), -1, -1,
+              node.op().find("Mutable") != std::string_view::npos},
+        is_anonymous_(!node.Has("shared_name")),
+        container_(is_anonymous_ ? "" : node.Str("container")),
+        name_(is_anonymous_ || node.Str("shared_name").empty() ? node.name()
+                                                               : node.Str("shared_name")) {
+    for (const od_dtype dtype : {spec_.key_dtype, spec_.value_dtype}) {
+      if (dtype == OD_RESOURCE || dtype == OD_VARIANT) od::Decline("a table holds no handles");
+    }
+    if (node.Has("value_shape"))
+      spec_.value_length = VectorLength(node.ShapeAttr("value_shape").dims(), "a value");
+  }
+
+  void operator()(od::Call& call) {
+    for (int i = 0; i < call.input_count(); ++i) {
+      RequireDims(call.input(i), call.input(0).dims(), "deleted_key");
+      spec_.key_length = VectorLength(call.input(i).dims(), "empty_key");
+    }
+    const od::Record record = call.Open(kTableType, container_, name_,
+                                        is_anonymous_ ? OD_LIFETIME_HANDLES : OD_LIFETIME_SESSION);
+    call.Lock(record, od::Access::kWrite);
+    const Table table = Table::Create(call, record, spec_);
+    for (int i = 0; i < call.input_count(); ++i) table.Reserve(i, call.input(i));
+    call.OutputHandle(0, record);
+  }
+
+ private:
+  Table::Spec spec_;
+  bool is_anonymous_;
+  std::string container_;
+  std::string name_;
+};
+
+void RequireDType(od_dtype given, od_dtype held, std::string_view what) {
+  od::Require(given == held, "the table's ", what, " are ", od::NameOf(held), ", not ",
+              od::NameOf(given));
+}
+
+// The axes of `keys` that count keys.
+od::Dims BatchOf(const Table& table, od::Tensor keys) {
+  RequireDType(keys.dtype(), table.spec().key_dtype, "keys");
+  if (table.spec().key_length < 0) return keys.dims();
+  od::Require(keys.rank() > 0 && keys.dims().back() == table.spec().key_length,
+              "the shape of the keys, ", keys.dims(), ", must end in ", table.spec().key_length);
+  return keys.dims().first(keys.rank() - 1);
+}
+
+Entries EntriesOf(const Table& table, od::Tensor keys, od::Tensor values) {
+  const od::Dims batch = BatchOf(table, keys);
+  RequireDType(values.dtype(), table.spec().value_dtype, "values");
+  // A dense table's checkpoint has a matrix of keys and one of values, even for scalars.
+  if (keys.rank() != 2 ||
+      !od::SameDims(values.dims(), Sizes(od::Product(batch), od::Product(table.value_dims())))) {
+    RequireDims(values, JoinDims(batch, table.value_dims()), "values");
+  }
+  return {keys.bytes(), values.bytes(), od::Product(batch)};
+}
+
+Table LockMutable(od::Call& call) {
+  Table table = Table::Lock(call, od::Access::kWrite);
+  if (!table.spec().is_mutable)
+    od::Fail(OD_UNIMPLEMENTED, "table '", table.name(), "' cannot change; use a MutableHashTable");
+  return table;
+}
+
+Table LockInitialized(od::Call& call) {
+  Table table = Table::Lock(call, od::Access::kRead);
+  if (!table.is_initialized())
+    od::Fail(OD_FAILED_PRECONDITION, "table '", table.name(),
+             "' is not initialized; run its initializer first");
+  return table;
+}
+
+void Find(od::Call& call, od::Tensor /*handle*/, od::Tensor keys, od::Tensor fallback) {
+  const Table table = LockInitialized(call);
+  RequireDType(fallback.dtype(), table.spec().value_dtype, "values");
+  const od::Dims batch = BatchOf(table, keys);
+  const od::MutableTensor values = call.Output(0, JoinDims(batch, table.value_dims()));
+  if (!od::SameDims(fallback.dims(), values.dims()))
+    RequireDims(fallback, table.value_dims(), "default_value");
+  if (fallback.size() == 1) {
+    FillWith(call, fallback.bytes(), values);
+  } else {
+    for (size_t at = 0; at < values.byte_size(); at += fallback.byte_size()) {
+      std::memcpy(values.mutable_bytes() + at, fallback.bytes(), fallback.byte_size());
+    }
+  }
+  PickRows(call, table.entries().values, table.Find(keys.bytes(), od::Product(batch)),
+           table.value_bytes(), values.mutable_bytes());
+}
+
+void Insert(od::Call& call, od::Tensor /*handle*/, od::Tensor keys, od::Tensor values) {
+  Table table = LockMutable(call);
+  const Entries entries = EntriesOf(table, keys, values);
+  for (int64_t i = 0, width = table.key_bytes(); i < entries.count; ++i) {
+    od::Require(!table.IsReserved(entries.keys + i * width), "key ", i,
+                " is the table's empty_key or deleted_key");
+  }
+  table.Insert(entries);
+}
+
+void Remove(od::Call& call, od::Tensor /*handle*/, od::Tensor keys) {
+  Table table = LockMutable(call);
+  table.Remove(keys.bytes(), od::Product(BatchOf(table, keys)));
+}
+
+void Import(od::Call& call, od::Tensor /*handle*/, od::Tensor keys, od::Tensor values) {
+  Table table = Table::Lock(call, od::Access::kWrite);
+  const Entries entries = EntriesOf(table, keys, values);
+  const std::span<int64_t> rows = call.Scratch<int64_t>(entries.count);
+  int64_t count = 0;
+  for (int64_t i = 0, width = table.key_bytes(); i < entries.count; ++i) {
+    if (!table.IsReserved(entries.keys + i * width)) rows[count++] = i;
+  }
+  const auto pick = [&](const std::byte* source, int64_t width) -> const std::byte* {
+    if (count == entries.count) return source;
+    std::byte* picked = call.Scratch<std::byte>(count * width).data();
+    PickRows(call, source, rows.first(count), width, picked);
+    return picked;
+  };
+  table.Replace(
+      {pick(entries.keys, table.key_bytes()), pick(entries.values, table.value_bytes()), count});
+}
+
+void Export(od::Call& call) {
+  const Table table = LockInitialized(call);
+  const od::MutableTensor keys = call.Output(0, JoinDims(Sizes(table.size()), table.key_dims()));
+  const od::MutableTensor values =
+      call.Output(1, JoinDims(Sizes(table.size()), table.value_dims()));
+  RequireDType(keys.dtype(), table.spec().key_dtype, "keys");
+  RequireDType(values.dtype(), table.spec().value_dtype, "values");
+  std::copy_n(table.entries().keys, keys.byte_size(), keys.mutable_bytes());
+  std::copy_n(table.entries().values, values.byte_size(), values.mutable_bytes());
+}
+
+void Size(od::Call& call) {
+  const Table table = Table::Lock(call, od::Access::kRead);
+  call.Output<int64_t>(0, {})[0] = table.is_initialized() ? table.size() : 0;
+}
+
+class InitializeFromFile {
+ public:
+  explicit InitializeFromFile(const od::Node& node)
+      : key_column_(node.Int("key_index")),
+        value_column_(node.Int("value_index")),
+        size_(node.Int("vocab_size")),
+        offset_(node.Int("offset")),
+        delimiter_(node.Str("delimiter")) {
+    od::Require(delimiter_.size() == 1, "delimiter must be one character");
+  }
+
+  void operator()(od::Call& call, od::Tensor /*handle*/, Strings filename) const {
+    Table table = Table::Lock(call, od::Access::kWrite);
+    od::Require(!table.spec().is_mutable, "only a HashTable can be filled from a file");
+    if (table.is_initialized()) return;
+    const std::string path = PathArgument(filename, "filename");
+    const std::vector<std::string_view> lines =
+        SplitLines(call.Keep(ReadFile(call, path)), size_, path);
+    od::Require(size_ <= std::ssize(lines), "'", path, "' has ", lines.size(),
+                " lines, too few for vocab_size ", size_);
+    table.Replace({Column(call, lines, key_column_, table.spec().key_dtype, path),
+                   Column(call, lines, value_column_, table.spec().value_dtype, path),
+                   std::ssize(lines)});
+  }
+
+ private:
+  static constexpr int64_t kWholeLine = -2;
+  static constexpr int64_t kLineNumber = -1;
+
+  const std::byte* Column(od::Call& call, const std::vector<std::string_view>& lines,
+                          int64_t column, od_dtype dtype, const std::string& path) const {
+    od::Require(column != kLineNumber || dtype == OD_INT64, "line numbers need a column of int64");
+    std::byte* elements = call.Scratch<std::byte>(lines.size() * od::SizeOf(dtype)).data();
+    for (int64_t i = 0; i < std::ssize(lines); ++i) {
+      void* element = elements + i * od::SizeOf(dtype);
+      if (column == kLineNumber) {
+        *static_cast<int64_t*>(element) = i + offset_;
+        continue;
+      }
+      std::string_view field = lines[i];
+      for (int64_t skipped = 0; skipped < column; ++skipped) {
+        const size_t end = field.find(delimiter_[0]);
+        od::Require(end != std::string_view::npos, "line ", i + 1, " of '", path,
+                    "' has no column ", column);
+        field.remove_prefix(end + 1);
+      }
+      if (column != kWholeLine) field = field.substr(0, field.find(delimiter_[0]));
+      if (dtype == OD_STRING) {
+        *static_cast<od::String*>(element) = field;
+      } else {
+        od::Require(ParseNumber(field, dtype, element), "'", field, "' on line ", i + 1, " of '",
+                    path, "' is no ", od::NameOf(dtype));
+      }
+    }
+    return elements;
+  }
+
+  int64_t key_column_;
+  int64_t value_column_;
+  int64_t size_;
+  int64_t offset_;
+  std::string delimiter_;
+};
+
+}  // namespace
+
+void RegisterTables(od::Plugin& plugin) {
+  for (const char* kind :
+       {"HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable"}) {
+    plugin.Kernel<Open>(kind);
+    plugin.Kernel<Open>(od::Text(kind, "V2").c_str());
+    plugin.Kernel<Open>(od::Text("Anonymous", kind).c_str());
+  }
+  for (const char* version : {"", "V2"}) {
+    plugin.Kernel<Import>(od::Text("InitializeTable", version).c_str());
+    plugin.Kernel<InitializeFromFile>(od::Text("InitializeTableFromTextFile", version).c_str());
+    plugin.Kernel<Find>(od::Text("LookupTableFind", version).c_str());
+    plugin.Kernel<Insert>(od::Text("LookupTableInsert", version).c_str());
+    plugin.Kernel<Import>(od::Text("LookupTableImport", version).c_str());
+    plugin.Kernel<Export>(od::Text("LookupTableExport", version).c_str());
+    plugin.Kernel<Size>(od::Text("LookupTableSize", version).c_str());
+  }
+  plugin.Kernel<Remove>("LookupTableRemoveV2");
+}
+
+}  // namespace portable

@@ -1,0 +1,10 @@
+// The op families of element-wise maths, linear algebra and signals.
+#pragma once
+
+#include <opdock/plugin.hpp>
+
+namespace std_ops {
+
+void DefineEinsum(od::Plugin& plugin);
+
+}  // namespace std_ops

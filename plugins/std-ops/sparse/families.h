@@ -1,0 +1,10 @@
+// The op families of sparse and ragged tensors, and of segments.
+#pragma once
+
+#include <opdock/plugin.hpp>
+
+namespace std_ops {
+
+void DefineSparseLayout(od::Plugin& plugin);
+
+}  // namespace std_ops

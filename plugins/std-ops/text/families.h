@@ -1,0 +1,10 @@
+// The op families of strings, and of records that are parsed from them.
+#pragma once
+
+#include <opdock/plugin.hpp>
+
+namespace std_ops {
+
+void DefineTokenOps(od::Plugin& plugin);
+
+}  // namespace std_ops

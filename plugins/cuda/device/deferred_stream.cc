@@ -143,14 +143,11 @@ void DeferredStream::Upload(std::byte* target, std::span<const std::byte> source
   }
 }
 
-// A copy to pageable memory waits anyway. Waiting here keeps what a faulted run computed from the
-// nodes on the host.
+// The driver stages this copy, since the target is pageable.
 void DeferredStream::Download(void* target, const void* source, size_t bytes) {
   Flush();
   Check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, stream_.get()),
         "download a tensor");
-  Synchronize();
-  ThrowIfFaulted();
 }
 
 void DeferredStream::Copy(void* target, const void* source, size_t bytes) {

@@ -6,41 +6,6 @@ namespace {
 constexpr size_t kModestWorkspace = size_t{1} << 30;
 constexpr int kMaxAlgorithms = 32;
 
-struct Descriptors {
-  explicit Descriptors(const CudnnConvolution& call) : Descriptors(*call.dnn, call.problem) {
-    // For floats, cuDNN's default math would allow TF32.
-    const int64_t dtype = call.problem.dtype;
-    const cudnnMathType_t math = dtype == OD_FLOAT64                     ? CUDNN_DEFAULT_MATH
-                                 : dtype == OD_FLOAT32 && call.tf32 == 0 ? CUDNN_FMA_MATH
-                                                                         : CUDNN_TENSOR_OP_MATH;
-    call.dnn->Check(call.dnn->cudnnSetConvolutionMathType(convolution.get(), math), "set its math");
-  }
-
-  Descriptors(const Dnn& dnn, const WindowProblem& problem)
-      : x(DescribeImages(dnn, problem, problem.InputDims())),
-        y(DescribeImages(dnn, problem, problem.OutputDims())),
-        w(NewDescriptor(dnn, dnn.cudnnCreateFilterDescriptor, dnn.cudnnDestroyFilterDescriptor)),
-        convolution(NewDescriptor(dnn, dnn.cudnnCreateConvolutionDescriptor,
-                                  dnn.cudnnDestroyConvolutionDescriptor)) {
-    const auto [k, c, r, s] = problem.FilterDims();
-    dnn.Check(dnn.cudnnSetFilter4dDescriptor(w.get(), CudnnType(problem), CudnnFormat(problem), k,
-                                             c, r, s),
-              "describe a filter");
-    dnn.Check(dnn.cudnnSetConvolution2dDescriptor(
-                  convolution.get(), problem.rows.pad, problem.cols.pad, problem.rows.stride,
-                  problem.cols.stride, problem.rows.dilation, problem.cols.dilation,
-                  CUDNN_CROSS_CORRELATION,
-                  problem.dtype == OD_FLOAT64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
-              "describe a convolution");
-    dnn.Check(dnn.cudnnSetConvolutionGroupCount(convolution.get(), problem.groups),
-              "set the groups");
-  }
-
-  Descriptor<cudnnTensorDescriptor_t> x, y;
-  Descriptor<cudnnFilterDescriptor_t> w;
-  Descriptor<cudnnConvolutionDescriptor_t> convolution;
-};
-
 // cuDNN's three families of functions differ in the descriptors that lead their arguments.
 template <class Ranked, class Rank, class Measure, class... Leading>
 void Choose(CudnnConvolution& call, Rank rank, Measure measure, Leading... leading) {
@@ -69,8 +34,33 @@ void Choose(CudnnConvolution& call, Rank rank, Measure measure, Leading... leadi
 
 }  // namespace
 
+ConvolutionDescriptors::ConvolutionDescriptors(const Dnn& dnn, const WindowProblem& problem,
+                                               bool tf32)
+    : x(DescribeImages(dnn, problem, problem.InputDims())),
+      y(DescribeImages(dnn, problem, problem.OutputDims())),
+      w(NewDescriptor(dnn, dnn.cudnnCreateFilterDescriptor, dnn.cudnnDestroyFilterDescriptor)),
+      convolution(NewDescriptor(dnn, dnn.cudnnCreateConvolutionDescriptor,
+                                dnn.cudnnDestroyConvolutionDescriptor)) {
+  const auto [k, c, r, s] = problem.FilterDims();
+  dnn.Check(
+      dnn.cudnnSetFilter4dDescriptor(w.get(), CudnnType(problem), CudnnFormat(problem), k, c, r, s),
+      "describe a filter");
+  const bool is_double = problem.dtype == OD_FLOAT64;
+  dnn.Check(dnn.cudnnSetConvolution2dDescriptor(
+                convolution.get(), problem.rows.pad, problem.cols.pad, problem.rows.stride,
+                problem.cols.stride, problem.rows.dilation, problem.cols.dilation,
+                CUDNN_CROSS_CORRELATION, is_double ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
+            "describe a convolution");
+  dnn.Check(dnn.cudnnSetConvolutionGroupCount(convolution.get(), problem.groups), "set the groups");
+  // For floats, cuDNN's default math would allow TF32.
+  const cudnnMathType_t math = is_double                              ? CUDNN_DEFAULT_MATH
+                               : problem.dtype == OD_FLOAT32 && !tf32 ? CUDNN_FMA_MATH
+                                                                      : CUDNN_TENSOR_OP_MATH;
+  dnn.Check(dnn.cudnnSetConvolutionMathType(convolution.get(), math), "set its math");
+}
+
 void CudnnConvolution::ChooseAlgorithm() {
-  const Descriptors d(*this);
+  const ConvolutionDescriptors d(*dnn, problem, tf32 != 0);
   switch (goal) {
     case Goal::kOutput:
       return Choose<cudnnConvolutionFwdAlgoPerf_t>(
@@ -91,7 +81,7 @@ void CudnnConvolution::ChooseAlgorithm() {
 }
 
 void CudnnConvolution::Issue(cudaStream_t /*stream*/) const {
-  const Descriptors d(*this);
+  const ConvolutionDescriptors d(*dnn, problem, tf32 != 0);
   const auto [x, w, y] = tensors;
   const void* one = Factor(1, problem.dtype == OD_FLOAT64);
   const void* zero = Factor(0, problem.dtype == OD_FLOAT64);

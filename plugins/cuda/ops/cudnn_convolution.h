@@ -5,6 +5,14 @@
 
 namespace gpu {
 
+struct ConvolutionDescriptors {
+  ConvolutionDescriptors(const Dnn& dnn, const WindowProblem& problem, bool tf32);
+
+  Descriptor<cudnnTensorDescriptor_t> x, y;
+  Descriptor<cudnnFilterDescriptor_t> w;
+  Descriptor<cudnnConvolutionDescriptor_t> convolution;
+};
+
 // Which of x, w and y is computed from the other two. Their gradients stand in for them.
 enum class Goal : int64_t { kInput, kFilter, kOutput };
 

@@ -64,8 +64,10 @@ std::optional<WindowProblem> PlanPooling(const common::WindowGeometry& geometry,
   const auto is_even = [](const common::WindowAxis& axis) {
     return axis.pad_before == axis.pad_after;
   };
-  if (dtype == OD_BFLOAT16 || !is_even(geometry.rows) || !is_even(geometry.cols) ||
-      !FitsCudnn(problem.InputDims()) || !FitsCudnn(problem.OutputDims())) {
+  constexpr int64_t kMaxGridRows = 65535;  // cuDNN refuses more images than this
+  if (dtype == OD_BFLOAT16 || std::max(problem.batch, problem.in_channels) > kMaxGridRows ||
+      !is_even(geometry.rows) || !is_even(geometry.cols) || !FitsCudnn(problem.InputDims()) ||
+      !FitsCudnn(problem.OutputDims())) {
     return std::nullopt;
   }
   return problem;

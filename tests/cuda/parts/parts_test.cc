@@ -1,10 +1,12 @@
 // The parts of the plugin that are plain code: the allocator, the queue and the problems.
+#include <dlfcn.h>
+
 #include <set>
 
 #include "device/allocator.h"
 #include "device/libraries.h"
 #include "device/queue.h"
-#include "ops/problems.h"
+#include "ops/cudnn_convolution.h"
 #include "support/support.h"
 
 namespace gpu {
@@ -114,6 +116,9 @@ TEST(Problems, TensorsPastAnIntDoNotReachCudnn) {
   const auto geometry = Geometry({.input = 1 << 26, .output = 1 << 26, .window = 1});
   EXPECT_THROW(PlanConvolution(geometry, OD_FLOAT32), od::Error);
   EXPECT_FALSE(PlanPooling(geometry, OD_FLOAT32));
+  auto many_images = Geometry({.input = 1, .output = 1, .window = 1});
+  many_images.batch = 1 << 16;
+  EXPECT_FALSE(PlanPooling(many_images, OD_FLOAT32));
 }
 
 TEST(Problems, AProductIsTransposedForCublas) {
@@ -121,6 +126,34 @@ TEST(Problems, AProductIsTransposedForCublas) {
   EXPECT_EQ(std::tuple(p.transpose_first, p.transpose_second), std::tuple(0, 1));
   EXPECT_EQ(std::tuple(p.m, p.n, p.k, p.first_leading, p.second_leading),
             std::tuple(3, 5, 7, 3, 5));
+}
+
+// NVIDIA's own libraries load, and describe problems, without a GPU.
+TEST(Libraries, TheRealCudnnTakesTheDescriptorsAndExpectsTheSameOutput) {
+  std::optional<Dnn> dnn;
+  try {
+    Blas{""};
+    dnn.emplace("");
+  } catch (const od::Error& error) {
+    ASSERT_THAT(error.what(), ::testing::HasSubstr("did not load"));
+    GTEST_SKIP() << error.what();
+  }
+  const auto output_dims = reinterpret_cast<decltype(&cudnnGetConvolution2dForwardOutputDim)>(
+      dlsym(dlopen("libcudnn.so.9", RTLD_NOW), "cudnnGetConvolution2dForwardOutputDim"));
+  // The input, output, window, stride, dilation and paddings of the rows.
+  const std::vector<common::WindowAxis> cases = {
+      {8, 8, 3, 1, 1, 1, 1}, {8, 4, 3, 2, 1, 0, 1}, {8, 8, 2, 1, 3, 1, 2}, {8, 5, 3, 3, 1, 5, 4}};
+  for (const od_dtype dtype : {OD_FLOAT32, OD_FLOAT64, OD_FLOAT16, OD_BFLOAT16}) {
+    for (const common::WindowAxis& rows : cases) {
+      const WindowProblem problem = PlanConvolution(Geometry(rows), dtype).problem;
+      const ConvolutionDescriptors d(*dnn, problem, false);
+      std::array<int, 4> dims{};
+      ASSERT_EQ(output_dims(d.convolution.get(), d.x.get(), d.w.get(), &dims[0], &dims[1], &dims[2],
+                            &dims[3]),
+                CUDNN_STATUS_SUCCESS);
+      EXPECT_THAT(dims, ElementsAre(2, 6, rows.output, 5));
+    }
+  }
 }
 
 TEST(Libraries, AreFoundInTheWheelsOfAPythonOnThePath) {

@@ -197,6 +197,7 @@ void RegisterArithmetic(od::Plugin& plugin) {
                             [](auto x, auto y) { return std::trunc(x / y); });
   Elementwise<PowerKernel, kFunctionCost>(plugin, "Pow", kFractions + od::kSigned, kPower);
   plugin.Kernel<AddN>("AddN", {od::Where("T", kNumbers)});
+  plugin.Kernel<AddN>("AccumulateNV2", {od::Where("T", kNumbers)});
   plugin.Kernel<BiasAdd>("BiasAdd", {od::Where("T", kNumbers)});
   plugin.Kernel<BiasAdd>("BiasAddV1", {od::Where("T", kNumbers)});
 }

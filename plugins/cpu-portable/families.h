@@ -19,7 +19,6 @@ void RegisterGather(od::Plugin& plugin);
 void RegisterLists(od::Plugin& plugin);
 void RegisterLogic(od::Plugin& plugin);
 void RegisterMatMul(od::Plugin& plugin);
-void RegisterPatterns(od::Plugin& plugin);
 void RegisterPooling(od::Plugin& plugin);
 void RegisterRandom(od::Plugin& plugin);
 void RegisterRearrange(od::Plugin& plugin);

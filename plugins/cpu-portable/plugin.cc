@@ -18,7 +18,9 @@ void Register(od::Plugin& plugin) {
   RegisterBatchNorm(plugin);
   RegisterBlocks(plugin);
   RegisterCast(plugin);
+  RegisterCodecs(plugin);
   RegisterConcat(plugin);
+  RegisterConversions(plugin);
   RegisterConvolution(plugin);
   RegisterCounts(plugin);
   RegisterCrops(plugin);
@@ -26,7 +28,9 @@ void Register(od::Plugin& plugin) {
   RegisterDiagonals(plugin);
   RegisterEffects(plugin);
   RegisterEinsum(plugin);
+  RegisterExamples(plugin);
   RegisterFill(plugin);
+  RegisterFunctions(plugin);
   RegisterGather(plugin);
   RegisterJoins(plugin);
   RegisterLists(plugin);
@@ -35,6 +39,7 @@ void Register(od::Plugin& plugin) {
   RegisterOptimizers(plugin);
   RegisterPatterns(plugin);
   RegisterPooling(plugin);
+  RegisterRagged(plugin);
   RegisterRandom(plugin);
   RegisterRearrange(plugin);
   RegisterReduce(plugin);
@@ -45,6 +50,7 @@ void Register(od::Plugin& plugin) {
   RegisterSegments(plugin);
   RegisterShapes(plugin);
   RegisterSoftmax(plugin);
+  RegisterSparseArithmetic(plugin);
   RegisterSparseLayout(plugin);
   RegisterStacks(plugin);
   RegisterStrings(plugin);

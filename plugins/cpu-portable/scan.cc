@@ -1,4 +1,6 @@
 // Ops that pass along one axis in order.
+#include <cmath>
+
 #include "drivers/basics.h"
 #include "families.h"
 
@@ -65,11 +67,32 @@ void ArgExtreme(od::Call& call, od::Tensor input, od::Tensor dimension) {
   OutputIndices(call, 0, dims, positions);
 }
 
-class Cumsum {
+// How a running total starts and grows.
+struct Sum {
+  static constexpr auto kTypes = kNumbers;
+  static constexpr int kStart = 0;
+  static auto Next(auto total, auto x) { return total + x; }
+};
+struct Product {
+  static constexpr auto kTypes = kNumbers;
+  static constexpr int kStart = 1;
+  static auto Next(auto total, auto x) { return total * x; }
+};
+struct LogSumExp {
+  static constexpr auto kTypes = od::kFloats;
+  static constexpr double kStart = -std::numeric_limits<double>::infinity();
+  static double Next(double total, double x) {
+    return total == x ? x + std::log(2.0)
+                      : std::max(total, x) + std::log1p(std::exp(-std::abs(total - x)));
+  }
+};
+
+template <class Rule>
+class Running {
  public:
-  explicit Cumsum(const od::Node& node)
+  explicit Running(const od::Node& node)
       : exclusive_(node.Bool("exclusive")), reverse_(node.Bool("reverse")) {
-    Dispatch(node.Type("T"), kNumbers, [&]<class T>() { scan_ = &Cumsum::Scan<T>; });
+    Dispatch(node.Type("T"), Rule::kTypes, [&]<class T>() { scan_ = &Running::Scan<T>; });
   }
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor axis) const {
@@ -83,12 +106,13 @@ class Cumsum {
   template <class T>
   void Scan(od::Tensor x, const Lines& lines, od::MutableTensor sums) const {
     using Total = std::conditional_t<std::is_floating_point_v<od::Wide<T>>, double, T>;
-    std::array<Total, kLanes> totals{};
+    std::array<Total, kLanes> totals;
+    totals.fill(Rule::kStart);
     for (int64_t i = 0; i < lines.length; ++i) {
       const int64_t at = lines.first + (reverse_ ? lines.length - 1 - i : i) * lines.stride;
       for (int64_t lane = 0; lane < lines.width; ++lane) {
         const Total before = totals[lane];
-        totals[lane] += Elements<T>(x)[at + lane];
+        totals[lane] = Rule::Next(before, static_cast<Total>(Elements<T>(x)[at + lane]));
         MutableElements<T>(sums)[at + lane] = static_cast<T>(exclusive_ ? before : totals[lane]);
       }
     }
@@ -96,7 +120,7 @@ class Cumsum {
 
   bool exclusive_;
   bool reverse_;
-  void (Cumsum::*scan_)(od::Tensor, const Lines&, od::MutableTensor) const = nullptr;
+  void (Running::*scan_)(od::Tensor, const Lines&, od::MutableTensor) const = nullptr;
 };
 
 }  // namespace
@@ -104,7 +128,9 @@ class Cumsum {
 void RegisterScan(od::Plugin& plugin) {
   plugin.Kernel<ArgExtreme<true>>("ArgMax", {od::Where("T", kReals + kBool)});
   plugin.Kernel<ArgExtreme<false>>("ArgMin", {od::Where("T", kReals + kBool)});
-  plugin.Kernel<Cumsum>("Cumsum", {od::Where("T", kNumbers)});
+  plugin.Kernel<Running<Product>>("Cumprod", {od::Where("T", kNumbers)});
+  plugin.Kernel<Running<LogSumExp>>("CumulativeLogsumexp");
+  plugin.Kernel<Running<Sum>>("Cumsum", {od::Where("T", kNumbers)});
 }
 
 }  // namespace portable

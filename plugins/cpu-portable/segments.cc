@@ -1,6 +1,8 @@
-// Sums of rows by segment. Each sum adds its rows in the order of the input.
+// Reductions of rows by segment. Each takes its rows in the order of the input.
 #include <cmath>
 
+#include "drivers/combine.h"
+#include "drivers/rows.h"
 #include "drivers/wide.h"
 #include "families.h"
 
@@ -59,20 +61,88 @@ void SumRows(od::Call& call, od::Tensor data, od::Dims row, int64_t count, const
   sums.Finish();
 }
 
-void UnsortedSegmentSum(od::Call& call, od::Tensor data, od::Tensor segment_ids,
-                        od::Tensor num_segments) {
-  const int64_t count = OneIndex(num_segments, "num_segments");
-  od::Require(count >= 0, "num_segments ", count, " is negative");
-  od::Require(data.rank() >= segment_ids.rank() &&
-                  od::SameDims(data.dims().first(segment_ids.rank()), segment_ids.dims()),
-              "the shape of data, ", data.dims(), ", must start with that of segment_ids, ",
-              segment_ids.dims());
-  const std::span<const int64_t> ids = AllIndices(call, segment_ids);
+// Input `given`, if the op has it, or else one more than the last id.
+int64_t SegmentCount(od::Call& call, std::span<const int64_t> ids, bool is_sorted, int given) {
+  od::Require(!is_sorted || (std::ranges::is_sorted(ids) && (ids.empty() || ids[0] >= 0)),
+              "segment_ids must be sorted, and not negative");
+  if (given >= call.input_count()) return ids.empty() ? 0 : CheckedAdd(ids.back(), 1);
+  const int64_t count = CountArgument(call.input(given), "num_segments");
   for (size_t i = 0; i < ids.size(); ++i) {
     od::Require(ids[i] < count, "segment_ids[", i, "] = ", ids[i],
                 " is not below num_segments = ", count);
   }
-  SumRows(call, data, data.dims().subspan(segment_ids.rank()), count, {.targets = ids});
+  return count;
+}
+
+void FillWithIdentity(od::Call& call, Combiner combiner, od::MutableTensor output) {
+  Dispatch(output.dtype(), kNumbers, [&]<class T>() {
+    T identity = static_cast<T>(1);
+    if constexpr (std::is_arithmetic_v<T>) {
+      if (combiner == Combiner::kMax) identity = std::numeric_limits<T>::lowest();
+      if (combiner == Combiner::kMin) identity = std::numeric_limits<T>::max();
+    } else if constexpr (!kIsComplex<T>) {
+      const float most = std::is_same_v<T, od::Half> ? 0x1.ffcp15F : 0x1.fep127F;
+      if (combiner != Combiner::kMultiply) identity = T(combiner == Combiner::kMax ? -most : most);
+    }
+    FillWith(call, reinterpret_cast<const std::byte*>(&identity), output);
+  });
+}
+
+// The first two inputs are the data and its ids. A third, if any, is the number of segments.
+struct Segments {
+  Segments(od::Call& call, bool is_sorted) : ids(AllIndices(call, call.input(1))) {
+    const od::Dims data = call.input(0).dims();
+    const od::Dims front = call.input(1).dims();
+    od::Require(data.size() >= front.size() && od::SameDims(data.first(front.size()), front),
+                "the shape of data, ", data, ", must start with that of segment_ids, ", front);
+    row = data.subspan(front.size());
+    if (is_sorted) call.input(1).RequireRank(1, "segment_ids");
+    count = SegmentCount(call, ids, is_sorted, 2);
+  }
+
+  std::span<const int64_t> ids;
+  od::Dims row;
+  int64_t count;
+};
+
+template <bool kSorted>
+void SegmentSum(od::Call& call, od::Tensor data) {
+  const Segments segments(call, kSorted);
+  SumRows(call, data, segments.row, segments.count, {.targets = segments.ids});
+}
+
+// An empty segment gives the combiner's identity, but 0 in the first versions of Max and Min.
+template <Combiner kCombiner, bool kSorted>
+void SegmentFold(od::Call& call, od::Tensor data) {
+  const Segments segments(call, kSorted);
+  const od::MutableTensor output =
+      ZeroOutput(call, 0, JoinDims(Sizes(segments.count), segments.row));
+  if (kCombiner == Combiner::kMultiply || call.input_count() > 2)
+    FillWithIdentity(call, kCombiner, output);
+  const RowCombiner combine(kCombiner, data.dtype(), od::Product(segments.row));
+  const int64_t width = RowBytes(output);
+  for (size_t i = 0; i < segments.ids.size(); ++i) {
+    if (segments.ids[i] < 0) continue;
+    std::byte* target = output.mutable_bytes() + segments.ids[i] * width;
+    if (kSorted && (i == 0 || segments.ids[i] != segments.ids[i - 1])) {
+      std::copy_n(data.bytes() + i * width, width, target);
+    } else {
+      combine(target, data.bytes() + i * width);
+    }
+  }
+}
+
+void SegmentMean(od::Call& call, od::Tensor data) {
+  const Segments segments(call, true);
+  const ResultAs<double> means(call, call.Output(0, JoinDims(Sizes(segments.count), segments.row)));
+  means.Zero();
+  const int64_t width = od::Product(segments.row);
+  AddRows({.targets = segments.ids}, ElementsAs<double>(call, data), width, 0, segments.count,
+          means.data());
+  const std::span<double> sizes = ZeroScratch<double>(call, segments.count);
+  for (const int64_t id : segments.ids) ++sizes[id];
+  for (int64_t i = 0; i < means.size(); ++i) means[i] /= std::max(sizes[i / width], 1.0);
+  means.Finish();
 }
 
 // For each entry, what its segment's sum is divided by.
@@ -99,9 +169,7 @@ template <Weight kWeight>
 void SparseSegment(od::Call& call, od::Tensor data, od::Tensor indices, od::Tensor segment_ids) {
   RequireSparseShapes(data, indices, segment_ids);
   const std::span<const int64_t> ids = AllIndices(call, segment_ids);
-  od::Require(std::is_sorted(ids.begin(), ids.end()) && (ids.empty() || ids[0] >= 0),
-              "segment_ids must be sorted, and not negative");
-  const int64_t count = ids.empty() ? 0 : CheckedAdd(ids.back(), 1);
+  const int64_t count = SegmentCount(call, ids, true, 3);
   SumRows(call, data, data.dims().subspan(1), count,
           {IndicesBelow(call, indices, data.dim(0), "indices"), ids,
            Divisors(call, kWeight, ids, count)});
@@ -124,10 +192,25 @@ void SparseSegmentGrad(od::Call& call, od::Tensor gradient, od::Tensor indices,
 
 void RegisterSegments(od::Plugin& plugin) {
   const od_constraint floats = od::Where("T", od::kFloats);
-  plugin.Kernel<UnsortedSegmentSum>("UnsortedSegmentSum", {od::Where("T", kNumbers)});
-  plugin.Kernel<SparseSegment<Weight::kSum>>("SparseSegmentSum", {od::Where("T", kReals)});
-  plugin.Kernel<SparseSegment<Weight::kMean>>("SparseSegmentMean", {floats});
-  plugin.Kernel<SparseSegment<Weight::kSqrtN>>("SparseSegmentSqrtN", {floats});
+  const od_constraint numbers = od::Where("T", kNumbers);
+  plugin.Kernel<SegmentSum<false>>("UnsortedSegmentSum", {numbers});
+  plugin.Kernel<SegmentFold<Combiner::kMultiply, false>>("UnsortedSegmentProd", {numbers});
+  plugin.Kernel<SegmentFold<Combiner::kMax, false>>("UnsortedSegmentMax");
+  plugin.Kernel<SegmentFold<Combiner::kMin, false>>("UnsortedSegmentMin");
+  plugin.Kernel<SegmentMean>("SegmentMean", {od::Where("T", kReals)});
+  for (const char* version : {"", "V2"}) {
+    const auto name = [&](const char* kind) { return od::Text("Segment", kind, version); };
+    plugin.Kernel<SegmentSum<true>>(name("Sum").c_str(), {numbers});
+    plugin.Kernel<SegmentFold<Combiner::kMultiply, true>>(name("Prod").c_str(), {numbers});
+    plugin.Kernel<SegmentFold<Combiner::kMax, true>>(name("Max").c_str());
+    plugin.Kernel<SegmentFold<Combiner::kMin, true>>(name("Min").c_str());
+  }
+  for (const char* version : {"", "WithNumSegments"}) {
+    const auto name = [&](const char* kind) { return od::Text("SparseSegment", kind, version); };
+    plugin.Kernel<SparseSegment<Weight::kSum>>(name("Sum").c_str(), {od::Where("T", kReals)});
+    plugin.Kernel<SparseSegment<Weight::kMean>>(name("Mean").c_str(), {floats});
+    plugin.Kernel<SparseSegment<Weight::kSqrtN>>(name("SqrtN").c_str(), {floats});
+  }
   plugin.Kernel<SparseSegmentGrad<Weight::kSum>>("SparseSegmentSumGrad", {floats});
   plugin.Kernel<SparseSegmentGrad<Weight::kMean>>("SparseSegmentMeanGrad", {floats});
   plugin.Kernel<SparseSegmentGrad<Weight::kSqrtN>>("SparseSegmentSqrtNGrad", {floats});

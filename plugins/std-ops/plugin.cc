@@ -17,9 +17,11 @@ void Register(od::Plugin& plugin) {
   DefineCheckpointOps(plugin);
   DefineContainers(plugin);
   DefineControlFlow(plugin);
+  DefineConversions(plugin);
   DefineDiagonals(plugin);
   DefineEffects(plugin);
   DefineEinsum(plugin);
+  DefineFunctions(plugin);
   DefineGathers(plugin);
   DefineImageOps(plugin);
   DefineJoins(plugin);
@@ -27,11 +29,13 @@ void Register(od::Plugin& plugin) {
   DefineMatrixProducts(plugin);
   DefineNormalizations(plugin);
   DefineOptimizers(plugin);
+  DefineParsers(plugin);
   DefineReductions(plugin);
   DefineScatters(plugin);
   DefineSearches(plugin);
   DefineSlices(plugin);
   DefineSources(plugin);
+  DefineSparseArithmetic(plugin);
   DefineSparseLayout(plugin);
   DefineStringOps(plugin);
   DefineTables(plugin);

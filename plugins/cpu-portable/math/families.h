@@ -6,5 +6,6 @@
 namespace portable {
 
 void RegisterEinsum(od::Plugin& plugin);
+void RegisterFunctions(od::Plugin& plugin);
 
 }  // namespace portable

@@ -6,6 +6,8 @@
 namespace portable {
 
 void RegisterCounts(od::Plugin& plugin);
+void RegisterRagged(od::Plugin& plugin);
+void RegisterSparseArithmetic(od::Plugin& plugin);
 void RegisterSparseLayout(od::Plugin& plugin);
 
 }  // namespace portable

@@ -5,6 +5,10 @@
 
 namespace portable {
 
+void RegisterCodecs(od::Plugin& plugin);
+void RegisterConversions(od::Plugin& plugin);
+void RegisterExamples(od::Plugin& plugin);
 void RegisterJoins(od::Plugin& plugin);
+void RegisterPatterns(od::Plugin& plugin);
 
 }  // namespace portable

@@ -6,5 +6,6 @@
 namespace std_ops {
 
 void DefineEinsum(od::Plugin& plugin);
+void DefineFunctions(od::Plugin& plugin);
 
 }  // namespace std_ops

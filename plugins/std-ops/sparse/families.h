@@ -5,6 +5,7 @@
 
 namespace std_ops {
 
+void DefineSparseArithmetic(od::Plugin& plugin);
 void DefineSparseLayout(od::Plugin& plugin);
 
 }  // namespace std_ops

@@ -5,6 +5,8 @@
 
 namespace std_ops {
 
+void DefineConversions(od::Plugin& plugin);
+void DefineParsers(od::Plugin& plugin);
 void DefineTokenOps(od::Plugin& plugin);
 
 }  // namespace std_ops

@@ -1,0 +1,251 @@
+// Encodings within strings: UTF-8, base64, raw numbers and CSV.
+#include "drivers/rows.h"
+#include "drivers/text.h"
+#include "text/families.h"
+
+namespace portable {
+namespace {
+
+// What becomes of a malformed character.
+class UnicodeKernel {
+ public:
+  UnicodeKernel(const od::Node& node, std::string_view encoding)
+      : errors_(node.Str("errors")), replacement_(node.Int("replacement_char")) {
+    if (encoding != "UTF-8" && encoding != "UTF8" && encoding != "utf-8" && encoding != "utf8")
+      od::Decline("only UTF-8 is supported, not ", encoding);
+    od::Require(IsCharacter(replacement_), "replacement_char ", replacement_, " is no character");
+  }
+
+ protected:
+  static bool IsCharacter(int64_t code) {
+    return code >= 0 && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+  }
+  // -1 drops it.
+  int32_t Substitute() const {
+    od::Require(errors_ != "strict", "the input holds a malformed character");
+    return errors_ == "ignore" ? -1 : static_cast<int32_t>(replacement_);
+  }
+
+ private:
+  std::string errors_;
+  int64_t replacement_;
+};
+
+class UnicodeDecode : UnicodeKernel {
+ public:
+  explicit UnicodeDecode(const od::Node& node)
+      : UnicodeKernel(node, node.Str("input_encoding")),
+        lowest_(node.Bool("replace_control_characters") ? ' ' : 0) {}
+
+  void operator()(od::Call& call, Strings input) const {
+    size_t most = 0;
+    for (const od::String text : input) most += text.view().size();
+    const std::span<int64_t> codes = call.Scratch<int64_t>(most);
+    const std::span<int64_t> starts = call.Scratch<int64_t>(most);
+    const std::span<int64_t> splits = ZeroScratch<int64_t>(call, input.size() + 1);
+    int64_t count = 0;
+    for (int64_t i = 0; i < input.size(); ++i) {
+      for (std::string_view rest = input[i]; !rest.empty();) {
+        starts[count] = rest.data() - input[i].view().data();
+        const int32_t code = TakeCodePoint(rest);
+        codes[count] = code < lowest_ ? Substitute() : code;
+        if (codes[count] >= 0) ++count;
+      }
+      splits[i + 1] = count;
+    }
+    OutputIndices(call, 0, Sizes(splits.size()), splits);
+    OutputIndices(call, 1, Sizes(count), codes.first(count));
+    if (call.output_count() > 2) OutputIndices(call, 2, Sizes(count), starts.first(count));
+  }
+
+ private:
+  int32_t lowest_;
+};
+
+class UnicodeEncode : UnicodeKernel {
+ public:
+  explicit UnicodeEncode(const od::Node& node) : UnicodeKernel(node, node.Str("output_encoding")) {}
+
+  void operator()(od::Call& call, od::In<int32_t> codes, od::Tensor row_splits) {
+    const std::span<const int64_t> splits = AllIndices(call, row_splits);
+    od::Require(!splits.empty() && splits[0] == 0 && splits.back() == codes.size() &&
+                    std::ranges::is_sorted(splits),
+                "input_splits must rise from 0 to the number of values, ", codes.size());
+    strings_.Map(call, Sizes(splits.size() - 1), [&](int64_t row, std::string& text) {
+      for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
+        if (const int32_t code = IsCharacter(codes[i]) ? codes[i] : Substitute(); code >= 0)
+          AppendUtf8(text, code);
+      }
+    });
+  }
+
+ private:
+  StringBuilder strings_;
+};
+
+// The alphabet that is safe in URLs.
+constexpr std::string_view kBase64 =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
+class EncodeBase64 {
+ public:
+  explicit EncodeBase64(const od::Node& node) : pads_(node.Bool("pad")) {}
+
+  void operator()(od::Call& call, Strings input) {
+    strings_.Map(call, input.dims(), [&](int64_t i, std::string& text) {
+      uint32_t bits = 0;
+      uint32_t count = 0;
+      for (const char byte : input[i].view()) {
+        bits = bits << 8U | static_cast<uint8_t>(byte);
+        for (count += 8; count >= 6; count -= 6) text += kBase64[bits >> (count - 6) & 63U];
+      }
+      if (count > 0) text += kBase64[bits << (6 - count) & 63U];
+      if (count > 0 && pads_) text.append(3 - count / 2, '=');
+    });
+  }
+
+ private:
+  bool pads_;
+  StringBuilder strings_;
+};
+
+struct DecodeBase64 {
+  void operator()(od::Call& call, Strings input) {
+    strings.Map(call, input.dims(), [&](int64_t i, std::string& text) {
+      std::string_view digits = input[i];
+      if (digits.size() % 4 == 0)
+        digits.remove_suffix(digits.ends_with("==") ? 2 : digits.ends_with('=') ? 1 : 0);
+      od::Require(digits.size() % 4 != 1, "string ", i, " has a length that base64 cannot have");
+      uint32_t bits = 0;
+      uint32_t count = 0;
+      for (const char digit : digits) {
+        const size_t value = kBase64.find(digit);
+        od::Require(value != std::string_view::npos, "string ", i,
+                    " is not base64 with '-' and '_'");
+        bits = bits << 6U | value;
+        for (count += 6; count >= 8; count -= 8) text += static_cast<char>(bits >> (count - 8));
+      }
+    });
+  }
+
+  StringBuilder strings;
+};
+
+// DecodePaddedRaw has a second input, the length to which each string is cut or padded.
+class DecodeRaw {
+ public:
+  explicit DecodeRaw(const od::Node& node)
+      : dtype_(node.Type("out_type")),
+        swaps_(node.Bool("little_endian") != (std::endian::native == std::endian::little)) {}
+
+  void operator()(od::Call& call, Strings input) const {
+    const bool pads = call.input_count() > 1;
+    const int64_t size = od::SizeOf(dtype_);
+    const int64_t length = pads               ? CountArgument(call.input(1), "fixed_length")
+                           : input.size() > 0 ? std::ssize(input[0].view())
+                                              : 0;
+    od::Require(length % size == 0, length, " bytes are no whole number of ", od::NameOf(dtype_));
+    const od::MutableTensor output =
+        ZeroOutput(call, 0, JoinDims(input.dims(), Sizes(length / size)));
+    char* bytes = MutableElements<char>(output);
+    for (int64_t i = 0; i < input.size(); ++i) {
+      od::Require(pads || std::ssize(input[i].view()) == length, "the strings differ in length");
+      input[i].view().copy(bytes + i * length, length);
+    }
+    const int64_t part = dtype_ == OD_COMPLEX64 || dtype_ == OD_COMPLEX128 ? size / 2 : size;
+    for (size_t at = 0; swaps_ && at < output.byte_size(); at += part)
+      std::reverse(bytes + at, bytes + at + part);
+    for (int64_t i = 0; dtype_ == OD_BOOL && i < output.size(); ++i)
+      bytes[i] = bytes[i] != 0 ? 1 : 0;
+  }
+
+ private:
+  od_dtype dtype_;
+  bool swaps_;
+};
+
+class DecodeCsv {
+ public:
+  explicit DecodeCsv(const od::Node& node)
+      : delimiter_(node.Str("field_delim")),
+        missing_(node.Str("na_value")),
+        has_quotes_(node.Bool("use_quote_delim")),
+        columns_(node.Ints("select_cols")) {
+    od::Require(delimiter_.size() == 1, "field_delim must be one character");
+  }
+
+  void operator()(od::Call& call, Strings records) const {
+    const int count = call.output_count();
+    const std::span<std::byte*> outputs = call.Scratch<std::byte*>(count);
+    for (int k = 0; k < count; ++k) {
+      od::Require(call.input(k + 1).size() <= 1, "column ", k, " has several defaults");
+      outputs[k] = call.Output(k, records.dims()).mutable_bytes();
+    }
+    for (int64_t i = 0; i < records.size(); ++i) {
+      std::optional<std::string_view> rest = records[i];
+      int k = 0;
+      for (int64_t column = 0; rest && k < count; ++column) {
+        const std::string_view field = TakeField(call, rest);
+        if (!columns_.empty() && std::ranges::count(columns_, column) == 0) continue;
+        const od::Tensor fallback = call.input(k + 1);
+        std::byte* element = outputs[k++] + i * ElementSize(fallback);
+        if (field.empty() || field == missing_) {
+          od::Require(fallback.size() == 1, "record ", i, " lacks field ", column,
+                      ", which has no default");
+          std::memcpy(element, fallback.bytes(), fallback.byte_size());
+        } else if (fallback.dtype() == OD_STRING) {
+          *reinterpret_cast<od::String*>(element) = field;
+        } else {
+          od::Require(ParseNumber(field, fallback.dtype(), element), "'", field, "' in record ", i,
+                      " is no ", od::NameOf(fallback.dtype()));
+        }
+      }
+      od::Require(k == count && (!rest || !columns_.empty()), "record ", i, " does not have ",
+                  count, " fields");
+    }
+  }
+
+ private:
+  // `rest` is nothing after the last field.
+  std::string_view TakeField(od::Call& call, std::optional<std::string_view>& rest) const {
+    const std::string_view text = *rest;
+    size_t end = std::min(text.find(delimiter_[0]), text.size());
+    std::string_view field = text.substr(0, end);
+    if (has_quotes_ && text.starts_with('"')) {
+      char* copy = call.Scratch<char>(text.size()).data();
+      size_t size = 0;
+      for (end = 1; end < text.size() && (text[end] != '"' || text.substr(end, 2) == "\"\"");
+           end += text[end] == '"' ? 2 : 1)
+        copy[size++] = text[end];
+      ++end;
+      od::Require(end == text.size() || (end < text.size() && text[end] == delimiter_[0]),
+                  "a quoted field must end in a quote");
+      field = {copy, size};
+    } else {
+      od::Require(!has_quotes_ || field.find('"') == std::string_view::npos,
+                  "a field with a quote must be quoted");
+    }
+    rest = end < text.size() ? std::optional(text.substr(end + 1)) : std::nullopt;
+    return field;
+  }
+
+  std::string delimiter_;
+  std::string missing_;
+  bool has_quotes_;
+  od::DimVector columns_;
+};
+
+}  // namespace
+
+void RegisterCodecs(od::Plugin& plugin) {
+  plugin.Kernel<UnicodeDecode>("UnicodeDecode");
+  plugin.Kernel<UnicodeDecode>("UnicodeDecodeWithOffsets");
+  plugin.Kernel<UnicodeEncode>("UnicodeEncode");
+  plugin.Kernel<EncodeBase64>("EncodeBase64");
+  plugin.Kernel<DecodeBase64>("DecodeBase64");
+  plugin.Kernel<DecodeRaw>("DecodeRaw");
+  plugin.Kernel<DecodeRaw>("DecodePaddedRaw");
+  plugin.Kernel<DecodeCsv>("DecodeCSV");
+}
+
+}  // namespace portable

@@ -1,0 +1,321 @@
+// Turning strings into other strings and numbers, and numbers into strings.
+#include <farmhash.h>
+
+#include <clocale>
+#include <cstdio>
+#include <cwctype>
+#include <memory>
+
+#include "common/broadcast.h"
+#include "drivers/rows.h"
+#include "drivers/siphash.h"
+#include "drivers/text.h"
+#include "text/families.h"
+
+namespace portable {
+namespace {
+
+template <class... Values>
+void AppendFormatted(std::string& text, const char* format, Values... values) {
+  const size_t start = text.size();
+  for (size_t room = 32;;) {
+    text.resize(start + room);
+    const size_t needed = std::max(std::snprintf(&text[start], room, format, values...), 0);
+    if (needed < room) return text.resize(start + needed);
+    room = needed + 1;
+  }
+}
+
+class AsString {
+ public:
+  explicit AsString(const od::Node& node)
+      : width_(std::max<int64_t>(node.Int("width"), 0)), precision_(node.Int("precision")) {
+    const std::string_view fill = node.Str("fill");
+    od::Require(fill.empty() || (fill.size() == 1 && fill.find_first_of(" +-0#") == 0),
+                "fill must be one of ' ', '+', '-', '0' and '#'");
+    od::Require(!node.Bool("scientific") || !node.Bool("shortest"),
+                "scientific and shortest exclude each other");
+    od::Require(std::max(width_, precision_) <= kWidest, "width and precision must not exceed ",
+                kWidest);
+    const bool is_fraction = (od::Where("", kFractions).dtypes & OD_DTYPE_BIT(node.Type("T"))) != 0;
+    od::Require(
+        is_fraction || (precision_ < 0 && !node.Bool("scientific") && !node.Bool("shortest")),
+        "precision, scientific and shortest are for floats only");
+    format_ = od::Text("%", fill, "*",
+                       !is_fraction              ? (node.Type("T") == OD_UINT64 ? "llu" : "lld")
+                       : node.Bool("shortest")   ? ".*g"
+                       : node.Bool("scientific") ? ".*e"
+                                                 : ".*f");
+  }
+
+  void operator()(od::Call& call, od::Tensor input) {
+    const int width = static_cast<int>(width_);
+    const auto real = [&](std::string& text, double value) {
+      AppendFormatted(text, format_.c_str(), width,
+                      static_cast<int>(std::max<int64_t>(precision_, -1)), value);
+    };
+    strings_.Map(call, input.dims(), [&](int64_t i, std::string& text) {
+      Dispatch(input.dtype(), kNumbers + od::Types<bool, od::String>{}, [&]<class T>() {
+        const T value = Elements<T>(input)[i];
+        if constexpr (std::is_same_v<T, od::String>) {
+          text.append(std::max<int64_t>(width_ - std::ssize(value.view()), 0), ' ')
+              .append(value.view());
+        } else if constexpr (std::is_same_v<T, bool>) {
+          text += value ? "true" : "false";
+        } else if constexpr (kIsComplex<T>) {
+          real(text += '(', value.real());
+          real(text += ',', value.imag());
+          text += ')';
+        } else if constexpr (std::is_integral_v<T>) {
+          format_ == "%*lld" && width == 0
+              ? void(text += od::Text(value))
+              : AppendFormatted(text, format_.c_str(), width, static_cast<long long>(value));
+        } else {
+          real(text, value);
+        }
+      });
+    });
+  }
+
+ private:
+  static constexpr int64_t kWidest = 1 << 16;
+
+  int64_t width_;
+  int64_t precision_;
+  std::string format_;
+  StringBuilder strings_;
+};
+
+// Fills each placeholder of a template with a tensor, in nested brackets.
+class Format {
+ public:
+  explicit Format(const od::Node& node)
+      : template_(node.Str("template")),
+        placeholder_(node.Str("placeholder")),
+        edge_(node.Int("summarize")) {
+    od::Require(!placeholder_.empty(), "placeholder is empty");
+  }
+
+  void operator()(od::Call& call) {
+    strings_.Map(call, {}, [&](int64_t /*only*/, std::string& text) {
+      std::string_view rest = template_;
+      for (int i = 0; i <= call.input_count(); ++i) {
+        const size_t at = rest.find(placeholder_);
+        od::Require((at == std::string_view::npos) == (i == call.input_count()),
+                    "the template must have one placeholder for each of ", call.input_count(),
+                    " inputs");
+        text += rest.substr(0, at);
+        if (i == call.input_count()) break;
+        Show(call.input(i), 0, 0, text);
+        rest.remove_prefix(at + placeholder_.size());
+      }
+    });
+  }
+
+ private:
+  void Show(od::Tensor tensor, int axis, int64_t index, std::string& text) const {
+    if (axis == tensor.rank()) return ShowElement(tensor, index, text);
+    const int64_t size = tensor.dim(axis);
+    const std::string gap = std::string(tensor.rank() - axis - 1, '\n') +
+                            std::string(axis + 1 == tensor.rank() ? 1 : axis + 1, ' ');
+    text += '[';
+    for (int64_t i = 0; i < size && tensor.size() > 0; ++i) {
+      if (i > 0) text += gap;
+      if (i == edge_ && size > 2 * edge_) {
+        text += "...";
+        i = size - edge_ - 1;
+      } else {
+        Show(tensor, axis + 1, index * size + i, text);
+      }
+    }
+    text += ']';
+  }
+
+  static void ShowElement(od::Tensor tensor, int64_t index, std::string& text) {
+    Dispatch(tensor.dtype(), kReals + od::Types<bool, od::String>{}, [&]<class T>() {
+      const od::Wide<T> value = Elements<T>(tensor)[index];
+      if constexpr (std::is_same_v<T, od::String>) {
+        const char* quote = tensor.rank() > 0 ? "\"" : "";
+        text += od::Text(quote, value, quote);
+      } else {
+        text += od::Text(value);
+      }
+    });
+  }
+
+  std::string template_;
+  std::string placeholder_;
+  int64_t edge_;  // how many entries to show at each end of an axis; negative for all
+  StringBuilder strings_;
+};
+
+void ToNumber(od::Call& call, Strings input) {
+  const od::MutableTensor numbers = call.Output(0, input.dims());
+  for (int64_t i = 0; i < input.size(); ++i) {
+    od::Require(
+        ParseNumber(input[i], numbers.dtype(), numbers.mutable_bytes() + i * ElementSize(numbers)),
+        "'", input[i].view(), "' is no ", od::NameOf(numbers.dtype()));
+  }
+}
+
+// For UTF-8, by the C library's mapping of single characters.
+class ChangeCase {
+ public:
+  explicit ChangeCase(const od::Node& node) : lowers_(node.op() == "StringLower") {
+    if (node.Str("encoding").empty()) return;
+    od::Require(node.Str("encoding") == "utf-8", "encoding must be empty or utf-8");
+    locale_.reset(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr));
+    if (locale_ == nullptr) od::Decline("the system lacks the locale C.UTF-8");
+  }
+
+  void operator()(od::Call& call, Strings input) {
+    const char first = lowers_ ? 'A' : 'a';
+    strings_.Map(call, input.dims(), [&](int64_t i, std::string& text) {
+      for (std::string_view rest = input[i]; !rest.empty();) {
+        if (const char c = rest[0]; locale_ == nullptr || static_cast<uint8_t>(c) < 0x80) {
+          text += static_cast<char>(c >= first && c < first + 26 ? c ^ 0x20 : c);
+          rest.remove_prefix(1);
+        } else if (const int32_t code = TakeCodePoint(rest); code < 0) {
+          text += "\uFFFD";
+        } else {
+          AppendUtf8(text,
+                     lowers_ ? towlower_l(code, locale_.get()) : towupper_l(code, locale_.get()));
+        }
+      }
+    });
+  }
+
+ private:
+  bool lowers_;
+  std::unique_ptr<std::remove_pointer_t<locale_t>, void (*)(locale_t)> locale_{nullptr,
+                                                                               &freelocale};
+  StringBuilder strings_;
+};
+
+void StripSpaces(od::Call& call, Strings input) {
+  std::transform(input.begin(), input.end(), call.Output<od::String>(0, input.dims()).begin(),
+                 Strip);
+}
+
+// Counts in bytes, or in UTF-8 characters.
+class WithUnit {
+ public:
+  explicit WithUnit(const od::Node& node) : counts_bytes_(node.Str("unit") == "BYTE") {}
+
+ protected:
+  int64_t Count(std::string_view text) const {
+    return std::ssize(text) - (counts_bytes_ ? 0 : std::ranges::count_if(text, IsUtf8Tail));
+  }
+  // The bytes of the first `units`, or of all if there are fewer.
+  size_t Span(std::string_view text, uint64_t units) const {
+    if (counts_bytes_) return std::min(units, text.size());
+    size_t end = 0;
+    while (end < text.size() && (IsUtf8Tail(text[end]) || units-- > 0)) ++end;
+    return end;
+  }
+
+ private:
+  bool counts_bytes_;
+};
+
+struct Length : WithUnit {
+  using WithUnit::WithUnit;
+  void operator()(od::Call& call, Strings input) const {
+    const od::Out<int32_t> lengths = call.Output<int32_t>(0, input.dims());
+    for (int64_t i = 0; i < input.size(); ++i) lengths[i] = static_cast<int32_t>(Count(input[i]));
+  }
+};
+
+// A negative length reaches to the end.
+struct Substring : WithUnit {
+  using WithUnit::WithUnit;
+  void operator()(od::Call& call, Strings input, od::Tensor pos, od::Tensor len) const {
+    RequireDims(len, pos.dims(), "len");
+    const common::Broadcast<2> walk({input.dims(), pos.dims()});
+    const od::Out<od::String> parts = call.Output<od::String>(0, walk.result());
+    for (int64_t i = 0; i < parts.size(); ++i) {
+      walk.ForEachRow(i, i + 1, [&](int64_t /*at*/, const auto& offsets, int64_t /*one*/) {
+        std::string_view text = input[offsets[0]];
+        const int64_t count = Count(text);
+        const int64_t start = pos.Index(offsets[1]);
+        od::Require(start >= -count && start <= count, "pos ", start, " is outside the string '",
+                    text, "'");
+        text.remove_prefix(Span(text, start < 0 ? start + count : start));
+        parts[i] = text.substr(0, Span(text, len.Index(offsets[1])));
+      });
+    }
+  }
+};
+
+// MurmurHash64A (Appleby), under the seed that TensorFlow uses.
+uint64_t Murmur(std::string_view text) {
+  constexpr uint64_t kFactor = 0xc6a4a7935bd1e995;
+  const auto fold = [](uint64_t x) { return x ^ x >> 47U; };
+  uint64_t hash = 0xDECAFCAFFEU ^ text.size() * kFactor;
+  for (size_t at = 0; at < text.size(); at += 8) {
+    uint64_t word = 0;
+    std::memcpy(&word, text.data() + at, std::min<size_t>(8, text.size() - at));
+    hash = (hash ^ (at + 8 <= text.size() ? fold(word * kFactor) * kFactor : word)) * kFactor;
+  }
+  return fold(fold(hash) * kFactor);
+}
+
+class HashBucket {
+ public:
+  explicit HashBucket(const od::Node& node) : buckets_(node.Int("num_buckets")) {
+    if (!node.Has("key")) return;
+    const od::Dims key = node.Ints("key");
+    od::Require(key.size() == 2, "key must have two elements");
+    key_ = {static_cast<uint64_t>(key[0]), static_cast<uint64_t>(key[1])};
+  }
+
+  void operator()(od::Call& call, Strings input) const {
+    const od::Out<int64_t> output = call.Output<int64_t>(0, input.dims());
+    for (int64_t i = 0; i < input.size(); ++i)
+      output[i] = (key_ ? SipHash(*key_, input[i]) : Murmur(input[i])) % buckets_;
+  }
+
+ private:
+  uint64_t buckets_;
+  std::optional<std::array<uint64_t, 2>> key_;
+};
+
+// A row of several strings is hashed by way of their fingerprints.
+void Fingerprint(od::Call& call, od::Tensor data, Strings method) {
+  od::Require(method.Scalar("method").view() == "farmhash64", "method must be farmhash64");
+  od::Require(data.dtype() != OD_RESOURCE && data.dtype() != OD_VARIANT,
+              "handles have no fingerprint");
+  RequireMinRank(data, 1, "data");
+  uint64_t* prints = MutableElements<uint64_t>(call.Output(0, Sizes(data.dim(0), 8)));
+  const char* rows = Elements<char>(data);
+  int64_t width = RowBytes(data);
+  if (data.dtype() == OD_STRING) {
+    const bool is_single = data.size() == data.dim(0);
+    uint64_t* each = is_single ? prints : call.Scratch<uint64_t>(data.size()).data();
+    for (int64_t i = 0; i < data.size(); ++i)
+      each[i] = util::Fingerprint64(Elements<od::String>(data)[i].view());
+    if (is_single) return;
+    rows = reinterpret_cast<const char*>(each);
+    width = od::Product(data.dims().subspan(1)) * sizeof(uint64_t);
+  }
+  for (int64_t i = 0; i < data.dim(0); ++i)
+    prints[i] = util::Fingerprint64(rows + i * width, width);
+}
+
+}  // namespace
+
+void RegisterConversions(od::Plugin& plugin) {
+  plugin.Kernel<AsString>("AsString");
+  plugin.Kernel<Format>("StringFormat");
+  plugin.Kernel<ToNumber>("StringToNumber");
+  plugin.Kernel<ChangeCase>("StringLower");
+  plugin.Kernel<ChangeCase>("StringUpper");
+  plugin.Kernel<StripSpaces>("StringStrip");
+  plugin.Kernel<Length>("StringLength");
+  plugin.Kernel<Substring>("Substr");
+  plugin.Kernel<HashBucket>("StringToHashBucket");
+  plugin.Kernel<HashBucket>("StringToHashBucketStrong");
+  plugin.Kernel<Fingerprint>("Fingerprint");
+}
+
+}  // namespace portable

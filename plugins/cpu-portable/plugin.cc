@@ -3,6 +3,7 @@
 #include "families.h"
 #include "images/families.h"
 #include "math/families.h"
+#include "nn/families.h"
 #include "optimizers.h"
 #include "sparse/families.h"
 #include "state/families.h"
@@ -33,11 +34,13 @@ void Register(od::Plugin& plugin) {
   RegisterFunctions(plugin);
   RegisterGather(plugin);
   RegisterJoins(plugin);
+  RegisterLayers(plugin);
   RegisterLists(plugin);
   RegisterLogic(plugin);
   RegisterMatMul(plugin);
   RegisterOptimizers(plugin);
   RegisterPatterns(plugin);
+  RegisterPixels(plugin);
   RegisterPooling(plugin);
   RegisterRagged(plugin);
   RegisterRandom(plugin);
@@ -63,6 +66,7 @@ void Register(od::Plugin& plugin) {
   RegisterVariables(plugin);
   RegisterVariants(plugin);
   RegisterVocabulary(plugin);
+  RegisterVolumes(plugin);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "families.h"
 #include "images/families.h"
 #include "math/families.h"
+#include "nn/families.h"
 #include "sparse/families.h"
 #include "state/families.h"
 #include "text/families.h"
@@ -25,6 +26,7 @@ void Register(od::Plugin& plugin) {
   DefineGathers(plugin);
   DefineImageOps(plugin);
   DefineJoins(plugin);
+  DefineLayers(plugin);
   DefineLayoutOps(plugin);
   DefineMatrixProducts(plugin);
   DefineNormalizations(plugin);
@@ -37,6 +39,7 @@ void Register(od::Plugin& plugin) {
   DefineSources(plugin);
   DefineSparseArithmetic(plugin);
   DefineSparseLayout(plugin);
+  DefineStatelessRandom(plugin);
   DefineStringOps(plugin);
   DefineTables(plugin);
   DefineTensorArrays(plugin);
@@ -44,6 +47,7 @@ void Register(od::Plugin& plugin) {
   DefineTrainingOps(plugin);
   DefineUnaryOps(plugin);
   DefineVariables(plugin);
+  DefineVolumes(plugin);
   DefineWindowOps(plugin);
 }
 

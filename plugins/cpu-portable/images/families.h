@@ -6,6 +6,7 @@
 namespace portable {
 
 void RegisterCrops(od::Plugin& plugin);
+void RegisterPixels(od::Plugin& plugin);
 void RegisterResize(od::Plugin& plugin);
 void RegisterSuppression(od::Plugin& plugin);
 

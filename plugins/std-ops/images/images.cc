@@ -140,6 +140,31 @@ void DefineImageOps(od::Plugin& plugin) {
       {"The gradient of CropAndResize by its boxes.", GradBoxesShape});
 
   plugin.Op(
+      "ImageProjectiveTransformV2(images: dtype, transforms: float, output_shape: int32) "
+      "-> (transformed_images: dtype) {dtype: type in [floats,uint8,int32,int64]; "
+      "interpolation: string; fill_mode: string = 'CONSTANT'}",
+      {"ImageProjectiveTransformV3, with a fill_value of 0.", ResizeShape<2>});
+  plugin.Op(
+      "ImageProjectiveTransformV3(images: dtype, transforms: float, output_shape: int32, "
+      "fill_value: float) -> (transformed_images: dtype) "
+      "{dtype: type in [floats,uint8,int32,int64]; interpolation: string; "
+      "fill_mode: string = 'CONSTANT'}",
+      {"Warps images by transforms that map output points to input points.", ResizeShape<2>});
+  plugin.Op("RGBToHSV(images: T) -> (output: T) {T: type in [floats] = float}",
+            {"Converts colours to hue, saturation and value.", SameShape});
+  plugin.Op("HSVToRGB(images: T) -> (output: T) {T: type in [floats] = float}",
+            {"Converts hue, saturation and value to colours.", SameShape});
+  plugin.Op("AdjustHue(images: T, delta: float) -> (output: T) {T: type in [half,float] = float}",
+            {"Turns the hue of each colour.", SameShape});
+  plugin.Op(
+      "AdjustSaturation(images: T, scale: float) -> (output: T) {T: type in [half,float] = float}",
+      {"Scales the saturation of each colour.", SameShape});
+  plugin.Op(
+      "AdjustContrastv2(images: T, contrast_factor: float) -> (output: T) "
+      "{T: type in [half,float] = float}",
+      {"Scales each element's distance from the mean of its image's channel.", SameShape});
+
+  plugin.Op(
       "NonMaxSuppression(boxes: float, scores: float, max_output_size: int32) "
       "-> (selected_indices: int32) {iou_threshold: float = 0.5}",
       {"An older form of NonMaxSuppressionV2.", SuppressionShapes, NoGradient});

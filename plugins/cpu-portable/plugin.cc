@@ -52,6 +52,7 @@ void Register(od::Plugin& plugin) {
   RegisterSearches(plugin);
   RegisterSegments(plugin);
   RegisterShapes(plugin);
+  RegisterSignals(plugin);
   RegisterSoftmax(plugin);
   RegisterSparseArithmetic(plugin);
   RegisterSparseLayout(plugin);

@@ -35,6 +35,7 @@ void Register(od::Plugin& plugin) {
   DefineReductions(plugin);
   DefineScatters(plugin);
   DefineSearches(plugin);
+  DefineSignals(plugin);
   DefineSlices(plugin);
   DefineSources(plugin);
   DefineSparseArithmetic(plugin);

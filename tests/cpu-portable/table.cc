@@ -24,6 +24,13 @@ double Tolerance(DType dtype) {
   }
 }
 
+std::string Unescape(std::string word) {
+  for (size_t at = word.find('%'); at != std::string::npos; at = word.find('%', at + 1)) {
+    word.replace(at, 3, 1, static_cast<char>(std::stoi(word.substr(at + 1, 2), nullptr, 16)));
+  }
+  return word == "''" ? "" : word;
+}
+
 std::string Describe(const char* op, const std::vector<const char*>& inputs) {
   std::string text = op;
   for (const char* input : inputs) text.append(" | ").append(input);
@@ -46,7 +53,7 @@ Tensor Literal(std::string_view text) {
   std::vector<int64_t> integers;
   std::vector<double> numbers;
   for (std::string word; words >> word;) {
-    strings.push_back(word == "''" ? "" : word);
+    strings.push_back(Unescape(word));
     if (dtype == DType::kInt64) integers.push_back(std::stoll(word));
     if (dtype != DType::kString) numbers.push_back(std::stod(word));
   }

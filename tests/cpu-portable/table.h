@@ -1,5 +1,6 @@
 // Tables of single-op cases, with tensors written as text: "float[2,2] 1 2 3 4", "int32 7" for a
 // scalar, or "[3] 1 2 3" for floats. Complex numbers take two values, and '' is the empty string.
+// In a string, % and two hexadecimal digits stand for a byte.
 #pragma once
 
 #include "support/support.h"

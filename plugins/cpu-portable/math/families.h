@@ -7,5 +7,6 @@ namespace portable {
 
 void RegisterEinsum(od::Plugin& plugin);
 void RegisterFunctions(od::Plugin& plugin);
+void RegisterSignals(od::Plugin& plugin);
 
 }  // namespace portable

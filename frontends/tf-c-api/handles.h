@@ -1,78 +1,38 @@
-// The types behind the TensorFlow C API's handles.
+// The types behind the handles that several parts of the C API share.
 #pragma once
 
-#include <opdock/opdock.h>
+#include <opdock/serialized.h>
+#include <opdock/session.h>
+#include <tensorflow/c/c_api.h>
 
-#include <mutex>
-#include <optional>
-
-// The 24 bytes of TensorFlow's string. The low two bits of its first byte tell the form.
-union TF_TString {
-  struct {
-    uint8_t tagged_size;
-    char text[23];
-  } small;
-  struct {
-    size_t tagged_size;
-    size_t capacity;
-    char* text;  // from malloc
-  } large;
-  struct {
-    uint32_t tagged_size;
-    uint32_t distance;  // from this union to the text
-  } offset;
-  struct {
-    size_t tagged_size;
-    const char* text;
-  } view;
-};
-
-struct TF_Status {
-  opdock::Code code = opdock::Code::kOk;
-  std::string message;
-};
-
-struct TF_Buffer {
-  const void* data;
-  size_t length;
-  void (*data_deallocator)(void* data, size_t length);
-};
-
-struct TF_Tensor {
-  explicit TF_Tensor(opdock::Tensor source);
-  TF_Tensor(const TF_Tensor&) = delete;
-  TF_Tensor& operator=(const TF_Tensor&) = delete;
-  ~TF_Tensor();
-
-  // The tensor as the program has left it.
-  opdock::Tensor Current() const;
-
-  opdock::Tensor value;
-  std::vector<TF_TString> strings;  // the elements of a string tensor, as programs see them
-  std::once_flag is_exposed;
-  void* data = nullptr;  // once the program has asked for it
-};
-
-// Stands for an opdock::internal::Node.
-struct TF_Operation;
-
-struct TF_Output {
-  TF_Operation* oper;
-  int index;
-};
+#include "status.h"
 
 struct TF_Graph {
-  std::optional<opdock::Graph> graph;
-  std::optional<opdock::Error> failure;  // of the runtime, which TF_NewGraph cannot report
-
+  const opdock::Graph& Get() const {
+    if (failure) throw *failure;
+    return *graph;
+  }
   opdock::Graph& Get() {
     if (failure) throw *failure;
     return *graph;
   }
+
+  std::optional<opdock::Graph> graph;
+  std::optional<opdock::Error> failure;  // of the runtime, which TF_NewGraph cannot report
+};
+
+struct TF_Function {
+  opdock::FunctionDef def;
+};
+
+struct TF_Session {
+  opdock::Session session;
+  opdock::SessionOptions options;
 };
 
 namespace opdock::tf {
 
+// A TF_Operation is never defined: it stands for a node of the host.
 inline Operation Unwrap(const TF_Operation* operation) {
   return Operation(reinterpret_cast<const internal::Node*>(operation));
 }
@@ -81,27 +41,30 @@ inline Output Unwrap(TF_Output output) { return {Unwrap(output.oper), output.ind
 inline TF_Operation* Wrap(Operation operation) {
   return reinterpret_cast<TF_Operation*>(const_cast<internal::Node*>(operation.node()));
 }
-
-inline std::vector<Output> Unwrap(const TF_Output* outputs, int count) {
-  std::vector<Output> unwrapped(std::max(count, 0));
-  for (int i = 0; i < count; ++i) unwrapped[i] = Unwrap(outputs[i]);
-  return unwrapped;
+inline TF_Output Wrap(Output output) {
+  return {Wrap(output.operation()), output ? output.index() : -1};
 }
 
-// In a catch block.
-void StoreCurrentError(TF_Status& status);
+// {make(0), ..., make(count - 1)}
+template <class Make>
+auto ListOf(int count, const Make& make) {
+  std::vector<decltype(make(0))> values;
+  values.reserve(std::max(count, 0));
+  for (int i = 0; i < count; ++i) values.push_back(make(i));
+  return values;
+}
 
-// Runs `body` and sets the status, whatever it held before. Gives zero or null on failure.
-template <class Body>
-auto Guard(TF_Status* status, const Body& body) noexcept {
-  status->code = Code::kOk;
-  status->message.clear();
-  try {
-    return body();
-  } catch (...) {
-    StoreCurrentError(*status);
-    return decltype(body())();
-  }
+template <class Handle>
+auto Unwrap(const Handle* handles, int count) {
+  return ListOf(count, [&](int i) { return Unwrap(handles[i]); });
+}
+
+// Writes as many as fit, and returns how many there are.
+template <class Value, class Handle>
+int WrapInto(const std::vector<Value>& values, Handle* handles, int capacity) {
+  const int count = static_cast<int>(values.size());
+  for (int i = 0; i < std::min(count, capacity); ++i) handles[i] = Wrap(values[i]);
+  return count;
 }
 
 }  // namespace opdock::tf

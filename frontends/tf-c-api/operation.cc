@@ -1,154 +1,131 @@
-// Describing and adding one operation.
+// Reading an operation: its name, its arguments and its edges.
 
-#include "handles.h"
+#include "attr_values.h"
 
-using opdock::DType;
-using opdock::Shape;
-using opdock::tf::Guard;
-using opdock::tf::Unwrap;
-
-struct TF_OperationDescription {
-  // Errors are held back until TF_FinishOperation.
-  template <class Change>
-  void Apply(const Change& change) {
-    if (status.code == opdock::Code::kOk) Guard(&status, [&] { change(*builder); });
-  }
-  template <class Make>
-  void Set(const char* name, const Make& make) {
-    Apply([&](opdock::OperationBuilder& operation) { operation.Attr(name, make()); });
-  }
-
-  std::optional<opdock::OperationBuilder> builder;
-  TF_Status status;
-};
-
+namespace opdock::tf {
 namespace {
 
-template <class Value, class Convert>
-std::vector<Value> ListOf(int count, const Convert& convert) {
-  std::vector<Value> values(std::max(count, 0));
-  for (int i = 0; i < count; ++i) values[i] = convert(i);
-  return values;
+TF_DataType TypeOf(DType dtype, bool is_ref) {
+  return static_cast<TF_DataType>(static_cast<unsigned>(dtype) + (is_ref ? kRefTypeOffset : 0));
 }
 
-Shape ShapeOf(const int64_t* dims, int rank) {
-  return rank < 0 ? Shape::Unknown() : Shape(std::span(dims, rank));
+int SizeOf(const ArgSpec& arg, Operation node) {
+  if (!arg.count_attr.empty()) return static_cast<int>(node.attrs().at(arg.count_attr).ints()[0]);
+  return arg.is_list() ? static_cast<int>(node.attrs().at(arg.type_list_attr).size()) : 1;
 }
 
-std::string TextOf(const void* data, size_t length) {
-  return {static_cast<const char*>(data), length};
+int ListLength(TF_Operation* operation, std::vector<ArgSpec> Signature::* side, const char* name,
+               TF_Status* status) {
+  int length = -1;
+  Guard(status, [&] {
+    const Operation node = Unwrap(operation);
+    const std::vector<ArgSpec>& args = node.signature().*side;
+    const auto arg = std::ranges::find(args, name, &ArgSpec::name);
+    Require(arg != args.end(), "op {} has no such argument '{}'", node.op(), name);
+    length = SizeOf(*arg, node);
+  });
+  return length;
+}
+
+bool TakesRef(Operation node, int index) {
+  for (const ArgSpec& arg : node.signature().inputs) {
+    index -= SizeOf(arg, node);
+    if (index < 0) return arg.is_ref;
+  }
+  return false;
+}
+
+// Index -1 gives those of the control edges.
+std::vector<Consumer> ConsumersOf(TF_Operation* operation, int index) {
+  std::vector<Consumer> consumers = OrZero([&] { return Unwrap(operation).consumers(); });
+  std::erase_if(consumers, [&](const Consumer& consumer) { return consumer.output != index; });
+  return consumers;
 }
 
 }  // namespace
 
 extern "C" {
 
-TF_OperationDescription* TF_NewOperation(TF_Graph* graph, const char* op, const char* name) {
-  auto* node = new TF_OperationDescription;
-  Guard(&node->status, [&] {
-    if (*name == '\0') throw opdock::Error(opdock::Code::kInvalidArgument, "a node needs a name");
-    node->builder = graph->Get().NewOperation(op, name);
-  });
-  return node;
+const char* TF_OperationName(TF_Operation* operation) {
+  return OrZero([&] { return Unwrap(operation).name().c_str(); });
 }
 
-TF_Operation* TF_FinishOperation(TF_OperationDescription* node, TF_Status* status) {
-  const std::unique_ptr<TF_OperationDescription> owned(node);
-  *status = node->status;
-  if (status->code != opdock::Code::kOk) return nullptr;
-  return Guard(status, [&] { return opdock::tf::Wrap(node->builder->Finish()); });
+const char* TF_OperationOpType(TF_Operation* operation) {
+  return OrZero([&] { return Unwrap(operation).op().c_str(); });
 }
 
-void TF_SetDevice(TF_OperationDescription* node, const char* device) {
-  node->Apply([&](auto& builder) { builder.Device(device); });
+const char* TF_OperationDevice(TF_Operation* operation) {
+  return OrZero([&] { return Unwrap(operation).device().c_str(); });
 }
 
-void TF_AddInput(TF_OperationDescription* node, TF_Output input) {
-  node->Apply([&](auto& builder) { builder.Input(Unwrap(input)); });
+void TF_OperationToNodeDef(TF_Operation* operation, TF_Buffer* node_def, TF_Status* status) {
+  Guard(status, [&] { Fill(node_def, SerializeNodeDef(Unwrap(operation))); });
 }
 
-void TF_AddInputList(TF_OperationDescription* node, const TF_Output* inputs, int count) {
-  node->Apply([&](auto& builder) { builder.InputList(Unwrap(inputs, count)); });
+int TF_OperationNumInputs(TF_Operation* operation) {
+  return OrZero([&] { return Unwrap(operation).input_count(); });
 }
 
-void TF_AddControlInput(TF_OperationDescription* node, TF_Operation* input) {
-  node->Apply([&](auto& builder) { builder.ControlInput(Unwrap(input)); });
+int TF_OperationNumOutputs(TF_Operation* operation) {
+  return OrZero([&] { return Unwrap(operation).output_count(); });
 }
 
-void TF_SetAttrInt(TF_OperationDescription* node, const char* name, int64_t value) {
-  node->Set(name, [&] { return value; });
+TF_Output TF_OperationInput(TF_Input input) {
+  return Wrap(OrZero([&] { return Unwrap(input.oper).input(input.index); }));
 }
 
-void TF_SetAttrIntList(TF_OperationDescription* node, const char* name, const int64_t* values,
-                       int count) {
-  node->Set(name, [&] { return ListOf<int64_t>(count, [&](int i) { return values[i]; }); });
-}
-
-void TF_SetAttrFloat(TF_OperationDescription* node, const char* name, float value) {
-  node->Set(name, [&] { return value; });
-}
-
-void TF_SetAttrFloatList(TF_OperationDescription* node, const char* name, const float* values,
-                         int count) {
-  node->Set(name, [&] { return ListOf<float>(count, [&](int i) { return values[i]; }); });
-}
-
-void TF_SetAttrBool(TF_OperationDescription* node, const char* name, unsigned char value) {
-  node->Set(name, [&] { return value != 0; });
-}
-
-void TF_SetAttrBoolList(TF_OperationDescription* node, const char* name,
-                        const unsigned char* values, int count) {
-  node->Set(name, [&] { return ListOf<bool>(count, [&](int i) { return values[i] != 0; }); });
-}
-
-void TF_SetAttrString(TF_OperationDescription* node, const char* name, const void* value,
-                      size_t length) {
-  node->Set(name, [&] { return TextOf(value, length); });
-}
-
-void TF_SetAttrStringList(TF_OperationDescription* node, const char* name,
-                          const void* const* values, const size_t* lengths, int count) {
-  node->Set(name, [&] {
-    return ListOf<std::string>(count, [&](int i) { return TextOf(values[i], lengths[i]); });
+TF_DataType TF_OperationInputType(TF_Input input) {
+  return OrZero([&] {
+    const Operation node = Unwrap(input.oper);
+    return TypeOf(node.input(input.index).dtype(), TakesRef(node, input.index));
   });
 }
 
-void TF_SetAttrType(TF_OperationDescription* node, const char* name, int value) {
-  node->Set(name, [&] { return DType{value}; });
+TF_DataType TF_OperationOutputType(TF_Output output) {
+  return OrZero([&] { return TypeOf(Unwrap(output).dtype(), Unwrap(output).is_ref()); });
 }
 
-void TF_SetAttrTypeList(TF_OperationDescription* node, const char* name, const int* values,
-                        int count) {
-  node->Set(name, [&] { return ListOf<DType>(count, [&](int i) { return DType{values[i]}; }); });
+int TF_OperationInputListLength(TF_Operation* operation, const char* argument, TF_Status* status) {
+  return ListLength(operation, &Signature::inputs, argument, status);
 }
 
-void TF_SetAttrShape(TF_OperationDescription* node, const char* name, const int64_t* dims,
-                     int rank) {
-  node->Set(name, [&] { return ShapeOf(dims, rank); });
+int TF_OperationOutputListLength(TF_Operation* operation, const char* argument, TF_Status* status) {
+  return ListLength(operation, &Signature::outputs, argument, status);
 }
 
-void TF_SetAttrShapeList(TF_OperationDescription* node, const char* name,
-                         const int64_t* const* dims, const int* ranks, int count) {
-  node->Set(name, [&] {
-    return ListOf<Shape>(count, [&](int i) { return ShapeOf(dims[i], ranks[i]); });
-  });
+int TF_OperationOutputNumConsumers(TF_Output output) {
+  return TF_OperationOutputConsumers(output, nullptr, 0);
 }
 
-void TF_SetAttrTensor(TF_OperationDescription* node, const char* name, TF_Tensor* value,
-                      TF_Status* status) {
-  Guard(status, [&] {
-    if (value == nullptr) throw opdock::Error(opdock::Code::kInvalidArgument, "the tensor is null");
-    opdock::Tensor copy = value->Current();
-    // The program may go on writing to its tensor. Asking to write to a shared one copies it.
-    if (copy.dtype() != DType::kString) copy.mutable_bytes();
-    node->Set(name, [&] { return copy; });
-  });
+int TF_OperationOutputConsumers(TF_Output output, TF_Input* consumers, int capacity) {
+  int count = 0;
+  for (const Consumer& consumer : ConsumersOf(output.oper, output.index)) {
+    if (count < capacity) consumers[count] = {Wrap(consumer.operation), consumer.input};
+    ++count;
+  }
+  return count;
 }
 
-void TF_SetAttrFuncName(TF_OperationDescription* node, const char* name, const char* value,
-                        size_t length) {
-  node->Set(name, [&] { return opdock::FunctionRef{TextOf(value, length), {}}; });
+int TF_OperationNumControlInputs(TF_Operation* operation) {
+  return TF_OperationGetControlInputs(operation, nullptr, 0);
+}
+
+int TF_OperationGetControlInputs(TF_Operation* operation, TF_Operation** inputs, int capacity) {
+  return OrZero([&] { return WrapInto(Unwrap(operation).control_inputs(), inputs, capacity); });
+}
+
+int TF_OperationNumControlOutputs(TF_Operation* operation) {
+  return TF_OperationGetControlOutputs(operation, nullptr, 0);
+}
+
+int TF_OperationGetControlOutputs(TF_Operation* operation, TF_Operation** outputs, int capacity) {
+  int count = 0;
+  for (const Consumer& consumer : ConsumersOf(operation, -1)) {
+    if (count < capacity) outputs[count] = Wrap(consumer.operation);
+    ++count;
+  }
+  return count;
 }
 
 }  // extern "C"
+}  // namespace opdock::tf

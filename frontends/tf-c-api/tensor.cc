@@ -1,114 +1,179 @@
-// TF_Tensor and TF_TString.
+#include "tensor.h"
 
-#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <utility>
 
-#include "handles.h"
+#include "status.h"
+#include "string_layout.h"
+
+using opdock::DType;
+using opdock::Shape;
+using opdock::Tensor;
+using opdock::tf::Guard;
+using opdock::tf::OrZero;
+using opdock::tf::Require;
 
 namespace {
 
-using opdock::DType;
-using opdock::Tensor;
+// What TensorFlow adopts. It copies all else, and programs that free such data early rely on that.
+constexpr uintptr_t kAdoptedAlignment = 64;
 
-enum Form : uint8_t { kSmall = 0, kLarge = 1, kOffset = 2, kView = 3 };
-constexpr unsigned kFormBits = 2;
+bool IsNumeric(DType dtype) { return TF_DataTypeSize(static_cast<TF_DataType>(dtype)) != 0; }
+DType DTypeOf(TF_DataType dtype) { return static_cast<DType>(dtype); }
 
-Form FormOf(const TF_TString& string) { return static_cast<Form>(string.small.tagged_size & 3U); }
-
-std::string_view TextOf(const TF_TString& string) {
-  switch (FormOf(string)) {
-    case kSmall: return {string.small.text, size_t{string.small.tagged_size} >> kFormBits};
-    case kLarge: return {string.large.text, string.large.tagged_size >> kFormBits};
-    case kOffset:
-      return {reinterpret_cast<const char*>(&string) + string.offset.distance,
-              string.offset.tagged_size >> kFormBits};
-    default: return {string.view.text, string.view.tagged_size >> kFormBits};
-  }
+Shape ShapeOf(const int64_t* dims, int rank) {
+  Require(rank >= 0, "a tensor's rank cannot be negative");
+  return std::span(dims, rank);
 }
 
-void Clear(TF_TString& string) {
-  if (FormOf(string) == kLarge) std::free(string.large.text);
-  string = {};
+// Numbers in the program's memory.
+TF_Tensor* Adopt(DType dtype, const Shape& shape, void* data, size_t length,
+                 std::shared_ptr<void> owner) {
+  Tensor value = Tensor::Borrow(dtype, shape, data, owner);
+  if (std::cmp_less(length / opdock::SizeOf(dtype), value.size())) return nullptr;
+  return new TF_Tensor(std::move(value), data, length, std::move(owner));
+}
+
+TF_Tensor* Allocate(DType dtype, const Shape& shape, size_t length) {
+  Tensor value(dtype, shape);
+  if (dtype == DType::kString) {
+    std::shared_ptr<void> elements = opdock::tf::AllocateStrings(value.size(), length);
+    void* data = elements.get();
+    return new TF_Tensor(std::move(value), data, length, std::move(elements));
+  }
+  if (!IsNumeric(dtype) || length < value.bytes().size()) return nullptr;
+  if (length == value.bytes().size()) {
+    void* data = value.mutable_bytes().data();
+    return new TF_Tensor(std::move(value), data, length);
+  }
+  // The program may write all that it asked for.
+  auto room = std::make_shared<Tensor>(DType::kUInt8, Shape{static_cast<int64_t>(length)});
+  void* data = room->mutable_bytes().data();
+  return Adopt(dtype, shape, data, length, std::move(room));
 }
 
 }  // namespace
 
-TF_Tensor::TF_Tensor(Tensor source) : value(std::move(source)) {
-  if (value.dtype() != DType::kString) return;
-  strings.reserve(value.size());
-  for (const std::string_view text : value.values<opdock::String>()) {
-    strings.push_back({.view = {text.size() << kFormBits | kView, text.data()}});
-  }
-}
-
-TF_Tensor::~TF_Tensor() {
-  for (TF_TString& string : strings) Clear(string);
+size_t TF_Tensor::ByteSize() const {
+  const std::unique_lock lock = LockIfHidden();
+  if (exposed() != nullptr) return length_;
+  return value_.dtype() == DType::kString ? value_.size() * sizeof(TF_TString)
+                                          : value_.bytes().size();
 }
 
 Tensor TF_Tensor::Current() const {
-  if (value.dtype() != DType::kString || data == nullptr) return value;
-  std::vector<opdock::String> texts(strings.size());
-  std::ranges::transform(strings, texts.begin(), TextOf);
-  return Tensor::Of(value.shape(), texts);
+  const std::unique_lock lock = LockIfHidden();
+  if (value_.dtype() != DType::kString || exposed() == nullptr) return value_;
+  return opdock::tf::ReadStrings(value_, exposed(), length_);
+}
+
+Tensor TF_Tensor::Snapshot() const {
+  Tensor value = Current();
+  if (!IsNumeric(value.dtype())) return value;
+  Tensor copy(value.dtype(), value.shape());
+  // Through bytes(), because a tensor that was handed out for writing is never taken as constant.
+  std::ranges::copy(value.bytes(), const_cast<std::byte*>(copy.bytes().data()));
+  return copy;
+}
+
+void* TF_Tensor::Expose() const {
+  const std::unique_lock lock = LockIfHidden();
+  if (void* data = exposed()) return data;
+  if (value_.dtype() == DType::kString) {
+    length_ = value_.size() * sizeof(TF_TString);
+    owner_ = opdock::tf::WriteStrings(value_);
+    data_.store(owner_.get(), std::memory_order_release);
+  } else if (IsNumeric(value_.dtype())) {
+    length_ = value_.bytes().size();
+    data_.store(value_.mutable_bytes().data(), std::memory_order_release);
+  }
+  return exposed();
+}
+
+TF_Tensor* TF_Tensor::Share() const {
+  if (!IsNumeric(Describe(std::mem_fn(&Tensor::dtype)))) return new TF_Tensor(Current());
+  void* data = Expose();
+  return new TF_Tensor(value_, data, length_, owner_);
+}
+
+void TF_Tensor::Reinterpret(const TF_Tensor& source, DType dtype, const Shape& shape) {
+  void* data = source.Expose();
+  const Tensor& old = source.value_;
+  if (dtype == old.dtype()) {
+    value_ = old.Reshaped(shape);
+  } else {
+    Require(IsNumeric(dtype) && IsNumeric(old.dtype()), "cannot bitcast {} to {}",
+            NameOf(old.dtype()), NameOf(dtype));
+    Tensor view = Tensor::Borrow(dtype, shape, data, std::make_shared<Tensor>(old));
+    Require(view.bytes().size() == old.bytes().size(), "cannot bitcast {} bytes to {}{}",
+            old.bytes().size(), NameOf(dtype), shape.ToString());
+    value_ = std::move(view);
+  }
+  data_ = data;
+  length_ = source.length_;
+  owner_ = source.owner_;
 }
 
 extern "C" {
 
-void TF_StringInit(TF_TString* string) { *string = {}; }
-void TF_StringDealloc(TF_TString* string) { Clear(*string); }
-const char* TF_StringGetDataPointer(const TF_TString* string) { return TextOf(*string).data(); }
-size_t TF_StringGetSize(const TF_TString* string) { return TextOf(*string).size(); }
-
-void TF_StringCopy(TF_TString* string, const char* text, size_t size) {
-  TF_TString copy{};
-  char* target = copy.small.text;
-  if (size < sizeof copy.small.text) {
-    copy.small.tagged_size = static_cast<uint8_t>(size << kFormBits | kSmall);
-  } else {
-    target = static_cast<char*>(std::malloc(size + 1));
-    if (target == nullptr) throw std::bad_alloc();
-    copy.large = {size << kFormBits | kLarge, size, target};
-  }
-  *std::copy_n(text, size, target) = '\0';
-  Clear(*string);
-  *string = copy;
+size_t TF_DataTypeSize(TF_DataType dtype) {
+  if (dtype == TF_STRING || dtype == TF_RESOURCE || dtype == TF_VARIANT) return 0;
+  return opdock::SizeOf(DTypeOf(dtype));
 }
 
-// Gives null for a bad shape or dtype, or a length that is too short.
-TF_Tensor* TF_AllocateTensor(int dtype, const int64_t* dims, int rank, size_t length) {
-  TF_Status ignored;
-  return opdock::tf::Guard(&ignored, [&]() -> TF_Tensor* {
-    if (rank < 0) return nullptr;
-    Tensor value(DType{dtype}, std::span(dims, rank));
-    if (value.dtype() != DType::kString && length < value.bytes().size()) return nullptr;
-    return new TF_Tensor(std::move(value));
+TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int rank, void* data, size_t length,
+                        void (*deallocator)(void* data, size_t length, void* argument),
+                        void* argument) {
+  // The deallocator may free `dims`, so it runs only when this ends or later.
+  return OrZero([&]() -> TF_Tensor* {
+    std::shared_ptr<void> owner(data, [=](void* owned) {
+      if (deallocator != nullptr) deallocator(owned, length, argument);
+    });
+    const Shape shape = ShapeOf(dims, rank);
+    if (data == nullptr) return length == 0 ? Allocate(DTypeOf(dtype), shape, 0) : nullptr;
+    // Some programs write their strings only after this call.
+    if (dtype == TF_STRING) return new TF_Tensor({DType::kString, shape}, data, length, owner);
+    if (reinterpret_cast<uintptr_t>(data) % kAdoptedAlignment == 0) {
+      return Adopt(DTypeOf(dtype), shape, data, length, std::move(owner));
+    }
+    TF_Tensor* copy = Allocate(DTypeOf(dtype), shape, length);
+    if (copy != nullptr) std::memcpy(copy->exposed(), data, length);
+    return copy;
   });
+}
+
+TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int rank, size_t length) {
+  return OrZero([&] { return Allocate(DTypeOf(dtype), ShapeOf(dims, rank), length); });
 }
 
 void TF_DeleteTensor(TF_Tensor* tensor) { delete tensor; }
-int TF_TensorType(const TF_Tensor* tensor) { return static_cast<int>(tensor->value.dtype()); }
-int TF_NumDims(const TF_Tensor* tensor) { return tensor->value.rank(); }
-int64_t TF_TensorElementCount(const TF_Tensor* tensor) { return tensor->value.size(); }
+
+TF_DataType TF_TensorType(const TF_Tensor* tensor) {
+  return static_cast<TF_DataType>(tensor->Describe(std::mem_fn(&Tensor::dtype)));
+}
+
+int TF_NumDims(const TF_Tensor* tensor) { return tensor->Describe(std::mem_fn(&Tensor::rank)); }
+
+int64_t TF_TensorElementCount(const TF_Tensor* tensor) {
+  return tensor->Describe(std::mem_fn(&Tensor::size));
+}
 
 int64_t TF_Dim(const TF_Tensor* tensor, int axis) {
-  return axis >= 0 && axis < tensor->value.rank() ? tensor->value.dims()[axis] : -1;
-}
-
-size_t TF_TensorByteSize(const TF_Tensor* tensor) {
-  if (tensor->value.dtype() == DType::kString) return tensor->strings.size() * sizeof(TF_TString);
-  return tensor->value.bytes().size();
-}
-
-// The program may write through the result, so a value that a variable shares is copied first.
-void* TF_TensorData(TF_Tensor* tensor) {
-  TF_Status ignored;
-  opdock::tf::Guard(&ignored, [&] {
-    std::call_once(tensor->is_exposed, [&] {
-      tensor->data = tensor->value.dtype() == DType::kString
-                         ? static_cast<void*>(tensor->strings.data())
-                         : tensor->value.mutable_bytes().data();
-    });
+  return tensor->Describe([&](const Tensor& value) {
+    return axis >= 0 && axis < value.rank() ? value.dims()[axis] : -1;
   });
-  return tensor->data;
+}
+
+size_t TF_TensorByteSize(const TF_Tensor* tensor) { return tensor->ByteSize(); }
+
+void* TF_TensorData(const TF_Tensor* tensor) {
+  return OrZero([&] { return tensor->Expose(); });
+}
+
+void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* to,
+                          const int64_t* dims, int rank, TF_Status* status) {
+  Guard(status, [&] { to->Reinterpret(*from, DTypeOf(dtype), ShapeOf(dims, rank)); });
 }
 
 }  // extern "C"

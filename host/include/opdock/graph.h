@@ -13,6 +13,7 @@ class GraphState;
 }  // namespace internal
 
 class Output;
+struct Consumer;
 
 // A handle to a node, valid as long as its graph. Nodes never change, so any thread may read them.
 class Operation {
@@ -26,12 +27,17 @@ class Operation {
   const std::string& name() const;
   const std::string& op() const;
   const std::string& device() const;
-  const Attrs& attrs() const;  // with defaults and inferred types filled in
+  const Attrs& attrs() const;          // with defaults and inferred types filled in
+  const Signature& signature() const;  // empty if no plugin defines the op
+  bool is_stateful() const;
+  int input_count() const;
+  Output input(int index) const;
   std::vector<Output> inputs() const;
   std::vector<Operation> control_inputs() const;
   int output_count() const;
   Output output(int index) const;
   std::vector<Output> outputs() const;
+  std::vector<Consumer> consumers() const;  // those added so far
 
   bool operator==(const Operation& other) const = default;
 
@@ -62,6 +68,13 @@ class Output {
  private:
   Operation operation_;
   int index_ = 0;
+};
+
+// An edge that leaves an operation. Both indices are -1 for a control edge.
+struct Consumer {
+  int output = 0;
+  Operation operation;
+  int input = 0;
 };
 
 // Describes one operation. Errors are held back until Finish.
@@ -97,6 +110,23 @@ enum class GraphFormat : uint8_t { kBinary, kText };
 struct ImportOptions {
   GraphFormat format = GraphFormat::kBinary;
   std::string prefix;  // "p" turns node "a" into "p/a"
+  // Whether a prefix, or without one a node's name, that is taken gets a suffix such as "_1".
+  bool uniquify_prefix = false;
+  bool uniquify_names = false;
+  std::string default_device;
+  // What imported nodes read instead of a node's output. Index -1 stands for its control edges.
+  std::map<std::pair<std::string, int>, Output> input_map;
+  std::vector<Operation> control_inputs;  // run before every imported node
+  // What to report, by the GraphDef's own names.
+  std::vector<std::pair<std::string, int>> return_outputs;
+  std::vector<std::string> return_operations;
+};
+
+struct ImportResults {
+  std::vector<Output> outputs;
+  std::vector<Operation> operations;
+  // The keys of `input_map` that the GraphDef neither has nor reads.
+  std::vector<std::pair<std::string, int>> unknown_inputs;
 };
 
 // The part of a graph that becomes a function.
@@ -122,19 +152,25 @@ class Graph {
   Operation FindOperation(std::string_view name) const;  // false if there is none
   // By "node" or "node:index". Throws NOT_FOUND.
   Output GetOutput(std::string_view name) const;
-  std::vector<Operation> Operations() const;  // in the order added
+  std::vector<Operation> Operations() const;     // in the order added
+  Operation OperationAt(size_t position) const;  // in that order; false past the end
   // How many nodes of each op the graph and its functions hold.
   std::map<std::string, int64_t> CountOps() const;
 
   // Adds a serialized GraphDef, with its functions. A node of an unknown op is kept, and fails only
   // the runs that need it.
-  void Import(std::string_view graph_def, const ImportOptions& options = {});
+  ImportResults Import(std::string_view graph_def, const ImportOptions& options = {});
   std::string Export(GraphFormat format = GraphFormat::kBinary) const;
 
   // Adds nodes that compute, for each x, the sum over the ys of dy/dx. `seeds` weights the ys, and
-  // defaults to ones. A result is false if every path from that x passes a StopGradient.
+  // defaults to ones. A result is false if every path from that x passes a StopGradient. The nodes
+  // are named under `scope`, which must be unused; by default "gradients", "gradients_1" and so on.
   std::vector<Output> AddGradients(const std::vector<Output>& ys, const std::vector<Output>& xs,
-                                   const std::vector<Output>& seeds = {});
+                                   const std::vector<Output>& seeds = {},
+                                   const std::string& scope = "");
+
+  // The value, if it follows from constants and static shapes alone.
+  std::optional<Tensor> EvaluateConstant(Output output) const;
 
   // Makes a function of what lies between the spec's inputs and outputs in `body`.
   void AddFunction(const Graph& body, const FunctionSpec& spec);
@@ -143,6 +179,7 @@ class Graph {
   void SetGradient(const std::string& function, const std::string& gradient);
 
  private:
+  friend class internal::GraphState;
   friend class Model;
   friend class Session;
   std::shared_ptr<internal::GraphState> state_;

@@ -62,17 +62,20 @@ void Declare(proto::Signature::Arg& arg, const std::string& name, Edge edge) {
 
 }  // namespace
 
-std::string ExportGraph(const NodeSet& nodes, GraphFormat format) {
-  proto::Graph graph;
+int OldestProducer(const NodeSet& nodes) {
   int producer = kGraphVersion;
   for (int id = 0; id < nodes.size(); ++id) producer = std::min(producer, nodes[id].producer);
-  graph.mutable_versions()->set_producer(producer);
-  for (int id = 0; id < nodes.size(); ++id) {
-    const auto name_input = [](Edge edge) {
-      return edge.index == 0 ? edge.node->name : edge.name();
-    };
-    ExportNode(nodes[id], name_input, *graph.add_node());
-  }
+  return producer;
+}
+
+void ExportNode(const Node& node, proto::Node& def) {
+  ExportNode(node, [](Edge edge) { return edge.index == 0 ? edge.node->name : edge.name(); }, def);
+}
+
+std::string ExportGraph(const NodeSet& nodes, GraphFormat format) {
+  proto::Graph graph;
+  graph.mutable_versions()->set_producer(OldestProducer(nodes));
+  for (int id = 0; id < nodes.size(); ++id) ExportNode(nodes[id], *graph.add_node());
   nodes.library().Export(*graph.mutable_library());
   if (format == GraphFormat::kBinary) return Serialize(graph);
   std::string text;

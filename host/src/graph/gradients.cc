@@ -132,23 +132,15 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
   return gradients;
 }
 
-// "gradients", or else "gradients_1" and so on.
-std::string UnusedScope(const NodeSet& nodes) {
-  const std::string stem = "gradients";
-  std::set<std::string_view> taken;
-  for (int id = 0; id < nodes.size(); ++id) {
-    const std::string_view name = nodes[id].name;
-    if (name.starts_with(stem)) taken.insert(name.substr(0, name.find('/')));
-  }
-  std::string scope = stem;
-  for (int suffix = 1; taken.contains(scope); ++suffix) scope = fmt::format("{}_{}", stem, suffix);
-  return scope;
-}
-
 class Backward {
  public:
-  Backward(NodeSet& nodes, std::span<const Edge> ys, std::span<const Edge> xs)
-      : nodes_(nodes), scope_(UnusedScope(nodes)), xs_(xs.begin(), xs.end()) {
+  Backward(NodeSet& nodes, std::span<const Edge> ys, std::span<const Edge> xs,
+           const std::string& scope = "")
+      : nodes_(nodes),
+        scope_(nodes.UnusedScope(scope.empty() ? "gradients" : scope)),
+        xs_(xs.begin(), xs.end()) {
+    Require(scope.empty() || scope_ == scope,
+            "the graph already has nodes named under '{}'; choose another prefix", scope);
     FindPaths(ys);
   }
 
@@ -250,13 +242,14 @@ class Backward {
 }  // namespace
 
 Edges Differentiate(NodeSet& nodes, std::span<const Edge> ys, std::span<const Edge> xs,
-                    std::span<const Edge> seeds) {
+                    std::span<const Edge> seeds, const std::string& scope) {
+  if (!scope.empty()) RequireValidName(scope);
   Require(seeds.empty() || seeds.size() == ys.size(), "{} ys need as many seeds, not {}", ys.size(),
           seeds.size());
   for (const auto edges : {ys, xs, seeds}) {
     for (const Edge& edge : edges) nodes.RequireOwn(edge);
   }
-  Backward backward(nodes, ys, xs);
+  Backward backward(nodes, ys, xs, scope);
   for (const Edge& x : xs) {
     Require(backward.Feeds(x), "there is no gradient for '{}': no y is computed from it", x.name());
   }

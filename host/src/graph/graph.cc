@@ -43,8 +43,33 @@ const std::string& Operation::op() const { return Checked(node_).op_name; }
 const std::string& Operation::device() const { return Checked(node_).device; }
 const Attrs& Operation::attrs() const { return Checked(node_).attrs; }
 std::vector<Output> Operation::inputs() const { return OutputsOf(Checked(node_).inputs); }
+const Signature& Operation::signature() const { return Checked(node_).op->signature; }
+bool Operation::is_stateful() const { return Checked(node_).op->Has(OD_OP_STATEFUL); }
+int Operation::input_count() const { return static_cast<int>(Checked(node_).inputs.size()); }
 int Operation::output_count() const { return static_cast<int>(Checked(node_).outputs.size()); }
 Output Operation::output(int index) const { return {*this, index}; }
+
+Output Operation::input(int index) const {
+  internal::Require(index >= 0 && index < input_count(), "node '{}' has no input {}", name(),
+                    index);
+  return {Operation(node_->inputs[index].node), node_->inputs[index].index};
+}
+
+std::vector<Consumer> Operation::consumers() const {
+  const internal::NodeSet& nodes = *Checked(node_).owner;
+  const std::lock_guard lock(nodes.library().mutex);
+  std::vector<Consumer> consumers;
+  for (const Node* consumer : nodes.ConsumersOf(*node_)) {
+    for (int i = 0; i < std::ssize(consumer->inputs); ++i) {
+      const Edge input = consumer->inputs[i];
+      if (input.node == node_) consumers.push_back({input.index, Operation(consumer), i});
+    }
+    if (std::ranges::count(consumer->controls, node_) > 0) {
+      consumers.push_back({-1, Operation(consumer), -1});
+    }
+  }
+  return consumers;
+}
 
 std::vector<Operation> Operation::control_inputs() const {
   return {Checked(node_).controls.begin(), Checked(node_).controls.end()};
@@ -149,6 +174,12 @@ std::vector<Operation> Graph::Operations() const {
   return operations;
 }
 
+Operation Graph::OperationAt(size_t position) const {
+  const std::lock_guard lock(state_->library.mutex);
+  if (position >= static_cast<size_t>(state_->nodes.size())) return {};
+  return Operation(&state_->nodes[static_cast<int>(position)]);
+}
+
 std::map<std::string, int64_t> Graph::CountOps() const {
   const std::lock_guard lock(state_->library.mutex);
   std::map<std::string, int64_t> counts;
@@ -157,8 +188,9 @@ std::map<std::string, int64_t> Graph::CountOps() const {
   return counts;
 }
 
-void Graph::Import(std::string_view graph_def, const ImportOptions& options) {
-  state_->Atomically([&] { internal::ImportGraph(state_->nodes, graph_def, options); });
+ImportResults Graph::Import(std::string_view graph_def, const ImportOptions& options) {
+  return state_->Atomically(
+      [&] { return internal::ImportGraph(state_->nodes, graph_def, options); });
 }
 
 std::string Graph::Export(GraphFormat format) const {
@@ -168,9 +200,10 @@ std::string Graph::Export(GraphFormat format) const {
 
 std::vector<Output> Graph::AddGradients(const std::vector<Output>& ys,
                                         const std::vector<Output>& xs,
-                                        const std::vector<Output>& seeds) {
+                                        const std::vector<Output>& seeds,
+                                        const std::string& scope) {
   return OutputsOf(state_->Atomically([&] {
-    return internal::Differentiate(state_->nodes, EdgesOf(ys), EdgesOf(xs), EdgesOf(seeds));
+    return internal::Differentiate(state_->nodes, EdgesOf(ys), EdgesOf(xs), EdgesOf(seeds), scope);
   }));
 }
 

@@ -11,6 +11,8 @@ class GraphState {
  public:
   explicit GraphState(std::shared_ptr<RuntimeState> runtime) : library(std::move(runtime)) {}
 
+  static GraphState& Of(const Graph& graph) { return *graph.state_; }
+
   // Runs `change` under the graph's lock. If it throws, the graph is as it was.
   template <class Change>
   auto Atomically(const Change& change) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "graph/graph_state.h"
 #include "graph/proto.h"
 
 namespace opdock::internal {
@@ -29,7 +30,8 @@ std::string_view NodeNameIn(std::string_view input) {
 // Adds NodeDefs, which may come in any order, producers first.
 class Importer {
  public:
-  Importer(NodeSet& nodes, const NodeDefs& defs) : nodes_(nodes), defs_(defs) {}
+  Importer(NodeSet& nodes, const NodeDefs& defs, const ImportOptions& options)
+      : nodes_(nodes), defs_(defs), options_(options) {}
 
   std::string prefix;
   int producer = kGraphVersion;
@@ -39,14 +41,36 @@ class Importer {
 
   void Run() {
     added_.resize(defs_.size());
+    positions_.reserve(defs_.size());
     for (int i = 0; i < defs_.size(); ++i) {
       Require(positions_.emplace(defs_[i].name(), i).second, "two nodes are named '{}'",
               defs_[i].name());
     }
+    if (options_.uniquify_names && prefix.empty()) RenameTaken();
     for (const int position : Order()) Add(position);
     for (const auto& [merge, input, source] : back_edges_) {
       nodes_.CloseLoop(*added_[merge], input, Resolve(source).at(0));
     }
+  }
+
+  ImportResults Results() {
+    ImportResults results;
+    for (const auto& [key, output] : options_.input_map) {
+      const bool exists =
+          positions_.contains(key.first) && key.second < std::ssize(FindAdded(key.first)->outputs);
+      if (!exists && !used_mappings_.contains(&output)) results.unknown_inputs.push_back(key);
+    }
+    for (const auto& key : options_.return_outputs) {
+      const auto mapped = options_.input_map.find(key);
+      results.outputs.push_back(mapped != options_.input_map.end()
+                                    ? mapped->second
+                                    : Output(Operation(FindAdded(key.first)), key.second));
+      if (key.second != -1) nodes_.RequireOwn(EdgeOf(results.outputs.back()));
+    }
+    for (const std::string& name : options_.return_operations) {
+      results.operations.emplace_back(FindAdded(name));
+    }
+    return results;
   }
 
   const std::set<std::string>& unknown_ops() const { return unknown_ops_; }
@@ -71,6 +95,31 @@ class Importer {
     std::string_view source;
   };
 
+  void RenameTaken() {
+    for (const proto::Node& def : defs_) {
+      if (nodes_.Find(def.name()) == nullptr) continue;
+      std::string& name = new_names_[def.name()];
+      for (int suffix = 1;
+           name.empty() || nodes_.Find(name) != nullptr || positions_.contains(name); ++suffix) {
+        name = fmt::format("{}_{}", def.name(), suffix);
+      }
+    }
+  }
+
+  std::string NewName(const std::string& name) const {
+    const auto renamed = new_names_.find(name);
+    return renamed != new_names_.end() ? renamed->second : prefix + name;
+  }
+
+  // What the options put in the place of this input, or null.
+  const Output* Mapped(std::string_view input) {
+    if (options_.input_map.empty()) return nullptr;
+    const int index = input.starts_with('^') ? -1 : SplitOutputName(input).second;
+    const auto found = options_.input_map.find({std::string(NodeNameIn(input)), index});
+    return found != options_.input_map.end() ? *used_mappings_.insert(&found->second).first
+                                             : nullptr;
+  }
+
   bool NamesArgument(std::string_view input) const {
     return std::ranges::count(input, ':') < 2 && arguments.contains(NodeNameIn(input));
   }
@@ -92,7 +141,7 @@ class Importer {
     std::priority_queue<int, std::vector<int>, std::greater<>> ready;
     for (int i = 0; i < defs_.size(); ++i) {
       for (const std::string& input : defs_[i].input()) {
-        if (NamesArgument(input)) continue;
+        if (NamesArgument(input) || Mapped(input) != nullptr) continue;
         const auto source = positions_.find(NodeNameIn(input));
         Require(source != positions_.end(), "{} has the input '{}', but there is no such node",
                 Label(defs_[i].name(), defs_[i].op()), input);
@@ -160,32 +209,45 @@ class Importer {
     constexpr std::string_view kMark = "loc:@";
     std::vector<std::string> groups(colocations.strings().begin(), colocations.strings().end());
     for (std::string& group : groups) {
-      if (group.starts_with(kMark)) group.insert(kMark.size(), prefix);
+      if (group.starts_with(kMark)) {
+        group = std::string(kMark) + NewName(group.substr(kMark.size()));
+      }
     }
     return groups;
   }
 
   NodeSpec Describe(int position) {
     const proto::Node& def = defs_[position];
-    NodeSpec spec{.op = def.op(), .name = prefix + def.name(), .device = def.device()};
+    NodeSpec spec{.op = def.op(), .name = NewName(def.name()), .device = def.device()};
+    if (spec.device.empty()) spec.device = options_.default_device;
     spec.options.infers = false;
     spec.producer = producer;
     Require(!def.name().empty(), "a node needs a name");
     if (bindings == nullptr) RequireValidName(def.name());
     bool past_data = false;
+    bool follows_imported = false;
     for (const std::string& input : def.input()) {
+      const Output* mapped = Mapped(input);
+      follows_imported |= mapped == nullptr;
       if (input.starts_with('^')) {
         past_data = true;
-        if (!NamesArgument(input)) spec.controls.push_back(FindAdded(input.substr(1)));
+        if (NamesArgument(input)) continue;
+        spec.controls.push_back(mapped != nullptr ? mapped->operation().node()
+                                                  : FindAdded(input.substr(1)));
         continue;
       }
       Require(!past_data, "input '{}' comes after a control input", input);
-      if (IsBackEdge(def, input)) {
+      if (mapped != nullptr) {
+        spec.inputs.push_back(EdgeOf(*mapped));
+      } else if (IsBackEdge(def, input)) {
         back_edges_.push_back({position, spec.inputs.size(), input});
         spec.inputs.push_back(NodeSet::OpenBackEdge());
       } else {
         std::ranges::copy(Resolve(input), std::back_inserter(spec.inputs));
       }
+    }
+    if (!follows_imported) {
+      std::ranges::copy(NodesOf(options_.control_inputs), std::back_inserter(spec.controls));
     }
     static const Attrs kNoBindings;
     for (const auto& [name, attr] : def.attr()) {
@@ -196,7 +258,8 @@ class Importer {
     // Two imports of one loop must not share a frame.
     if (const auto frame = spec.attrs.find("frame_name");
         frame != spec.attrs.end() && frame->second.strings().size() == 1) {
-      frame->second = prefix + frame->second.strings()[0];
+      const std::string& name = frame->second.strings()[0];
+      frame->second = new_names_.empty() ? prefix + name : fmt::format("{}_{}", name, first_id_);
     }
     return spec;
   }
@@ -218,6 +281,10 @@ class Importer {
 
   NodeSet& nodes_;
   const NodeDefs& defs_;
+  const ImportOptions& options_;
+  const int first_id_ = nodes_.size();
+  std::unordered_map<std::string_view, std::string> new_names_;
+  std::set<const Output*> used_mappings_;
   std::unordered_map<std::string_view, int> positions_;
   std::vector<const Node*> added_;
   std::vector<int> outputs_read_;
@@ -238,6 +305,31 @@ proto::Graph Parse(std::string_view bytes, GraphFormat format) {
   return graph;
 }
 
+ImportResults Import(NodeSet& nodes, const proto::Graph& graph, const ImportOptions& options) {
+  Require(graph.versions().min_consumer() <= kGraphVersion &&
+              std::ranges::count(graph.versions().bad_consumers(), kGraphVersion) == 0,
+          "the GraphDef needs a reader of version {} or later, and opdock is of version {}",
+          graph.versions().min_consumer(), kGraphVersion);
+  for (const auto& [key, output] : options.input_map) {
+    key.second < 0 ? nodes.RequireOwn(output.operation().node()) : nodes.RequireOwn(EdgeOf(output));
+  }
+  nodes.library().Add(graph.library());
+
+  Importer importer(nodes, graph.node(), options);
+  importer.producer = graph.versions().producer();
+  if (std::string scope = options.prefix; !scope.empty()) {
+    RequireValidName(scope);
+    if (scope.ends_with('/')) scope.pop_back();
+    importer.prefix = (options.uniquify_prefix ? nodes.UnusedScope(scope) : scope) + "/";
+  }
+  importer.Run();
+  if (const std::set<std::string>& ops = importer.unknown_ops(); !ops.empty()) {
+    Log(LogLevel::kDetail, fmt::format("no loaded plugin defines {}; runs that need them will fail",
+                                       Join(std::vector(ops.begin(), ops.end()))));
+  }
+  return importer.Results();
+}
+
 }  // namespace
 
 std::pair<std::string_view, int> SplitOutputName(std::string_view name) {
@@ -246,34 +338,19 @@ std::pair<std::string_view, int> SplitOutputName(std::string_view name) {
   return {name.substr(0, colon), ParseIndex(name.substr(colon + 1))};
 }
 
-void ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options) {
-  ImportGraph(nodes, Parse(graph_def, options.format), options.prefix);
+ImportResults ImportGraph(NodeSet& nodes, std::string_view graph_def,
+                          const ImportOptions& options) {
+  return Import(nodes, Parse(graph_def, options.format), options);
 }
 
 void ImportGraph(NodeSet& nodes, const proto::Graph& graph, const std::string& prefix) {
-  Require(graph.versions().min_consumer() <= kGraphVersion &&
-              std::ranges::count(graph.versions().bad_consumers(), kGraphVersion) == 0,
-          "the GraphDef needs a reader of version {} or later, and opdock is of version {}",
-          graph.versions().min_consumer(), kGraphVersion);
-  nodes.library().Add(graph.library());
-
-  Importer importer(nodes, graph.node());
-  importer.producer = graph.versions().producer();
-  if (!prefix.empty()) {
-    RequireValidName(prefix);
-    importer.prefix = prefix.ends_with('/') ? prefix : prefix + "/";
-  }
-  importer.Run();
-  if (const std::set<std::string>& ops = importer.unknown_ops(); !ops.empty()) {
-    Log(LogLevel::kWarning,
-        fmt::format("no loaded plugin defines {}; runs that need them will fail",
-                    Join(std::vector(ops.begin(), ops.end()))));
-  }
+  Import(nodes, graph, {.prefix = prefix});
 }
 
 void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
                 Body& body) {
-  Importer importer(body.nodes, function.node_def());
+  const ImportOptions plain;
+  Importer importer(body.nodes, function.node_def(), plain);
   importer.bindings = &attrs;
   std::span<const Edge> rest = body.arguments;
   for (const ArgSpec& arg : signature.inputs) {

@@ -5,15 +5,21 @@
 
 #include "graph/library.h"
 
+namespace opdock::proto {
+class Node;  // NOLINT(bugprone-forward-declaration-namespace)
+}
+
 namespace opdock::internal {
 
 // Adds a GraphDef's functions and nodes. The caller undoes a failure.
-void ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options);
+ImportResults ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options);
 void ImportGraph(NodeSet& nodes, const proto::Graph& graph, const std::string& prefix);
 // Fills in a body that has its arguments already.
 void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
                 Body& body);
 
+int OldestProducer(const NodeSet& nodes);
+void ExportNode(const Node& node, proto::Node& def);
 std::string ExportGraph(const NodeSet& nodes, GraphFormat format);
 // A function, still without a name, of the nodes between `arguments` and `results`.
 proto::Function ExportFunction(std::span<const Edge> arguments, std::span<const Edge> results,

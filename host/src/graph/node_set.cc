@@ -1,5 +1,6 @@
 #include "graph/node_set.h"
 
+#include <set>
 #include <utility>
 
 #include "base/errors.h"
@@ -40,6 +41,32 @@ std::string NodeSet::UnusedName(const std::string& stem) {
     ++suffix;
     if (Find(name) == nullptr) return name;
   }
+}
+
+std::string NodeSet::UnusedScope(const std::string& stem) const {
+  std::set<std::string_view> taken;
+  for (const Node& node : nodes_) {
+    const std::string_view name = node.name;
+    if (name.starts_with(stem)) taken.insert(name.substr(0, name.find('/', stem.size())));
+  }
+  std::string scope = stem;
+  for (int suffix = 1; taken.contains(scope); ++suffix) scope = fmt::format("{}_{}", stem, suffix);
+  return scope;
+}
+
+const std::vector<const Node*>& NodeSet::ConsumersOf(const Node& node) const {
+  const size_t known = consumers_.size();
+  consumers_.resize(nodes_.size());
+  for (size_t id = known; id < nodes_.size(); ++id) {
+    const Node* consumer = &nodes_[id];
+    const auto note = [&](const Node* source) {
+      std::vector<const Node*>& list = consumers_[source->id];
+      if (list.empty() || list.back() != consumer) list.push_back(consumer);
+    };
+    for (const Edge& input : consumer->inputs) note(input.node);
+    for (const Node* control : consumer->controls) note(control);
+  }
+  return consumers_[node.id];
 }
 
 void NodeSet::RequireOwn(const Node* node) const {

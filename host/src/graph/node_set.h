@@ -35,6 +35,12 @@ class NodeSet {
   // `stem`, or else "stem_1" and so on.
   std::string UnusedName(const std::string& stem);
 
+  // `stem`, or else "stem_1" and so on: no node has that name, or one that starts with it and "/".
+  std::string UnusedScope(const std::string& stem) const;
+  // The nodes that have `node` as an input or a control input, each once. Not for use during a
+  // change that may be undone.
+  const std::vector<const Node*>& ConsumersOf(const Node& node) const;
+
   // Checks the node and infers its outputs. On failure the set is unchanged.
   const Node& Add(NodeSpec spec);
   // A node of an op that no plugin defines. Its outputs get their dtypes from their consumers.
@@ -59,6 +65,7 @@ class NodeSet {
   std::deque<Node> nodes_;
   std::unordered_map<std::string_view, const Node*> by_name_;
   std::unordered_map<std::string, int> next_suffix_;
+  mutable std::vector<std::vector<const Node*>> consumers_;  // by id; catches up when asked
 };
 
 // Throws unless a GraphDef may use this as a node's name.

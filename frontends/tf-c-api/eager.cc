@@ -1,0 +1,219 @@
+// TFE_Context and TFE_TensorHandle.
+
+#include "eager.h"
+
+#include "options.h"
+#include "runtime.h"
+
+struct TFE_ContextOptions {
+  std::string config;
+  bool is_async = false;
+};
+
+namespace opdock::tf {
+namespace {
+
+// Equal for two calls only if one node can serve both.
+std::string KeyOf(const TFE_Op& op) {
+  std::string key;
+  key.reserve(128);
+  const auto add = [&](std::string_view part) {
+    const auto size = static_cast<uint32_t>(part.size());
+    key.append(BytesOf(&size, sizeof size)).append(part);
+  };
+  add(op.name);
+  add(op.device);
+  for (const Feed& input : op.inputs) key += static_cast<char>(input.value.dtype());
+  key += '\0';
+  add(BytesOf(op.list_sizes.data(), op.list_sizes.size() * sizeof(int)));
+  for (const auto& [name, value] : op.attrs) {
+    add(name);
+    add(SerializeAttrValue(value));
+  }
+  return key;
+}
+
+// All nodes share the placeholders, so a call that is refused leaves nothing behind.
+Output PlaceholderFor(Graph& graph, DType dtype, size_t position) {
+  const std::string name = fmt::format("input_{}_{}", position, NameOf(dtype));
+  if (const Operation found = graph.FindOperation(name)) return found;
+  return graph.Add("Placeholder", {}, {{"dtype", dtype}}, name);
+}
+
+Operation AddNode(Graph& graph, const TFE_Op& op) {
+  std::vector<Output> inputs;
+  for (const Feed& input : op.inputs) {
+    inputs.push_back(PlaceholderFor(graph, input.value.dtype(), inputs.size()));
+  }
+  // Without a list the inputs are flat: a list argument may be given one tensor at a time.
+  if (op.device.empty() && std::ranges::count(op.list_sizes, -1) == std::ssize(op.list_sizes)) {
+    return graph.Add(op.name, inputs, op.attrs);
+  }
+  OperationBuilder builder = graph.NewOperation(op.name);
+  auto next = inputs.begin();
+  for (const int size : op.list_sizes) {
+    size < 0 ? builder.Input(*next) : builder.InputList({next, next + size});
+    next += size < 0 ? 1 : size;
+  }
+  for (const auto& [name, value] : op.attrs) builder.Attr(name, value);
+  return builder.Device(op.device).Finish();
+}
+
+}  // namespace
+}  // namespace opdock::tf
+
+TFE_Context::TFE_Context(const opdock::SessionOptions& options)
+    : options_(options), graph_(opdock::tf::DefaultRuntime()), session_(graph_, options) {}
+
+void TFE_Context::RequireOp(const std::string& name) {
+  if (const std::shared_lock lock(mutex_); known_ops_.contains(name)) return;
+  opdock::SerializeOpDef(graph_, name);
+  const std::lock_guard lock(mutex_);
+  known_ops_.insert(name);
+}
+
+opdock::Operation TFE_Context::NodeFor(const TFE_Op& op) {
+  std::string key = opdock::tf::KeyOf(op);
+  {
+    const std::shared_lock lock(mutex_);
+    if (const auto found = nodes_.find(key); found != nodes_.end()) return found->second;
+  }
+  const std::lock_guard lock(mutex_);
+  if (const auto found = nodes_.find(key); found != nodes_.end()) return found->second;
+  const opdock::Operation node = opdock::tf::AddNode(graph_, op);
+  nodes_.emplace(std::move(key), node);
+  return node;
+}
+
+std::vector<opdock::Tensor> TFE_Context::Execute(TFE_Op& op, int capacity) {
+  const opdock::Operation node = NodeFor(op);
+  opdock::tf::Require(node.output_count() <= capacity,
+                      "op {} has {} results, but there is room for {}", op.name,
+                      node.output_count(), capacity);
+  for (int i = 0; i < node.input_count(); ++i) op.inputs[i].output = node.input(i);
+  if (node.output_count() == 0) return session_.Run(op.inputs, {}, {node});
+  return session_.Run(op.inputs, node.outputs());
+}
+
+void TFE_Context::ForgetNodes() {
+  const std::lock_guard lock(mutex_);
+  nodes_.clear();
+}
+
+namespace opdock::tf {
+namespace {
+
+const TF_Tensor& TensorOf(const TFE_TensorHandle* handle) {
+  Require(handle != nullptr, "the tensor handle is null");
+  return *handle->tensor;
+}
+
+}  // namespace
+
+extern "C" {
+
+TFE_ContextOptions* TFE_NewContextOptions() { return new TFE_ContextOptions; }
+void TFE_DeleteContextOptions(TFE_ContextOptions* options) { delete options; }
+
+void TFE_ContextOptionsSetConfig(TFE_ContextOptions* options, const void* proto, size_t length,
+                                 TF_Status* status) {
+  Guard(status, [&] {
+    CheckConfig(BytesOf(proto, length));
+    options->config = BytesOf(proto, length);
+  });
+}
+
+void TFE_ContextOptionsSetAsync(TFE_ContextOptions* options, unsigned char is_async) {
+  options->is_async = is_async != 0;
+}
+
+TFE_Context* TFE_NewContext(const TFE_ContextOptions* options, TF_Status* status) {
+  return Guard(status, [&] {
+    const SessionOptions settings = ReadConfig(options != nullptr ? options->config : "", true);
+    if (options != nullptr && options->is_async) {
+      NoteOnce("an asynchronous eager context runs each op at once in opdock");
+    }
+    return new TFE_Context(settings);
+  });
+}
+
+void TFE_DeleteContext(TFE_Context* context) { delete context; }
+void TFE_ContextClearCaches(TFE_Context* context) { context->ForgetNodes(); }
+
+TF_DeviceList* TFE_ContextListDevices(TFE_Context* context, TF_Status* status) {
+  return Guard(status, [&] { return ListDevices(context->options()); });
+}
+
+void TFE_ContextAddFunction(TFE_Context* context, TF_Function* function, TF_Status* status) {
+  Guard(status, [&] { function->def.AddTo(context->graph()); });
+}
+
+TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* tensor, TF_Status* status) {
+  return Guard(status, [&] {
+    Require(tensor != nullptr, "the tensor is null");
+    return new TFE_TensorHandle{std::shared_ptr<TF_Tensor>(tensor->Share())};
+  });
+}
+
+void TFE_DeleteTensorHandle(TFE_TensorHandle* handle) { delete handle; }
+
+TF_Tensor* TFE_TensorHandleResolve(TFE_TensorHandle* handle, TF_Status* status) {
+  return Guard(status, [&] { return TensorOf(handle).Share(); });
+}
+
+TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* handle, TF_Status* status) {
+  return Guard(status, [&] {
+    TensorOf(handle);
+    return new TFE_TensorHandle(*handle);
+  });
+}
+
+TFE_TensorHandle* TFE_TensorHandleCopyToDevice(TFE_TensorHandle* handle, TFE_Context* context,
+                                               const char* device, TF_Status* status) {
+  return Guard(status, [&] {
+    TensorOf(handle);
+    return new TFE_TensorHandle{handle->tensor, FindDevice(context->options(), device)};
+  });
+}
+
+TF_DataType TFE_TensorHandleDataType(TFE_TensorHandle* handle) {
+  return OrZero([&] { return TF_TensorType(&TensorOf(handle)); });
+}
+
+int TFE_TensorHandleNumDims(TFE_TensorHandle* handle, TF_Status* status) {
+  int rank = -1;
+  Guard(status, [&] { rank = TF_NumDims(&TensorOf(handle)); });
+  return rank;
+}
+
+int64_t TFE_TensorHandleDim(TFE_TensorHandle* handle, int axis, TF_Status* status) {
+  int64_t size = -1;
+  Guard(status, [&] {
+    size = TF_Dim(&TensorOf(handle), axis);
+    Require(size >= 0, "the tensor has no axis {}", axis);
+  });
+  return size;
+}
+
+int64_t TFE_TensorHandleNumElements(TFE_TensorHandle* handle, TF_Status* status) {
+  int64_t count = -1;
+  Guard(status, [&] { count = TF_TensorElementCount(&TensorOf(handle)); });
+  return count;
+}
+
+const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* handle, TF_Status* status) {
+  return Guard(status, [&] {
+    TensorOf(handle);
+    return handle->device.empty() ? kCpuName : handle->device.c_str();
+  });
+}
+
+const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* handle, TF_Status* status) {
+  return Guard(status, [&] {
+    TensorOf(handle);
+    return kCpuName;
+  });
+}
+
+}  // extern "C"
+}  // namespace opdock::tf

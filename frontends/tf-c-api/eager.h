@@ -1,0 +1,53 @@
+// Eager execution. Each distinct call becomes one node of the context's graph, fed by placeholders.
+#pragma once
+
+#include <tensorflow/c/eager/c_api.h>
+
+#include <shared_mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "handles.h"
+#include "tensor.h"
+
+struct TFE_TensorHandle {
+  std::shared_ptr<const TF_Tensor> tensor;
+  std::string device;  // empty for the CPU
+};
+
+struct TFE_Op {
+  void Set(const char* attr, opdock::AttrValue value) {
+    attrs.insert_or_assign(attr, std::move(value));
+  }
+
+  TFE_Context* context;
+  std::string name;
+  std::string device;
+  opdock::Attrs attrs;
+  std::vector<opdock::Feed> inputs;  // their placeholders are filled in for the run
+  std::vector<int> list_sizes;       // of each call that added inputs; -1 for a single one
+};
+
+// Thread-safe.
+struct TFE_Context {
+ public:
+  explicit TFE_Context(const opdock::SessionOptions& options);
+
+  opdock::Graph& graph() { return graph_; }
+  const opdock::SessionOptions& options() const { return options_; }
+  // Throws NOT_FOUND unless this is an op or a function.
+  void RequireOp(const std::string& name);
+  // Throws, before it runs, if the op has more than `capacity` results.
+  std::vector<opdock::Tensor> Execute(TFE_Op& op, int capacity);
+  void ForgetNodes();
+
+ private:
+  opdock::Operation NodeFor(const TFE_Op& op);
+
+  const opdock::SessionOptions options_;
+  opdock::Graph graph_;
+  opdock::Session session_;
+  std::shared_mutex mutex_;
+  std::unordered_map<std::string, opdock::Operation> nodes_;  // by all that describes the call
+  std::unordered_set<std::string> known_ops_;
+};

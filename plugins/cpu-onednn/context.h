@@ -3,6 +3,7 @@
 
 #include <opdock/plugin/registration.hpp>
 
+#include "packed_weights.h"
 #include "simd/routines.h"
 
 namespace tuned {
@@ -13,6 +14,7 @@ enum class Engine { kAuto, kOneDnn, kSimd };
 // The outcome of the plugin's options on this machine.
 struct Context : Routines {
   Engine engine;
+  std::shared_ptr<PackedStore> packed;
 
   bool UsesOneDnn(bool is_faster) const {
     return engine == Engine::kAuto ? is_faster : engine == Engine::kOneDnn;
@@ -57,24 +59,6 @@ class PlanCache {
  private:
   static constexpr size_t kCapacity = 4;
   std::vector<std::pair<common::WindowGeometry, Plan>> plans_;
-};
-
-// The BiasAdd, and perhaps the Relu, that a product has absorbed. The bias is its third input.
-struct Fusion {
-  bool bias = false;
-  bool relu = false;
-
-  Epilogue Read(const od::Call& call, int64_t channels) const {
-    if (!bias) return {};
-    const od::In<float> values = call.input(2);
-    RequireBias(values, channels);
-    return {values.data(), relu};
-  }
-  static void RequireBias(od::Tensor bias, int64_t channels) {
-    bias.RequireRank(1, "bias");
-    od::Require(bias.size() == channels, "bias has ", bias.size(), " elements, but there are ",
-                channels, " channels");
-  }
 };
 
 // y[j] is the sum over the `rows` rows of x[i * width + j], in an order that no thread affects.

@@ -41,7 +41,7 @@ class InputGradient : public Convolver {
                                    {geometry.rows.stride, geometry.cols.stride})) {}
 
   void Run(const od::Call& call, const float* dy, const float* filter, float* dx,
-           Epilogue /*epilogue*/) const override {
+           Epilogue /*epilogue*/, PackedWeights* /*weights*/) const override {
     const WindowGeometry& g = geometry_;
     const int64_t taps = g.rows.window * g.cols.window;
     const int64_t tap_floats = FilterFloats(g) / taps;
@@ -57,7 +57,7 @@ class InputGradient : public Convolver {
         }
       }
     });
-    reversed_->Run(call, dy, turned, dx, {});
+    reversed_->Run(call, dy, turned, dx, {}, nullptr);
   }
 
  private:
@@ -87,9 +87,10 @@ std::unique_ptr<Convolver> MakeConvolver(const Context& context, Pass pass,
 
 }  // namespace
 
-Convolution::Convolution(const od::Node& node, const Context& context, Fusion fusion)
+Convolution::Convolution(const od::Node& node, const Context& context, Tail tail)
     : context_(context),
-      fusion_(fusion),
+      tail_(std::move(tail)),
+      weights_(*context.packed),
       window_(node),
       pass_(PassOf(node.op())),
       is_depthwise_(node.op() == "DepthwiseConv2dNative") {}
@@ -114,8 +115,10 @@ void Convolution::operator()(od::Call& call) {
     const od::Dims x = call.input(0).dims();
     const od::Dims filter = call.input(1).dims();
     const WindowGeometry g = is_depthwise_ ? window_.Depthwise(x, filter) : window_.Conv(x, filter);
-    const Epilogue epilogue = fusion_.Read(call, g.out_channels);
-    Compute(call, g, call.input(0), call.input(1), call.Output(0, g.OutputDims()), epilogue);
+    weights_.See(call.input(1));
+    tail_.Run(call, g.OutputDims(), [&](Tail::Target y) {
+      Compute(call, g, call.input(0), call.input(1), y.tensor, y.epilogue);
+    });
   } else if (pass_ == Pass::kInputGradient) {
     const WindowGeometry g = window_.Conv(ReadInputSizes(call), call.input(1).dims());
     g.RequireOutput(call.input(2).dims(), "out_backprop");
@@ -142,10 +145,11 @@ void Convolution::Compute(const od::Call& call, WindowGeometry geometry, od::In<
       *convolvers_.Get(geometry, [&] { return MakeConvolver(context_, pass_, geometry); });
   const float* images = layout.Read(first);
   if (pass_ == Pass::kFilterGradient) {
-    convolver.Run(call, images, layout.Read(second), result.data(), {});
+    convolver.Run(call, images, layout.Read(second), result.data(), {}, nullptr);
   } else {
-    layout.Write(result,
-                 [&](float* y) { convolver.Run(call, images, second.data(), y, epilogue); });
+    layout.Write(result, [&](float* y) {
+      convolver.Run(call, images, second.data(), y, epilogue, &weights_);
+    });
   }
 }
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "convolver.h"
+#include "tail.h"
 
 namespace tuned {
 
 class Convolution {
  public:
-  Convolution(const od::Node& node, const Context& context, Fusion fusion = {});
+  Convolution(const od::Node& node, const Context& context, Tail tail = {});
 
   void operator()(od::Call& call);
 
@@ -17,7 +18,8 @@ class Convolution {
                od::In<float> second, od::Out<float> result, Epilogue epilogue = {});
 
   const Context& context_;
-  Fusion fusion_;
+  Tail tail_;
+  PackedWeights weights_;
   common::Window window_;
   Pass pass_;
   bool is_depthwise_;

@@ -16,9 +16,10 @@ class Convolver {
  public:
   virtual ~Convolver() = default;
 
-  // The operands are {x, filter}, {dy, filter} or {x, dy}. Only the forward pass has an epilogue.
+  // The operands are {x, filter}, {dy, filter} or {x, dy}. Only the forward pass has an epilogue,
+  // and may be told where to keep its filter.
   virtual void Run(const od::Call& call, const float* first, const float* second, float* result,
-                   Epilogue epilogue) const = 0;
+                   Epilogue epilogue, PackedWeights* weights) const = 0;
 };
 
 // Each slice of the batch gives a partial gradient of the filter. A large filter gets few slices,

@@ -21,8 +21,8 @@ class Forward : public Convolver {
   Forward(const Context& context, const WindowGeometry& geometry, std::array<int64_t, 2> spread)
       : context_(context), geometry_(geometry), patches_(geometry, spread, BlockPixels(geometry)) {}
 
-  void Run(const od::Call& call, const float* x, const float* filter, float* y,
-           Epilogue epilogue) const override {
+  void Run(const od::Call& call, const float* x, const float* filter, float* y, Epilogue epilogue,
+           PackedWeights* weights) const override {
     const WindowGeometry& g = geometry_;
     const bool is_depthwise =
         g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
@@ -37,24 +37,36 @@ class Forward : public Convolver {
     const int64_t part_width = is_parted ? kPartWidth : width;
     const int64_t parts = CeilDiv(width, part_width);
 
+    const MatrixRoutines& matrix = context_.matrix;
+    Product whole{.n = g.out_channels,
+                  .k = std::ssize(patches_.taps()),
+                  .a_rows = {.table = patches_.pixels().data()},
+                  .a_cols = {.table = patches_.taps().data()},
+                  .b = filter,
+                  .b_stride = g.out_channels,
+                  .c_stride = g.out_channels};
+    whole.is_flat = std::ssize(patches_.pixels()) <= Product::kFlatRows;
+    if (weights != nullptr && g.groups == 1 && !whole.is_flat && whole.n > matrix.panel_width) {
+      const auto pack = [&](float* panels) { matrix.pack(whole, panels); };
+      if (const float* panels = weights->Get(PackedWeights::kPanels, whole.k, whole.n,
+                                             matrix.PackedFloats(whole.k, whole.n), pack))
+        whole.UsePacked(panels, matrix.panel_width);
+    }
+
     const WorkerScratch staging(call, patches_.staging_floats());
     call.ParallelFor(patches_.block_count() * parts, 1, [&](int64_t task, int64_t, int worker) {
       const Patches::Block block = patches_.Prepare(x, task / parts, staging[worker]);
       const int64_t part = task % parts * part_width;
       for (int64_t group = 0; group < groups; ++group) {
         const int64_t channel = group * width + part;
-        const Product product{.m = block.pixels,
-                              .n = std::min(part_width, width - part),
-                              .k = std::ssize(patches_.taps()),
-                              .a = block.origin + group * (g.in_channels / groups),
-                              .a_rows = {.table = patches_.pixels().data()},
-                              .a_cols = {.table = patches_.taps().data()},
-                              .b = filter + channel,
-                              .b_stride = g.out_channels,
-                              .c = y + block.first_pixel * g.out_channels + channel,
-                              .c_stride = g.out_channels,
-                              .epilogue = epilogue.From(channel)};
-        (is_depthwise ? context_.matrix.multiply_depthwise : context_.matrix.multiply)(product);
+        Product product = whole;
+        product.m = block.pixels;
+        product.n = std::min(part_width, width - part);
+        product.a = block.origin + group * (g.in_channels / groups);
+        product.b = whole.BFromColumn(channel);
+        product.c = y + block.first_pixel * g.out_channels + channel;
+        product.epilogue = epilogue.From(channel);
+        (is_depthwise ? matrix.multiply_depthwise : matrix.multiply)(product);
       }
     });
   }
@@ -72,7 +84,7 @@ class FilterGradient : public Convolver {
       : context_(context), geometry_(geometry), patches_(geometry, {1, 1}, BlockPixels(geometry)) {}
 
   void Run(const od::Call& call, const float* x, const float* dy, float* result,
-           Epilogue /*epilogue*/) const override {
+           Epilogue /*epilogue*/, PackedWeights* /*weights*/) const override {
     const WindowGeometry& g = geometry_;
     const int64_t size = FilterFloats(g);
     const int64_t width = g.out_channels / g.groups;

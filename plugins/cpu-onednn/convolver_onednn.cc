@@ -21,7 +21,7 @@ class OneDnnConvolver : public Convolver {
   }
 
   void Run(const od::Call& call, const float* first, const float* second, float* result,
-           Epilogue epilogue) const override {
+           Epilogue epilogue, PackedWeights* /*weights*/) const override {
     if (pass_ == Pass::kFilterGradient) return CorrelateImages(call, first, second, result);
     ApplyFilter(call, first, second, result, epilogue);
   }

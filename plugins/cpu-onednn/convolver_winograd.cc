@@ -88,34 +88,53 @@ class Forward : public Winograd {
  public:
   Forward(const Context& context, const WindowGeometry& geometry) : Winograd(context, geometry) {}
 
-  void Run(const od::Call& call, const float* x, const float* filter, float* y,
-           Epilogue epilogue) const override {
-    const int64_t stride = PlaneStride(in_ * out_);
-    const Planes filters{call.Scratch<float>(Planes::kCount * stride).data(), stride};
-    call.ParallelFor(in_ * out_, kGrainElements / 8, [&](int64_t begin, int64_t end) {
-      context_.winograd.from_filter(filter + begin, in_ * out_, end - begin,
-                                    {filters.data + begin, stride});
-    });
+  void Run(const od::Call& call, const float* x, const float* filter, float* y, Epilogue epilogue,
+           PackedWeights* weights) const override {
+    const MatrixRoutines& matrix = context_.matrix;
+    const Product shape{
+        .n = out_, .k = in_, .a_rows = {in_}, .a_cols = {1}, .b_stride = out_, .c_stride = out_};
+    const int64_t packed_floats = matrix.PackedFloats(in_, out_);
+    const auto pack = [&](float* panels) {
+      const Planes planes = TransformFilter(call, filter);
+      Product product = shape;
+      for (int plane = 0; plane < Planes::kCount; ++plane) {
+        product.b = planes[plane];
+        matrix.pack(product, panels + plane * packed_floats);
+      }
+    };
+    const float* panels = weights != nullptr ? weights->Get(PackedWeights::kWinograd, in_, out_,
+                                                            Planes::kCount * packed_floats, pack)
+                                             : nullptr;
+    const Planes filters = panels == nullptr ? TransformFilter(call, filter) : Planes();
     const Workspace space(call, *this);
     call.ParallelFor(patches_.block_count(), 1, [&](int64_t block, int64_t /*end*/, int worker) {
       const Tiles tiles = TransformInput(x, block, space, worker);
       const auto next_input = Around(x, geometry_.InputDims(), block + 1);
       const auto output = Around(y, geometry_.OutputDims(), block);
       for (int plane = 0; plane < Planes::kCount; ++plane) {
-        context_.matrix.multiply({.m = tiles.count,
-                                  .n = out_,
-                                  .k = in_,
-                                  .a = space.inputs(worker)[plane],
-                                  .a_rows = {in_},
-                                  .a_cols = {1},
-                                  .b = filters[plane],
-                                  .b_stride = out_,
-                                  .c = space.outputs(worker)[plane],
-                                  .c_stride = out_,
-                                  .upcoming = {Share(next_input, plane), Share(output, plane)}});
+        Product product = shape;
+        product.m = tiles.count;
+        product.a = space.inputs(worker)[plane];
+        product.b = filters[plane];
+        product.c = space.outputs(worker)[plane];
+        product.upcoming = {Share(next_input, plane), Share(output, plane)};
+        if (panels != nullptr)
+          product.UsePacked(panels + plane * packed_floats, matrix.panel_width);
+        matrix.multiply(product);
       }
       context_.winograd.to_output(space.outputs(worker), tiles, epilogue, y);
     });
+  }
+
+ private:
+  Planes TransformFilter(const od::Call& call, const float* filter) const {
+    const int64_t stride = PlaneStride(in_ * out_);
+    const Planes planes{call.Scratch<float>(Planes::kCount * stride).data(), stride};
+    call.ParallelFor(in_ * out_, kGrainElements / 8, [&](int64_t begin, int64_t end) {
+      context_.winograd.from_filter(filter + begin, in_ * out_, end - begin,
+                                    {planes.data + begin, stride});
+    });
+    return planes;
   }
 };
 
@@ -126,7 +145,7 @@ class FilterGradient : public Winograd {
       : Winograd(context, geometry) {}
 
   void Run(const od::Call& call, const float* x, const float* dy, float* result,
-           Epilogue /*epilogue*/) const override {
+           Epilogue /*epilogue*/, PackedWeights* /*weights*/) const override {
     const int64_t size = FilterFloats(geometry_);
     const int64_t grain = BlocksInSlice(patches_, size);
     const int64_t slices = CeilDiv(patches_.block_count(), grain);

@@ -1,7 +1,7 @@
-// Activations and their gradients, biases and softmax.
+// Element-wise ops, biases and softmax.
 
 #include "common/broadcast.h"
-#include "context.h"
+#include "formula/evaluator.h"
 
 namespace tuned {
 namespace {
@@ -16,33 +16,6 @@ class PlainKernel {
 
  protected:
   const ElementwiseRoutines& routines_;
-};
-
-template <Unary ElementwiseRoutines::* kRoutine, int64_t kGrain = kGrainElements>
-struct Activation : PlainKernel {
-  using PlainKernel::PlainKernel;
-
-  void operator()(od::Call& call, od::In<float> x) const {
-    const float* source = x.data();
-    const od::Out<float> y = call.Output<float>(0, x.dims(), od::Reuse(0));
-    call.ParallelFor(y.size(), kGrain, [&](int64_t begin, int64_t end) {
-      (routines_.*kRoutine)(source + begin, y.data() + begin, end - begin);
-    });
-  }
-};
-
-template <Binary ElementwiseRoutines::* kRoutine>
-struct ActivationGrad : PlainKernel {
-  using PlainKernel::PlainKernel;
-
-  void operator()(od::Call& call, od::In<float> a, od::In<float> b) const {
-    od::Require(od::SameDims(a.dims(), b.dims()), "the inputs must have the same shape, but have ",
-                a.dims(), " and ", b.dims());
-    const od::Out<float> y = call.Output<float>(0, a.dims(), od::Reuse(0, 1));
-    call.ParallelFor(y.size(), kGrainElements, [&](int64_t begin, int64_t end) {
-      (routines_.*kRoutine)(a.data() + begin, b.data() + begin, y.data() + begin, end - begin);
-    });
-  }
 };
 
 // A tensor as [outer, channels, inner].
@@ -72,28 +45,22 @@ class BiasKernel {
   bool channels_first_;
 };
 
+// In NCHW. The other layout has a formula.
 struct BiasAdd : BiasKernel {
   using BiasKernel::BiasKernel;
 
   void operator()(od::Call& call, od::In<float> x, od::In<float> bias) const {
     const ChannelSplit split(x, channels_first_);
-    Fusion::RequireBias(bias, split.channels);
+    od::Require(bias.rank() == 1 && bias.size() == split.channels, "bias has shape ", bias.dims(),
+                ", but there are ", split.channels, " channels");
     const od::Out<float> y = call.Output<float>(0, x.dims(), od::Reuse(0));
-    if (y.size() == 0) return;
-    const ElementwiseRoutines& routines = context_.elementwise;
-    const bool along_rows = split.inner == 1 && split.channels > 1;
-    const int64_t width = along_rows ? split.channels : split.channels == 1 ? 1 : split.inner;
-    call.ParallelFor(
-        y.size() / width, CeilDiv(kGrainElements, width), [&](int64_t row, int64_t end) {
-          const int64_t at = row * width;
-          if (along_rows)
-            return routines.finish_rows(&x[at], {bias.data()}, &y[at], end - row, width);
-          if (split.channels == 1) return routines.add_scalar(&x[at], bias[0], &y[at], end - row);
-          for (; row < end; ++row) {
-            routines.add_scalar(&x[row * width], bias[row % split.channels], &y[row * width],
-                                width);
-          }
-        });
+    const int64_t width = split.inner;
+    call.ParallelFor(y.size() / width, CeilDiv(kGrainElements, width),
+                     [&](int64_t row, int64_t end) {
+                       for (; row < end; ++row)
+                         context_.elementwise.add_scalar(
+                             &x[row * width], bias[row % split.channels], &y[row * width], width);
+                     });
   }
 };
 
@@ -194,17 +161,9 @@ void SumRows(const od::Call& call, const Context& context, const float* x, int64
 }
 
 void RegisterElementwise(od::Plugin& plugin, const Context& context) {
-  using R = ElementwiseRoutines;
-  plugin.KernelWith<Activation<&R::relu>>("Relu", {kFloat32}, &context);
-  plugin.KernelWith<Activation<&R::relu6>>("Relu6", {kFloat32}, &context);
-  plugin.KernelWith<Activation<&R::tanh, kCostlyGrain>>("Tanh", {kFloat32}, &context);
-  plugin.KernelWith<Activation<&R::sigmoid, kCostlyGrain>>("Sigmoid", {kFloat32}, &context);
-  plugin.KernelWith<ActivationGrad<&R::relu_grad>>("ReluGrad", {kFloat32}, &context);
-  plugin.KernelWith<ActivationGrad<&R::relu6_grad>>("Relu6Grad", {kFloat32}, &context);
-  plugin.KernelWith<ActivationGrad<&R::tanh_grad>>("TanhGrad", {kFloat32}, &context);
-  plugin.KernelWith<ActivationGrad<&R::sigmoid_grad>>("SigmoidGrad", {kFloat32}, &context);
+  for (const char* op : Formula::Ops()) plugin.KernelWith<Evaluator>(op, {kFloat32}, &context);
   plugin.KernelWith<BiasAdd>("BiasAdd", {kFloat32}, &context);
-  plugin.KernelWith<BiasAdd>("BiasAddV1", {kFloat32}, &context);
+
   plugin.KernelWith<BiasAddGrad>("BiasAddGrad", {kFloat32}, &context);
   plugin.KernelWith<Softmax>("Softmax", {kFloat32}, &context);
   plugin.KernelWith<SoftmaxCrossEntropy>("SoftmaxCrossEntropyWithLogits", {kFloat32}, &context);

@@ -43,7 +43,7 @@ struct Tiling {
     product.m = std::min(rows, product.m - row);
     product.n = std::min(cols, product.n - col);
     product.a += product.a_rows[row];
-    product.b += product.b_transposed ? col * product.b_stride : col;
+    product.b = product.BFromColumn(col);
     product.c += row * product.c_stride + col;
     product.epilogue = product.epilogue.From(col);
     return product;
@@ -64,12 +64,11 @@ int64_t CountLayers(const Product& p) {
       std::bit_floor<uint64_t>(std::clamp<int64_t>(std::min(worthwhile, p.k / 128), 1, 8)));
 }
 
-// oneDNN copies both operands first. With AVX-512 that pays only once each element is used often.
-// It also has code for sums that run along memory, where our vectors would be nearly empty.
-bool OneDnnIsFaster(const Product& p, int lanes) {
-  const double work = MultiplyAdds(p.m, p.n, p.k);
-  if (p.n == 1 || (p.m < 4 && p.b_transposed)) return work >= 4096;
-  return lanes == kMaxLanes ? std::min({p.m, p.n, p.k}) >= 256 : work >= kGrainMultiplyAdds / 4.0;
+// oneDNN has code for sums that run along memory, where our vectors would be nearly empty.
+// Elsewhere it copies both operands on every call, and measures no faster.
+bool OneDnnIsFaster(const Product& p) {
+  return (p.n == 1 || (p.m <= Product::kFlatRows && p.b_transposed)) &&
+         MultiplyAdds(p.m, p.n, p.k) >= 4096;
 }
 
 od::Dims BatchDims(od::Tensor matrices) { return matrices.dims().first(matrices.rank() - 2); }
@@ -88,9 +87,10 @@ int64_t BroadcastIndex(od::Dims operand, od::Dims result, int64_t index) {
 
 }  // namespace
 
-MatMul::MatMul(const od::Node& node, const Context& context, Fusion fusion)
+MatMul::MatMul(const od::Node& node, const Context& context, Tail tail)
     : context_(context),
-      fusion_(fusion),
+      tail_(std::move(tail)),
+      weights_(*context.packed),
       is_batched_(node.op() != "MatMul"),
       broadcasts_(node.op() != "BatchMatMul"),
       transpose_a_(node.Bool(is_batched_ ? "adj_x" : "transpose_a")),
@@ -108,8 +108,8 @@ void MatMul::RequireRanks(od::Tensor a, od::Tensor b) const {
               b.dims());
 }
 
-void MatMul::MultiplyTile(const Product& tile) const {
-  if (!context_.UsesOneDnn(OneDnnIsFaster(tile, context_.lanes)) || !dnn::Multiply(tile)) {
+void MatMul::MultiplyTile(const Product& tile, bool uses_onednn) const {
+  if (!uses_onednn || !dnn::Multiply(tile)) {
     return context_.matrix.multiply(tile);
   }
   if (tile.epilogue.empty()) return;
@@ -118,7 +118,8 @@ void MatMul::MultiplyTile(const Product& tile) const {
   }
 }
 
-void MatMul::MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers) const {
+void MatMul::MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers,
+                              bool uses_onednn) const {
   const int64_t size = whole.m * whole.n;
   const int64_t depth = CeilDiv(whole.k, layers);
   float* partials = call.Scratch<float>(layers * size).data();
@@ -129,13 +130,13 @@ void MatMul::MultiplyInLayers(const od::Call& call, const Product& whole, int64_
     layer.b += whole.b_transposed ? begin : begin * whole.b_stride;
     layer.c = partials + begin / depth * size;
     layer.epilogue = {};
-    MultiplyTile(layer);
+    MultiplyTile(layer, uses_onednn);
   });
   SumRows(call, context_, partials, CeilDiv(whole.k, depth), whole.c, size);
   context_.elementwise.finish_rows(whole.c, whole.epilogue, whole.c, whole.m, whole.n);
 }
 
-void MatMul::operator()(od::Call& call) const {
+void MatMul::operator()(od::Call& call) {
   const od::In<float> a = call.input(0);
   const od::In<float> b = call.input(1);
   RequireRanks(a, b);
@@ -147,12 +148,19 @@ void MatMul::operator()(od::Call& call) const {
   od::Require(k == b_dims[transpose_b_ ? 1 : 0], "matrices of shapes ", a.dims(),
               transpose_a_ ? " (transposed)" : "", " and ", b.dims(),
               transpose_b_ ? " (transposed)" : "", " do not agree in their inner dimension");
-  const Epilogue epilogue = fusion_.Read(call, n);
-  const od::DimVector batch_dims = common::BroadcastDims(BatchDims(a), BatchDims(b));
-  od::DimVector dims = batch_dims;
+  od::DimVector dims = common::BroadcastDims(BatchDims(a), BatchDims(b));
   dims.push_back(m);
   dims.push_back(n);
-  const od::Out<float> c = call.Output<float>(0, dims);
+  tail_.Run(call, dims, [&](Tail::Target c) { Multiply(call, a, b, c); });
+}
+
+void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Tail::Target target) {
+  const od::Out<float> c = target.tensor;
+  const Epilogue epilogue = target.epilogue;
+  const od::Dims batch_dims = BatchDims(c);
+  const int64_t m = c.dim(c.rank() - 2);
+  const int64_t n = c.dim(c.rank() - 1);
+  const int64_t k = a.dim(a.rank() - (transpose_a_ ? 2 : 1));
   if (c.size() == 0) return;
   if (k == 0) {
     std::fill(c.begin(), c.end(), 0.F);
@@ -162,29 +170,41 @@ void MatMul::operator()(od::Call& call) const {
   // Matrices that all meet the same B are the rows of one tall A.
   const bool is_stacked = !transpose_a_ && b.size() == k * n;
   const int64_t batch = is_stacked ? 1 : od::Product(batch_dims);
-  const Product whole{.m = is_stacked ? c.size() / n : m,
-                      .n = n,
-                      .k = k,
-                      .a = a.data(),
-                      .a_rows = {transpose_a_ ? 1 : k},
-                      .a_cols = {transpose_a_ ? m : 1},
-                      .b = b.data(),
-                      .b_stride = b_dims[1],
-                      .b_transposed = transpose_b_,
-                      .c = c.data(),
-                      .c_stride = n,
-                      .epilogue = epilogue};
+  Product whole{.m = is_stacked ? c.size() / n : m,
+                .n = n,
+                .k = k,
+                .a = a.data(),
+                .a_rows = {transpose_a_ ? 1 : k},
+                .a_cols = {transpose_a_ ? m : 1},
+                .b = b.data(),
+                .b_stride = b.dims().back(),
+                .b_transposed = transpose_b_,
+                .c = c.data(),
+                .c_stride = n,
+                .epilogue = epilogue};
+  const bool uses_onednn = context_.UsesOneDnn(OneDnnIsFaster(whole));
+  whole.is_flat = whole.m <= Product::kFlatRows && !transpose_b_;
+  const MatrixRoutines& matrix = context_.matrix;
+  if (!uses_onednn && !whole.is_flat && b.size() == k * n &&
+      (transpose_b_ || n > matrix.panel_width)) {
+    weights_.See(b);
+    const auto layout = transpose_b_ ? PackedWeights::kTransposedPanels : PackedWeights::kPanels;
+    const auto pack = [&](float* panels) { matrix.pack(whole, panels); };
+    if (const float* panels = weights_.Get(layout, k, n, matrix.PackedFloats(k, n), pack))
+      whole.UsePacked(panels, matrix.panel_width);
+  }
   const int64_t layers = batch == 1 ? CountLayers(whole) : 1;
-  if (layers > 1) return MultiplyInLayers(call, whole, layers);
+  if (layers > 1) return MultiplyInLayers(call, whole, layers, uses_onednn);
   const Tiling tiling(whole, batch);
+  if (batch * tiling.count == 1) return MultiplyTile(whole, uses_onednn);
   call.ParallelFor(batch * tiling.count, tiling.grain, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t matrix = task / tiling.count;
+      const int64_t index = task / tiling.count;
       Product tile = tiling.Tile(whole, task % tiling.count);
-      tile.a += BroadcastIndex(BatchDims(a), batch_dims, matrix) * m * k;
-      tile.b += BroadcastIndex(BatchDims(b), batch_dims, matrix) * k * n;
-      tile.c += matrix * m * n;
-      MultiplyTile(tile);
+      tile.a += BroadcastIndex(BatchDims(a), batch_dims, index) * m * k;
+      tile.b += BroadcastIndex(BatchDims(b), batch_dims, index) * k * n;
+      tile.c += index * m * n;
+      MultiplyTile(tile, uses_onednn);
     }
   });
 }

@@ -1,23 +1,26 @@
 // The kernel of MatMul and BatchMatMul.
 #pragma once
 
-#include "context.h"
+#include "tail.h"
 
 namespace tuned {
 
 class MatMul {
  public:
-  MatMul(const od::Node& node, const Context& context, Fusion fusion = {});
+  MatMul(const od::Node& node, const Context& context, Tail tail = {});
 
-  void operator()(od::Call& call) const;
+  void operator()(od::Call& call);
 
  private:
   void RequireRanks(od::Tensor a, od::Tensor b) const;
-  void MultiplyTile(const Product& tile) const;
-  void MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers) const;
+  void Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Tail::Target target);
+  void MultiplyTile(const Product& tile, bool uses_onednn) const;
+  void MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers,
+                        bool uses_onednn) const;
 
   const Context& context_;
-  Fusion fusion_;
+  Tail tail_;
+  PackedWeights weights_;
   bool is_batched_;
   bool broadcasts_;
   bool transpose_a_;

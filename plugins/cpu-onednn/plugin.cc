@@ -37,8 +37,9 @@ void Register(od::Plugin& plugin) {
   const auto option = [&](std::string_view name, std::string_view otherwise) {
     return options.Has(name) ? options.Str(name) : otherwise;
   };
-  const Context& context = plugin.Keep(
-      Context{ChooseRoutines(option("isa", "avx512")), ParseEngine(option("engine", "auto"))});
+  const Context& context = plugin.Keep(Context{ChooseRoutines(option("isa", "avx512")),
+                                               ParseEngine(option("engine", "auto")),
+                                               std::make_shared<PackedStore>(plugin.load())});
   dnn::PinOpenMp();
 
   for (const update::Binding& binding : context.updates) {

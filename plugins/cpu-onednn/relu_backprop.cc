@@ -38,7 +38,7 @@ void ReluBackprop::operator()(od::Call& call) {
       const int64_t count = std::min(step, dx.size() - at);
       if (pool != nullptr) pool->Compute(context_, dy.data(), spread[worker], {i, i + 1});
       const float* arriving = pool != nullptr ? spread[worker] : &dy[at];
-      context_.elementwise.relu_grad(arriving, &features[at], &dx[at], count);
+      context_.elementwise[Operation::kReluGrad](arriving, &features[at], &dx[at], count);
       context_.elementwise.add_rows(&dx[at], count / width, width, sum, width);
     }
   });

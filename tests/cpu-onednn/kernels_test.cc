@@ -56,7 +56,7 @@ TEST(TunedElementwise, BiasesAgree) {
       ExpectAgreement("BiasAddGrad", {Floats(dims)}, attrs, kSumTolerance);
     }
   }
-  ExpectRefusal({"bias has 2", "3 channels"}, "BiasAdd", {Floats({2, 3}), Floats({2})});
+  ExpectRefusal({"bias has shape [2]", "3 channels"}, "BiasAdd", {Floats({2, 3}), Floats({2})});
   ExpectRefusal({"rank 2"}, "BiasAddGrad", {Floats({3})});
 }
 

@@ -51,7 +51,7 @@ TEST(Fusion, TakesWhatNothingElseReads) {
       for (int count = 1; count <= 3; ++count) {
         const std::vector<Tensor> got =
             layer.Run(shapes, {outputs.begin(), outputs.begin() + count});
-        EXPECT_EQ(layer.KernelsRun(), count) << op;
+        EXPECT_EQ(layer.KernelsRun(), std::min(count, 2)) << op;
         for (int i = 0; i < count; ++i)
           EXPECT_TRUE(Near(got[i], wanted[i], 1e-4)) << op << mode.name;
       }
@@ -88,9 +88,43 @@ TEST(Fusion, TakesTheWayBackThroughALayer) {
   }
 }
 
+TEST(Fusion, PackedWeightsGiveTheSameBitsAndFollowTheirVariable) {
+  const std::vector<std::tuple<std::string, Shape, Shape>> cases = {
+      {"MatMul", {9, 700}, {700, 70}},
+      {"MatMul", {2, 700}, {700, 300}},
+      {"Conv2D", {1, 9, 9, 8}, {3, 3, 8, 70}},
+      {"Conv2D", {1, 24, 24, 32}, {3, 3, 32, 40}}};
+  for (const auto& [op, x_shape, w_shape] : cases) {
+    const auto run = [&](const Runtime& runtime) {
+      Graph graph(runtime);
+      const Output x = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}});
+      const Output w =
+          graph.Add("VariableV2", {}, {{"dtype", DType::kFloat32}, {"shape", w_shape}});
+      const Output y = graph.Add(
+          op, {x, w},
+          op == "MatMul" ? Attrs() : Attrs{{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}});
+      Session session(graph);
+      std::vector<Tensor> results;
+      for (const char* change : {"Assign", "AssignAdd", "AssignAdd"}) {
+        session.Run({{x, Floats(w_shape, results.size())}}, {}, {graph.Add(change, {w, x})});
+        for (int i = 0; i < 3; ++i) results.push_back(session.Run({{x, Floats(x_shape)}}, {y})[0]);
+      }
+      return results;
+    };
+    const std::vector<Tensor> wanted = run(Portable());
+    for (const Mode& mode : Modes()) {
+      const std::vector<Tensor> got = run(mode.runtime);
+      for (size_t i = 0; i < got.size(); ++i) {
+        EXPECT_TRUE(Near(got[i], wanted[i], 2e-4)) << op << mode.name;
+        EXPECT_TRUE(Same(got[i], got[i / 3 * 3])) << op << mode.name;
+      }
+    }
+  }
+}
+
 TEST(Fusion, ChecksTheBias) {
   Layer layer(Tuned(), "MatMul");
-  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"bias has 3", "4 channels"},
+  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"bias has shape [3]", "4 channels"},
                     [&] { layer.Run({{{2, 3}, {3, 4}, {3}}}, {layer.relu}); }));
 }
 

@@ -36,12 +36,18 @@ struct Claims::View {
 };
 
 Claims::Claims(WorkGraph& graph)
-    : graph_(graph), group_of_(graph.items.size(), -1), reach_(graph.items.size()) {
+    : graph_(graph),
+      conditions_(FindConditions(graph)),
+      is_awaited_(graph.items.size()),
+      group_of_(graph.items.size(), -1),
+      reach_(graph.items.size()) {
   std::iota(reach_.begin(), reach_.end(), 0);
   for (const Item& item : graph.items) use_counts_.emplace_back(item.outputs.size());
   for (const Item& item : graph.items) {
     for (const Input& input : item.inputs) ++use_counts_[input.source.item][input.source.index];
+    for (const int control : item.controls) is_awaited_[control] = true;
   }
+  for (const int target : graph.targets) is_awaited_[target] = true;
   for (const Port& fetch : graph.fetches) ++use_counts_[fetch.item][fetch.index];
 }
 
@@ -53,7 +59,9 @@ void Claims::Offer(const Plugin& plugin, const std::function<bool(int)>& is_free
                    const DeviceFor& device_for) {
   for (const od_claimer& claimer : plugin.claimers()) {
     View view{this, &plugin, &device_for};
-    std::vector<int32_t> numbers(graph_.items.size(), -1);
+    // Items that the claimer does not see keep negative numbers, which still tell them apart.
+    std::vector<int32_t> numbers(graph_.items.size());
+    std::iota(numbers.rbegin(), numbers.rend(), -std::ssize(numbers));
     std::vector<const od_subgraph_node*> nodes;
     for (int i = 0; i < std::ssize(graph_.items); ++i) {
       const Item& item = graph_.items[i];
@@ -63,8 +71,8 @@ void Claims::Offer(const Plugin& plugin, const std::function<bool(int)>& is_free
       for (const Input& input : item.inputs) {
         entry.inputs.push_back({numbers[input.source.item], input.source.index});
       }
-      const bool claimable = item.kind == Kind::kKernel && !item.may_be_dead &&
-                             !item.node->op->Has(OD_OP_WAITS) && group_of_[i] < 0 && is_free(i);
+      const bool claimable = item.kind == Kind::kKernel && !item.node->op->Has(OD_OP_WAITS) &&
+                             group_of_[i] < 0 && is_free(i);
       entry.raw = {sizeof(od_subgraph_node), entry.node.get(), entry.inputs.data(),
                    use_counts_[i].data(), claimable ? 1 : 0};
       nodes.push_back(&entry.raw);
@@ -77,6 +85,18 @@ void Claims::Offer(const Plugin& plugin, const std::function<bool(int)>& is_free
       RethrowIn(fmt::format("a claimer of plugin '{}'", plugin.name()));
     }
   }
+}
+
+// The kernel is dead if any of its nodes is. That must not kill one whose work shows outside.
+bool Claims::LiveTogether(const Group& group) const {
+  Conditions all;
+  for (const int member : group.members) Include(all, conditions_[member]);
+  return std::ranges::all_of(group.members, [&](int member) {
+    const Item& item = graph_.items[member];
+    const bool shows = !item.is_pure() || is_awaited_[member] ||
+                       std::ranges::count(group.outputs, member, &Port::item) > 0;
+    return item.loop == group.item.loop && (!shows || conditions_[member] == all);
+  });
 }
 
 bool Claims::LeavesAndReturns(const std::vector<int>& members) const {
@@ -133,7 +153,7 @@ void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<con
     group.members.push_back(entry.item);
   }
   const Item& last = graph_.items[group.members.back()];
-  group.item = {.kind = Kind::kKernel, .node = last.node, .name = last.name};
+  group.item = {.kind = Kind::kKernel, .node = last.node, .name = last.name, .loop = last.loop};
   group.item.kernel = std::move(kernel);
   std::ranges::sort(group.members);
   Require(std::ranges::adjacent_find(group.members) == group.members.end(),
@@ -164,7 +184,11 @@ void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<con
     graph_.items[member].ForEachPredecessor([&](int earlier) {
       if (!is_member(earlier)) group.item.after.push_back(earlier);
     });
+    group.item.may_be_dead |= graph_.items[member].may_be_dead;
+    std::ranges::copy_if(graph_.items[member].controls, std::back_inserter(group.item.controls),
+                         std::not_fn(is_member));
   }
+  if (!LiveTogether(group)) refuse("the nodes are not on one branch of one loop");
   for (const int member : group.members) {
     for (Port port{member, 0}; port.index < std::ssize(use_counts_[member]); ++port.index) {
       if (use_counts_[member][port.index] > inner_uses[port] &&

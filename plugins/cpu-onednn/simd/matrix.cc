@@ -9,7 +9,7 @@ namespace {
 constexpr int kPanelVectors = kRegisters / 8;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kPanelFloats = 8192;
-constexpr int64_t kMaxDepth = 256;
+constexpr int64_t kMaxDepth = 320;
 // A's share of one panel's depth should stay in the L2 cache from one panel to the next.
 constexpr int64_t kBlockRows = 384;
 // With fewer rows than this, copying a panel costs more than reading it in place.
@@ -25,6 +25,7 @@ struct Panel {
   float* c;
   int64_t c_stride;
   bool accumulate;
+  bool finishes;
   Epilogue epilogue;
 };
 
@@ -65,22 +66,18 @@ template <int kRows, int kVectors, class Last>
     b += panel.b_stride;
   } while (++col != end);
 
-  Unrolled<kVectors>([&](int v) {
-    if (panel.accumulate) {
-      Unrolled<kRows>([&](int r) { sums[r][v] += load(c + r * panel.c_stride, v); });
+  const auto finish_column = [&](int v, auto access) {
+    float* target = c + v * kLanes;
+    if (panel.accumulate)
+      Unrolled<kRows>([&](int r) { sums[r][v] += access.Load(target + r * panel.c_stride); });
+    if (panel.finishes) {
+      const Finisher finish(panel.epilogue, v * kLanes, access);
+      Unrolled<kRows>([&](int r) { sums[r][v] = finish(sums[r][v]); });
     }
-    if (panel.epilogue.bias != nullptr) {
-      const Vec bias = load(panel.epilogue.bias, v);
-      Unrolled<kRows>([&](int r) { sums[r][v] += bias; });
-    }
-    if (panel.epilogue.relu) Unrolled<kRows>([&](int r) { sums[r][v] = Relu(sums[r][v]); });
-  });
-  Unrolled<kRows>([&](int r) {
-    Unrolled<kVectors>([&](int v) {
-      float* target = c + r * panel.c_stride + v * kLanes;
-      v + 1 < kVectors ? Whole::Store(target, sums[r][v]) : last.Store(target, sums[r][v]);
-    });
-  });
+    Unrolled<kRows>([&](int r) { access.Store(target + r * panel.c_stride, sums[r][v]); });
+  };
+  Unrolled<kVectors - 1>([&](int v) { finish_column(v, Whole()); });
+  finish_column(kVectors - 1, last);
 }
 
 template <int kVectors, class Last>
@@ -90,12 +87,16 @@ void MultiplyTiles(Product& product, const Panel& panel, common::Interval rows, 
   int64_t row = rows.begin;
   const auto cover = [&]<int kSize>() {
     for (; row + kSize <= rows.end; row += kSize) {
-      for (std::span<const float>& memory : product.upcoming) FetchSome(memory);
+      for (std::span<const float>& memory : product.upcoming) {
+        if (!memory.empty()) FetchSome(memory);
+      }
       MultiplyTile<kSize, kVectors>(product, panel, row, last);
     }
   };
   cover.template operator()<kRows>();
+  if constexpr (kRows > 5) cover.template operator()<5>();
   cover.template operator()<4>();
+  cover.template operator()<3>();
   cover.template operator()<2>();
   cover.template operator()<1>();
 }
@@ -142,28 +143,86 @@ void Transpose(const float* x, int64_t x_stride, float* y, int64_t y_stride, int
 
 int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
+// Copies `depth` rows of B from (k, col) on, to a panel with this stride.
+void CopyPanel(const Product& product, int64_t k, int64_t col, int64_t depth, float* panel,
+               int64_t stride) {
+  const int64_t width = std::min(kPanelWidth, product.n - col);
+  if (product.b_transposed)
+    return Transpose(product.BFromColumn(col) + k, product.b_stride, panel, stride, width, depth);
+  const float* b = product.b + k * product.b_stride + col;
+  for (int64_t row = 0; row < depth; ++row, b += product.b_stride, panel += stride) {
+    if (width == kPanelWidth) {
+      Unrolled<kPanelVectors>(
+          [&](int v) { Whole::Store(panel + v * kLanes, Whole::Load(b + v * kLanes)); });
+    } else {
+      ForEachVector(width,
+                    [&](int64_t i, auto access) { Whole::Store(panel + i, access.Load(b + i)); });
+    }
+  }
+}
+
+void Pack(const Product& product, float* panels) {
+  for (int64_t col = 0; col < product.n; col += kPanelWidth)
+    CopyPanel(product, 0, col, product.k, panels + col * product.k, kPanelWidth);
+}
+
 // Points the panel at B(k, col), in place or copied to `packed`.
 void LocatePanel(const Product& product, int64_t k, int64_t col, float* packed, Panel& panel) {
   const int64_t packed_stride = RoundUp(panel.width, kLanes);
-  if (product.b_transposed) {
-    Transpose(product.b + col * product.b_stride + k, product.b_stride, packed, packed_stride,
-              panel.width, panel.depth);
-  } else {
-    panel.b = product.b + k * product.b_stride + col;
+  if (!product.b_transposed && (product.m < kRowsWorthPacking || product.b_stride <= kPanelWidth)) {
+    panel.b = product.BFromColumn(col) + k * product.b_stride;
     panel.b_stride = product.b_stride;
-    if (product.m < kRowsWorthPacking || product.b_stride <= packed_stride) return;
-    for (int64_t row = 0; row < panel.depth; ++row) {
-      ForEachVector(panel.width, [&](int64_t i, auto access) {
-        Whole::Store(packed + row * packed_stride + i,
-                     access.Load(panel.b + row * product.b_stride + i));
-      });
-    }
+    return;
   }
+  CopyPanel(product, k, col, panel.depth, packed, packed_stride);
   panel.b = packed;
   panel.b_stride = packed_stride;
 }
 
+// Covers the columns from `col` on with tiles of kVectors vectors, and then with narrower ones.
+template <int kRows, int kVectors>
+void MultiplyStrips(const Product& product, Panel panel, int64_t col) {
+  const auto multiply = [&](auto last) {
+    Panel strip = panel;
+    strip.b += col;
+    strip.c += col;
+    strip.epilogue = panel.epilogue.From(col);
+    MultiplyTile<kRows, kVectors>(product, strip, 0, last);
+  };
+  for (; col + kVectors * kLanes <= product.n; col += kVectors * kLanes) multiply(Whole());
+  const int64_t in_last = product.n - col - (kVectors - 1) * kLanes;
+  if (in_last > 0) return multiply(Part(in_last));
+  if constexpr (kVectors > 1) MultiplyStrips<kRows, kVectors - 1>(product, panel, col);
+}
+
+// With few rows the time goes into reading B. Wide tiles hide the latency of their sums, and a wide
+// B is read a few rows at a time, which the CPU prefetches.
+template <int kRows>
+void MultiplyFewRows(const Product& product) {
+  constexpr int kVectors = kRows == 1 ? 8 : 4;
+  int64_t a_cols[kMaxDepth];
+  const int64_t depth = product.b_stride <= 256 ? kMaxDepth : 16;
+  for (int64_t k = 0; k < product.k; k += depth) {
+    const Panel panel{.b = product.b + k * product.b_stride,
+                      .b_stride = product.b_stride,
+                      .depth = std::min(depth, product.k - k),
+                      .a_cols = a_cols,
+                      .c = product.c,
+                      .c_stride = product.c_stride,
+                      .accumulate = product.accumulate || k > 0,
+                      .finishes = k + depth >= product.k && !product.epilogue.empty(),
+                      .epilogue = product.epilogue};
+    for (int64_t i = 0; i < panel.depth; ++i) a_cols[i] = product.a_cols[k + i];
+    MultiplyStrips<kRows, kVectors>(product, panel, 0);
+  }
+}
+
 void Multiply(const Product& given) {
+  if (given.is_flat) {
+    return given.m == 1   ? MultiplyFewRows<1>(given)
+           : given.m == 2 ? MultiplyFewRows<2>(given)
+                          : MultiplyFewRows<3>(given);
+  }
   Product product = given;  // whose `upcoming` gets used up
   alignas(64) float packed[kPanelFloats];
   int64_t a_cols[kMaxDepth];
@@ -177,12 +236,13 @@ void Multiply(const Product& given) {
       Panel panel{.depth = std::min(depth, product.k - k),
                   .a_cols = a_cols,
                   .c_stride = product.c_stride,
-                  .accumulate = product.accumulate || k > 0};
+                  .accumulate = product.accumulate || k > 0,
+                  .finishes = k + depth >= product.k && !product.epilogue.empty()};
       for (int64_t i = 0; i < panel.depth; ++i) a_cols[i] = product.a_cols[k + i];
       for (int64_t col = 0; col < product.n; col += kPanelWidth) {
         panel.width = std::min(kPanelWidth, product.n - col);
         panel.c = product.c + col;
-        if (k + depth >= product.k) panel.epilogue = product.epilogue.From(col);
+        panel.epilogue = product.epilogue.From(col);
         LocatePanel(product, k, col, packed, panel);
         MultiplyPanel(product, panel, {row, std::min(row + kBlockRows, product.m)});
       }
@@ -202,10 +262,9 @@ template <int kRows>
       const Vec weights = access.Load(product.b + tap * product.b_stride + i);
       Unrolled<kRows>([&](int r) { sums[r] += access.Load(patches[r] + at) * weights; });
     }
-    const Vec bias = epilogue.bias != nullptr ? access.Load(epilogue.bias + i) : Vec{};
+    const Finisher finish(epilogue, i, access);
     Unrolled<kRows>([&](int r) {
-      access.Store(product.c + (row + r) * product.c_stride + i,
-                   epilogue.relu ? Relu(sums[r] + bias) : sums[r] + bias);
+      access.Store(product.c + (row + r) * product.c_stride + i, finish(sums[r]));
     });
   });
 }
@@ -218,6 +277,8 @@ void MultiplyDepthwise(const Product& product) {
 
 }  // namespace
 
-MatrixRoutines MakeMatrixRoutines() { return {Multiply, MultiplyDepthwise, Transpose}; }
+MatrixRoutines MakeMatrixRoutines() {
+  return {kPanelWidth, Pack, Multiply, MultiplyDepthwise, Transpose};
+}
 
 }  // namespace tuned::OPDOCK_ISA

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "common/update_loop.h"
@@ -14,13 +15,20 @@ namespace tuned {
 
 inline constexpr int kMaxLanes = 16;
 
-// What happens to a sum before it is stored.
+// What happens to a sum before it is stored: it is scaled, shifted and clamped.
 struct Epilogue {
-  const float* bias = nullptr;  // one for each column
-  bool relu = false;
+  static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-  Epilogue From(int64_t column) const { return {bias != nullptr ? bias + column : nullptr, relu}; }
-  bool empty() const { return bias == nullptr && !relu; }
+  const float* bias = nullptr;  // one for each column, like the scale
+  const float* scale = nullptr;
+  float low = -kInfinity;
+  float high = kInfinity;
+
+  Epilogue From(int64_t column) const {
+    return {bias != nullptr ? bias + column : nullptr, scale != nullptr ? scale + column : nullptr,
+            low, high};
+  }
+  bool empty() const { return bias == nullptr && scale == nullptr && low == -kInfinity; }
 };
 
 // Where the rows or the columns of a matrix start: evenly spaced, or anywhere.
@@ -34,14 +42,31 @@ struct Offsets {
 // C[m, n] = A[m, k] B[k, n], with k > 0. A(i, j) is a[a_rows[i] + a_cols[j]], so A can be the
 // patches of an image without a copy.
 struct Product {
+  static constexpr int64_t kFlatRows = 3;
+
+  // For a multiple of the panels' width.
+  const float* BFromColumn(int64_t column) const {
+    return b + column * (packed_depth > 0 ? packed_depth : b_transposed ? b_stride : 1);
+  }
+  // Makes B what MatrixRoutines::pack made of it.
+  void UsePacked(const float* panels, int64_t panel_width) {
+    b = panels;
+    b_stride = panel_width;
+    b_transposed = false;
+    packed_depth = k;
+  }
+
   int64_t m, n, k;
   const float* a;
   Offsets a_rows, a_cols;
   const float* b;
   int64_t b_stride;
   bool b_transposed = false;
+  int64_t packed_depth = 0;  // if B is packed: the rows of each panel
   float* c;
   int64_t c_stride;
+  // Whether to use the loops for at most kFlatRows rows and a plain B. They sum in another order.
+  bool is_flat = false;
   bool accumulate = false;  // add to what C holds
   Epilogue epilogue;
   // Memory that the caller needs next. Some of it is fetched with each tile of C.
@@ -88,15 +113,54 @@ struct Tiles {
   int64_t rows, cols, channels;  // of an image
 };
 
-using Unary = void (*)(const float* x, float* y, int64_t count);
+// Those of one tensor ignore their second operand. The costly ones come last, from kDivide on.
+enum class Operation : uint8_t {
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kMaximum,
+  kMinimum,
+  kSquaredDifference,
+  kNegate,
+  kAbs,
+  kRelu,
+  kRelu6,
+  kLeakyRelu,
+  // Comparisons give masks of all ones or all zeros, by which kKeep and kDrop filter their second
+  // operand. kCombine joins two such halves.
+  kGreater,
+  kGreaterEqual,
+  kKeep,
+  kDrop,
+  kCombine,
+  kReluGrad,
+  kRelu6Grad,
+  kTanhGrad,
+  kSigmoidGrad,
+  kDivide,
+  kSqrt,
+  kRsqrt,
+  kExp,
+  kErf,
+  kErfc,
+  kElu,
+  kTanh,
+  kSigmoid,
+};
+
 using Binary = void (*)(const float* a, const float* b, float* y, int64_t count);
 // Rows are numbered through the whole batch.
 using Pool = void (*)(const Pooling& pooling, const float* x, float* y, common::Interval rows);
 
 // In element-wise routines, the result may be one of the operands.
 struct ElementwiseRoutines {
-  Unary relu, relu6, tanh, sigmoid;
-  Binary relu_grad, relu6_grad, tanh_grad, sigmoid_grad;
+  Binary operator[](Operation operation) const {
+    return operations[static_cast<size_t>(operation)];
+  }
+
+  std::array<Binary, static_cast<size_t>(Operation::kSigmoid) + 1> operations;
+  // Fills y with copies of the first `period` elements of x. `count` is a multiple of that.
+  void (*repeat)(const float* x, int64_t period, float* y, int64_t count);
   void (*finish_rows)(const float* x, Epilogue epilogue, float* y, int64_t rows, int64_t width);
   void (*add_scalar)(const float* x, float scalar, float* y, int64_t count);
   float (*sum)(const float* x, int64_t count);
@@ -107,6 +171,13 @@ struct ElementwiseRoutines {
 };
 
 struct MatrixRoutines {
+  int64_t PackedFloats(int64_t k, int64_t n) const {
+    return k * ((n + panel_width - 1) / panel_width * panel_width);
+  }
+
+  int64_t panel_width;  // divides 64
+  // Copies B into the order in which `multiply` reads it.
+  void (*pack)(const Product& product, float* panels);
   void (*multiply)(const Product& product);
   // For a depthwise convolution: C(i, j) is the sum over t of a[a_rows[i] + a_cols[t] + j] B(t, j).
   void (*multiply_depthwise)(const Product& product);

@@ -37,9 +37,22 @@ using Ints [[gnu::vector_size(kLanes * sizeof(float))]] = int32_t;
 inline Vec Splat(float value) { return value - Vec{}; }
 inline Vec Abs(Vec x) { return std::bit_cast<Vec>(std::bit_cast<Ints>(x) & INT32_MAX); }
 inline Ints IsNaN(Vec x) { return x != x; }  // NOLINT(misc-redundant-expression)
+
+// These two give `b` if either is NaN, which makes them one instruction.
+#if defined(__AVX512DQ__)
+inline Vec Most(Vec a, Vec b) { return _mm512_maskz_max_ps(0xffff, a, b); }
+inline Vec Least(Vec a, Vec b) { return _mm512_maskz_min_ps(0xffff, a, b); }
+#elif defined(__AVX2__)
+inline Vec Most(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+inline Vec Least(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+#else
+inline Vec Most(Vec a, Vec b) { return a > b ? a : b; }
+inline Vec Least(Vec a, Vec b) { return a < b ? a : b; }
+#endif
 // NaN if either is.
-inline Vec Max(Vec a, Vec b) { return IsNaN(b) ? b : (b > a ? b : a); }
-inline Vec Relu(Vec x) { return x < 0 ? Vec{} : x; }
+inline Vec Max(Vec a, Vec b) { return IsNaN(b) ? b : Most(b, a); }
+inline Vec Min(Vec a, Vec b) { return IsNaN(b) ? b : Least(b, a); }
+inline Vec Relu(Vec x) { return Most(Vec{}, x); }
 
 // Calls `body` with the constants 0 to kCount - 1, so that arrays of vectors stay in registers.
 template <int kCount, class Body>
@@ -68,7 +81,7 @@ class Part {
   Part(int64_t begin, int64_t end)
       : mask_(MaskOf(static_cast<int>(std::clamp<int64_t>(begin, 0, kLanes)),
                      static_cast<int>(std::clamp<int64_t>(end, 0, kLanes)))) {}
-  explicit Part(int64_t count) : Part(0, count) {}
+  explicit Part(int64_t count) : Part(0, count) { count_ = static_cast<int>(count); }
 
 #if defined(__AVX512DQ__)
   Vec Load(const float* source, Vec otherwise = Vec{}) const {
@@ -84,7 +97,21 @@ class Part {
   Vec Load(const float* source, Vec otherwise) const {
     return _mm256_blendv_ps(otherwise, Load(source), _mm256_castsi256_ps(mask_));
   }
-  void Store(float* target, Vec value) const { _mm256_maskstore_ps(target, mask_, value); }
+  // A masked store takes AMD's cores some 20 cycles, so a prefix goes out in pieces.
+  void Store(float* target, Vec value) const {
+    if (count_ <= 0) return _mm256_maskstore_ps(target, mask_, value);
+    if (count_ >= kLanes) return Whole::Store(target, value);
+    __m128 rest = _mm256_castps256_ps128(value);
+    if ((count_ & 4) != 0) {
+      _mm_storeu_ps(std::exchange(target, target + 4), rest);
+      rest = _mm256_extractf128_ps(value, 1);
+    }
+    if ((count_ & 2) != 0) {
+      _mm_storeu_si64(std::exchange(target, target + 2), _mm_castps_si128(rest));
+      rest = _mm_movehl_ps(rest, rest);
+    }
+    if ((count_ & 1) != 0) _mm_store_ss(target, rest);
+  }
 
  private:
   static __m256i MaskOf(int begin, int end) {
@@ -108,6 +135,24 @@ class Part {
   static unsigned MaskOf(int begin, int end) { return ((1U << end) - 1) & (~0U << begin); }
   unsigned mask_;
 #endif
+  [[maybe_unused]] int count_ = 0;  // if the lanes were given as a prefix
+};
+
+// An epilogue, for one vector of columns.
+class Finisher {
+ public:
+  template <class Access>
+  Finisher(const Epilogue& epilogue, int64_t column, Access access)
+      : scale_(epilogue.scale != nullptr ? access.Load(epilogue.scale + column) : Splat(1)),
+        bias_(epilogue.bias != nullptr ? access.Load(epilogue.bias + column) : -Vec{}),
+        low_(Splat(epilogue.low)),
+        high_(Splat(epilogue.high)) {}
+
+  // NaN stays NaN.
+  Vec operator()(Vec sum) const { return Least(high_, Most(low_, sum * scale_ + bias_)); }
+
+ private:
+  Vec scale_, bias_, low_, high_;
 };
 
 // Covers [0, count) with calls of `body(index, access)`, where `access` is a Whole or a Part.

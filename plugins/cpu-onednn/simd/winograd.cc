@@ -103,12 +103,11 @@ void ForEachTile(Tiles tiles, const Visit& visit) {
 [[gnu::flatten]] void ToOutput(Planes planes, Tiles tiles, Epilogue epilogue, float* y) {
   ForEachTile(tiles, [&](int64_t tile, int64_t offset, int64_t rows, int64_t cols) {
     ForEachVector(tiles.channels, [&](int64_t i, auto access) {
-      const Vec bias = epilogue.bias != nullptr ? access.Load(epilogue.bias + i) : Vec{};
+      const Finisher finish(epilogue, i, access);
       MapSquare<4, 2, MapOutput>(
           Loader(planes, tile * tiles.channels + i, access), [&](int row, int col, Vec value) {
             if (row >= rows || col >= cols) return;
-            access.Store(y + offset + (row * tiles.cols + col) * tiles.channels + i,
-                         epilogue.relu ? Relu(value + bias) : value + bias);
+            access.Store(y + offset + (row * tiles.cols + col) * tiles.channels + i, finish(value));
           });
     });
   });

@@ -1,0 +1,144 @@
+#include "formula/formula.h"
+
+#include <numeric>
+
+namespace tuned {
+namespace {
+
+using enum Operation;
+using enum Formula::Rule;
+
+struct Plain {
+  const char* op;
+  Operation operation;
+  Formula::Rule rule = kBroadcast;
+};
+
+constexpr std::array kPlainOps = std::to_array<Plain>({
+    {"Add", kAdd},
+    {"AddV2", kAdd},
+    {"Sub", kSubtract},
+    {"Mul", kMultiply},
+    {"Div", kDivide},
+    {"RealDiv", kDivide},
+    {"Maximum", kMaximum},
+    {"Minimum", kMinimum},
+    {"SquaredDifference", kSquaredDifference},
+    {"BiasAdd", kAdd, kOnePerChannel},
+    {"BiasAddV1", kAdd, kOnePerChannel},
+    {"Neg", kNegate},
+    {"Abs", kAbs},
+    {"Square", kMultiply},
+    {"Sqrt", kSqrt},
+    {"Rsqrt", kRsqrt},
+    {"Exp", kExp},
+    {"Erf", kErf},
+    {"Erfc", kErfc},
+    {"Relu", kRelu},
+    {"Relu6", kRelu6},
+    {"Elu", kElu},
+    {"Tanh", kTanh},
+    {"Sigmoid", kSigmoid},
+    {"ReluGrad", kReluGrad, kSameShape},
+    {"Relu6Grad", kRelu6Grad, kSameShape},
+    {"TanhGrad", kTanhGrad, kSameShape},
+    {"SigmoidGrad", kSigmoidGrad, kSameShape},
+});
+
+const Plain* FindPlain(std::string_view op) {
+  const auto* found = std::ranges::find(kPlainOps, op, &Plain::op);
+  return found != kPlainOps.end() ? found : nullptr;
+}
+
+bool IsBatchNorm(std::string_view op) {
+  return op == "FusedBatchNorm" || op == "FusedBatchNormV2" || op == "FusedBatchNormV3";
+}
+
+// The exponent of a Pow, if it is the constant 2 or 3; else 0.
+int SmallExponent(const od::Node& node) {
+  const std::optional<od::Tensor> exponent = node.input(1).constant();
+  if (!exponent || exponent->rank() != 0) return 0;
+  const float value = od::In<float>(*exponent)[0];
+  return value == 2 || value == 3 ? static_cast<int>(value) : 0;
+}
+
+}  // namespace
+
+std::vector<const char*> Formula::Ops() {
+  std::vector<const char*> ops = {"AddN", "LeakyRelu", "Reciprocal"};
+  std::ranges::transform(kPlainOps, std::back_inserter(ops), &Plain::op);
+  return ops;
+}
+
+bool Formula::Covers(const od::Node& node) {
+  const std::string_view op = node.op();
+  if (node.output_count() == 0 || node.output(0).dtype() != OD_FLOAT32) return false;
+  if (node.Has("data_format") && node.Str("data_format") != "NHWC") return false;
+  if (IsBatchNorm(op))
+    return !node.Bool("is_training") &&
+           (!node.input(0).shape().has_rank() || node.input(0).shape().rank() == 4);
+  if (op == "AddN") return node.input_count() >= 2 && node.input_count() <= kMostValuesOfNode / 2;
+  if (op == "Pow") return SmallExponent(node) != 0;
+  return op == "LeakyRelu" || op == "Reciprocal" || FindPlain(op) != nullptr;
+}
+
+bool Formula::IsSelect(const od::Node& node) {
+  return (node.op() == "Select" || node.op() == "SelectV2") && node.Type("T") == OD_FLOAT32;
+}
+
+bool Formula::IsComparison(const od::Node& node) {
+  const std::string_view op = node.op();
+  return (op == "Greater" || op == "GreaterEqual" || op == "Less" || op == "LessEqual") &&
+         node.Type("T") == OD_FLOAT32;
+}
+
+Formula Formula::Of(const od::Node& node) {
+  if (!Covers(node)) od::Decline("it has no loop for these attributes");
+  Formula formula;
+  std::vector<int> operands(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) operands[i] = formula.AddInput(i);
+  formula.outputs = {formula.Add(node, operands)};
+  return formula;
+}
+
+int Formula::Add(const od::Node& node, std::span<const int> operands) {
+  const std::string_view op = node.op();
+  const int x = operands[0];
+  if (const Plain* plain = FindPlain(op))
+    return Apply(plain->operation, x, operands.back(), plain->rule);
+  if (op == "LeakyRelu") return Apply(kLeakyRelu, x, Literal(node.Float("alpha")));
+  if (op == "Reciprocal") return Apply(kDivide, Literal(1), x);
+  if (IsComparison(node)) {
+    const Operation operation = op.ends_with("Equal") ? kGreaterEqual : kGreater;
+    return op.starts_with("Less") ? Apply(operation, operands[1], x)
+                                  : Apply(operation, x, operands[1]);
+  }
+  if (IsSelect(node)) {
+    const Rule rule = op == "Select" ? kSameShape : kBroadcast;
+    return Apply(kCombine, Apply(kKeep, x, operands[1], rule), Apply(kDrop, x, operands[2], rule));
+  }
+  if (op == "AddN") {
+    return std::accumulate(operands.begin() + 1, operands.end(), x,
+                           [&](int sum, int term) { return Apply(kAdd, sum, term, kSameShape); });
+  }
+  if (op == "Pow") {
+    const int square = Apply(kMultiply, x, x);
+    return SmallExponent(node) == 2 ? square : Apply(kMultiply, square, x);
+  }
+  const int variance = Apply(kAdd, operands[4], Literal(node.Float("epsilon")));
+  const int factor = Apply(kMultiply, operands[1], Apply(kRsqrt, variance, variance), kSameShape);
+  const int centered = Apply(kSubtract, x, operands[3], kOnePerChannel);
+  return Apply(kAdd, Apply(kMultiply, centered, factor, kOnePerChannel), operands[2],
+               kOnePerChannel);
+}
+
+int Formula::Append(const Value& value) {
+  values.push_back(value);
+  return static_cast<int>(values.size()) - 1;
+}
+
+int Formula::Apply(Operation operation, int a, int b, Rule rule) {
+  return Append({.kind = Kind::kResult, .operation = operation, .a = a, .b = b, .rule = rule});
+}
+
+}  // namespace tuned

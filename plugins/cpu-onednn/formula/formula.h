@@ -1,0 +1,54 @@
+// Element-wise nodes as a list of operations on whole tensors.
+#pragma once
+
+#include <opdock/plugin/node.hpp>
+
+#include "simd/routines.h"
+
+namespace tuned {
+
+class Formula {
+ public:
+  enum class Kind : uint8_t { kInput, kLiteral, kResult };
+  // What the op demands of its operands' shapes.
+  enum class Rule : uint8_t { kBroadcast, kSameShape, kOnePerChannel };
+
+  // Operands are earlier values. An operation on one tensor has it as both.
+  struct Value {
+    Kind kind;
+    int input = 0;
+    float literal = 0;
+    Operation operation = Operation::kAdd;
+    int a = 0;
+    int b = 0;
+    Rule rule = Rule::kBroadcast;
+  };
+
+  // An evaluator has registers for this many values.
+  static constexpr int kMostValues = 256;
+  static constexpr int kMostValuesOfNode = 24;
+
+  // The ops that have a formula for some nodes.
+  static std::vector<const char*> Ops();
+  // Whether Add takes this node. Only its first output is computed.
+  static bool Covers(const od::Node& node);
+  // Add also takes a Select together with the comparison of floats that feeds it.
+  static bool IsSelect(const od::Node& node);
+  static bool IsComparison(const od::Node& node);
+  // That of one node, whose inputs are the kernel's.
+  static Formula Of(const od::Node& node);
+
+  // These return the new value.
+  int AddInput(int input) { return Append({.kind = Kind::kInput, .input = input}); }
+  int Add(const od::Node& node, std::span<const int> operands);
+
+  std::vector<Value> values;
+  std::vector<int> outputs;
+
+ private:
+  int Append(const Value& value);
+  int Literal(float literal) { return Append({.kind = Kind::kLiteral, .literal = literal}); }
+  int Apply(Operation operation, int a, int b, Rule rule = Rule::kBroadcast);
+};
+
+}  // namespace tuned

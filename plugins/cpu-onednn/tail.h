@@ -1,0 +1,46 @@
+// What a product or a convolution has absorbed of the nodes after it: biases, batch norms, scales
+// and then a Relu or a Relu6. They fold into one scale, one shift and one clamp for each channel,
+// which are applied to sums still in registers.
+#pragma once
+
+#include "formula/evaluator.h"
+
+namespace tuned {
+
+class Tail {
+ public:
+  // Where the kernel is to put its sums, and what to do with them on the way.
+  struct Target {
+    od::Out<float> tensor;
+    Epilogue epilogue;
+  };
+
+  Tail() = default;
+  // The formula's first value is the product, as Evaluator::kExtraInput.
+  Tail(Formula formula, const Context& context)
+      : context_(&context), evaluator_(Evaluator(std::move(formula), context)) {}
+
+  // Calls `compute(Target)` for a product of this shape, and sets output 0.
+  template <class Compute>
+  void Run(od::Call& call, od::Dims dims, const Compute& compute) {
+    if (!evaluator_) return compute(Target{call.Output<float>(0, dims)});
+    if (Fold(call, dims)) return compute(Target{call.Output<float>(0, dims), *epilogue_});
+    const od::Out<float> product = call.Temporary(OD_FLOAT32, dims);
+    compute(Target{product});
+    evaluator_->Run(call, dims, product.data());
+  }
+
+ private:
+  // Brings `epilogue_` up to date. False if the operands are not one for each channel.
+  bool Fold(const od::Call& call, od::Dims dims);
+  std::optional<Epilogue> Derive(const od::Call& call, int64_t channels);
+
+  const Context* context_ = nullptr;
+  std::optional<Evaluator> evaluator_;
+  std::vector<uint64_t> stamps_;  // of the operands, when `epilogue_` was derived
+  int64_t channels_ = -1;
+  std::vector<float> rows_;  // of channels: the scale, the shift, and then each value
+  std::optional<Epilogue> epilogue_;
+};
+
+}  // namespace tuned

@@ -26,9 +26,9 @@ namespace {
 
 using ::testing::IsEmpty;
 
-const std::string kFolder = OPDOCK_BUILD_DIR "/tests/opencl/build";
-
-Config OpenClConfig() { return Config::FromFile(kFolder + "/opencl.toml"); }
+Config OpenClConfig() {
+  return Config::FromFile(OPDOCK_BUILD_DIR "/tests/opencl/build/opencl.toml");
+}
 
 // One runtime compiles each OpenCL kernel once for all tests.
 const Runtime& OpenCl() {

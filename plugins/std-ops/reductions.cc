@@ -99,9 +99,16 @@ void ExtremumGradient(Gradient& g) {
 void ProdGradient(Gradient& g) {
   const Value is_zero = Apply("Equal", {g.x(), Scalar(g.x(), 0)});
   const Value zeros = Cast(is_zero, OD_INT32);
-  const Value others_nonzero = Apply("Equal", {ReduceKeepingDims(g, "Sum", zeros), zeros});
+  const Value other_zeros = ReduceKeepingDims(g, "Sum", zeros) - zeros;
+  const auto others_are = [&](int count) {
+    return Apply("Equal", {other_zeros, Index(zeros, count)});
+  };
   const Value factors = Select(is_zero, Scalar(g.x(), 1), g.x());
-  const Value slope = Mask(others_nonzero, ReduceKeepingDims(g, "Prod", factors) / factors);
+  const Value rest = ReduceKeepingDims(g, "Prod", factors) / factors;
+  // A lone other zero stays a factor, so that the slope has its derivative by it.
+  const Value own = Mask(is_zero, g.x());
+  const Value lone = ReduceKeepingDims(g, "Sum", own) - own;
+  const Value slope = Select(others_are(0), rest, Mask(others_are(1), rest * lone));
   g.Set(0, Align(g, g.dy()) * Conj(slope));
 }
 

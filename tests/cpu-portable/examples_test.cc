@@ -1,4 +1,4 @@
-// Plays the scripts in examples/, whose results agree with TensorFlow's wherever it runs the op.
+// Plays the scripts in examples/. Most results are TensorFlow 2.19's; the rest were worked out.
 //
 // A line is a call, and an indented line goes on in the same graph and session:
 //
@@ -38,7 +38,7 @@ std::vector<T> ParseList(std::string_view text, const Parse& parse) {
 AttrValue ParseAttr(const std::string& name, const std::string& text) {
   const auto integer = [](const std::string& item) { return int64_t{std::stoll(item)}; };
   const auto quoted = [](const std::string& item) { return item.substr(1, item.size() - 2); };
-  const auto dtype = [](const std::string& item) { return Literal(item + "[0]").dtype(); };
+  const auto dtype = [](const std::string& item) { return ParseDType(item); };
   if (text.starts_with("shapes"))
     return std::vector{Shape(ParseList<int64_t>(text.substr(6), integer))};
   if (text.starts_with("shape")) return Shape(ParseList<int64_t>(text.substr(5), integer));

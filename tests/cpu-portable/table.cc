@@ -5,14 +5,6 @@
 namespace opdock::testing {
 namespace {
 
-DType ParseDType(const std::string& name) {
-  if (name.empty()) return DType::kFloat32;
-  for (od_dtype dtype = 1; od::IsDType(dtype); ++dtype) {
-    if (od::NameOf(dtype) == name) return static_cast<DType>(dtype);
-  }
-  throw std::invalid_argument("no dtype is called " + name);
-}
-
 double Tolerance(DType dtype) {
   switch (dtype) {
     case DType::kFloat32:
@@ -38,6 +30,14 @@ std::string Describe(const char* op, const std::vector<const char*>& inputs) {
 }
 
 }  // namespace
+
+DType ParseDType(const std::string& name) {
+  if (name.empty()) return DType::kFloat32;
+  for (od_dtype dtype = 1; od::IsDType(dtype); ++dtype) {
+    if (od::NameOf(dtype) == name) return static_cast<DType>(dtype);
+  }
+  throw std::invalid_argument("no dtype is called " + name);
+}
 
 Tensor Literal(std::string_view text) {
   std::istringstream words{std::string(text)};

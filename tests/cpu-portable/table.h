@@ -7,6 +7,7 @@
 
 namespace opdock::testing {
 
+DType ParseDType(const std::string& name);
 Tensor Literal(std::string_view text);
 std::vector<Tensor> Literals(const std::vector<const char*>& texts);
 

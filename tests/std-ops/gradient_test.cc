@@ -425,6 +425,16 @@ TEST_P(GradientTest, MatchesCentralDifferences) {
 
 INSTANTIATE_TEST_SUITE_P(Ops, GradientTest, ::testing::ValuesIn(AllRows()), RowName<Row>);
 
+TEST(ProdGradient, HasItsOwnGradientAtZeros) {
+  Graph graph(Portable());
+  const Output x = graph.Constant(Tensor::Of<double>({2, 3}, {2, 0, 3, 0, 5, 0}));
+  const Output product = graph.Add("Prod", {x, graph.Constant(Int(1))});
+  const std::vector<Output> second = graph.AddGradients(graph.AddGradients({product}, {x}), {x});
+  // The slopes of (a, b, c) add up to ab + bc + ca.
+  EXPECT_TRUE(
+      Near(Session(graph).Run({}, second)[0], Tensor::Of<double>({2, 3}, {3, 5, 2, 5, 0, 5})));
+}
+
 TEST(GradientTable, CoversEveryOpWithAGradient) {
   // These pass no gradient on.
   std::set<std::string> covered = {"AccumulatorNumAccumulated",

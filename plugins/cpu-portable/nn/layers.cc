@@ -1,4 +1,4 @@
-// Layers of older models: local response normalization, fake quantization and fused recurrent
+// Layers of older models: local response normalization, quantization and fused recurrent
 // cells.
 #include <cmath>
 
@@ -124,6 +124,55 @@ class FakeQuant {
   float lowest_;
   float highest_;
   std::optional<std::array<float, 2>> fixed_;
+};
+
+// The range is a scalar, or has an element for each place along `axis`.
+class Dequantize {
+ public:
+  explicit Dequantize(const od::Node& node)
+      : mode_(node.Str("mode")), is_narrow_(node.Bool("narrow_range")), axis_(node.Int("axis")) {}
+
+  void operator()(od::Call& call, od::Tensor input, od::In<float> min_range,
+                  od::In<float> max_range) const {
+    const AroundAxis shape = axis_ == -1 ? AroundAxis(Sizes(1, input.size()), 0)
+                                         : AroundAxis(input.dims(), Axis(axis_, input.rank()));
+    od::Require(min_range.size() == shape.size && max_range.size() == shape.size,
+                "min_range and max_range must have ", shape.size, " elements");
+    const ResultAs<float> output(call, call.Output(0, input.dims()));
+    const od_dtype dtype = input.dtype();
+    const od_dtype plain = dtype == OD_QUINT8    ? OD_UINT8
+                           : dtype == OD_QINT8   ? OD_INT8
+                           : dtype == OD_QUINT16 ? OD_UINT16
+                           : dtype == OD_QINT16  ? OD_INT16
+                                                 : OD_INT32;
+    Dispatch(plain, od::Types<uint8_t, int8_t, uint16_t, int16_t, int32_t>{}, [&]<class T>() {
+      for (int64_t run = 0; run < shape.outer * shape.size; ++run) {
+        const auto [step, zero] =
+            Line(min_range[run % shape.size], max_range[run % shape.size],
+                 std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+        for (int64_t i = run * shape.inner; i < (run + 1) * shape.inner; ++i)
+          output[i] = static_cast<float>(Elements<T>(input)[i] * step + zero);
+      }
+    });
+    output.Finish();
+  }
+
+ private:
+  // The step between codes, and the value of code 0.
+  std::pair<double, double> Line(double min, double max, double lowest, double highest) const {
+    if (mode_ == "SCALED")
+      return {lowest == 0 ? max / highest
+                          : std::max(min / (lowest + (is_narrow_ ? 1 : 0)), max / highest),
+              0};
+    const double step = (max - min) / (highest - lowest);
+    if (mode_ == "MIN_FIRST" && step != 0)
+      min = std::round(static_cast<float>(min) / static_cast<float>(step)) * step;
+    return {step, min - lowest * step};
+  }
+
+  std::string mode_;
+  bool is_narrow_;
+  int64_t axis_;
 };
 
 float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
@@ -277,6 +326,7 @@ void RegisterLayers(od::Plugin& plugin) {
     plugin.Kernel<FakeQuant>(od::Text("FakeQuantWithMinMax", range, "Gradient").c_str());
   }
   for (const char* op : {"LSTMBlockCell", "BlockLSTM", "BlockLSTMV2"}) plugin.Kernel<Lstm>(op);
+  plugin.Kernel<Dequantize>("Dequantize");
   plugin.Kernel<Gru>("GRUBlockCell");
   plugin.Kernel<GlobalNormalization>("BatchNormWithGlobalNormalization",
                                      {od::Where("T", od::kFloats)});

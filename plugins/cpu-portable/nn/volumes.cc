@@ -249,6 +249,32 @@ class RouteByArgmax : Pool {
   bool counts_batch_;
 };
 
+// The largest sum of a cell and the filter's element, for each window and channel.
+struct Dilation : Pool {
+  using Pool::Pool;
+  void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const {
+    filter.RequireRank(3, "filter");
+    const Volume g = Resolve(input.dims(), Sizes(1, filter.dim(0), filter.dim(1), 1), strides);
+    const int64_t width = g.channels;
+    od::Require(filter.dim(2) == width, "the input has ", width, " channels, but the filter has ",
+                filter.dim(2));
+    WithReal(dtype, [&]<class T>() {
+      const T* x = ElementsAs<T>(call, input);
+      const T* w = ElementsAs<T>(call, filter);
+      OutputVolume<T>(call, false, g.OutputDims(width), [&](T* y) {
+        ForEachPixel(call, g, false, [&](int64_t pixel) {
+          T* best = y + pixel * width;
+          std::fill_n(best, width, std::numeric_limits<T>::lowest());
+          g.ForEachTap(pixel, [&](int64_t tap, int64_t cell) {
+            for (int64_t c = 0; c < width; ++c)
+              best[c] = std::max(best[c], x[cell * width + c] + w[tap * width + c]);
+          });
+        });
+      });
+    });
+  }
+};
+
 struct Patches : Pool {
   using Pool::Pool;
   void operator()(od::Call& call, od::Tensor images) const {
@@ -279,6 +305,7 @@ void RegisterVolumes(od::Plugin& plugin) {
     plugin.Kernel<MaxPool>(op, {od::Where("T", kReals)});
   }
   plugin.Kernel<RouteByArgmax>("MaxPoolGradWithArgmax");
+  plugin.Kernel<Dilation>("Dilation2D");
   plugin.Kernel<Patches>("ExtractImagePatches");
 }
 

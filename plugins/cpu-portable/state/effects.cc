@@ -133,6 +133,34 @@ class CountUpTo {
   int64_t limit_;
 };
 
+// Its elements start as zeros.
+class Temporary {
+ public:
+  explicit Temporary(const od::Node& node)
+      : name_(node.name()), dtype_(node.Type("dtype")), shape_(node.ShapeAttr("shape")) {
+    od::Require(shape_.is_known(), "shape must give every size");
+  }
+
+  void operator()(od::Call& call) const {
+    const od::Record variable = call.Open(OD_VARIABLE_TYPE, "", name_, OD_LIFETIME_HANDLES);
+    const od::MutableTensor value = variable.Allocate(0, dtype_, shape_.dims());
+    ZeroBytes(call, value.mutable_bytes(), value.size() * ElementSize(value));
+    call.OutputHandle(0, variable);
+  }
+
+ private:
+  std::string name_;
+  od_dtype dtype_;
+  od::Shape shape_;
+};
+
+// The variable ends with its last handle.
+void ReadTemporary(od::Call& call) {
+  const od::Record variable = call.Handle(0);
+  call.Lock(variable, od::Access::kRead);
+  call.Share(0, variable.Read());
+}
+
 void DoNothing(od::Call& /*call*/) {}
 
 }  // namespace
@@ -148,6 +176,8 @@ void RegisterEffects(od::Plugin& plugin) {
   plugin.Kernel<EnsureShape>("EnsureShape", {}, {.carried_inputs = od::Args(0)});
   plugin.Kernel<CountUpTo>("CountUpTo");
   plugin.Kernel<CountUpTo>("ResourceCountUpTo");
+  plugin.Kernel<Temporary>("TemporaryVariable");
+  plugin.Kernel<ReadTemporary>("DestroyTemporaryVariable");
   plugin.Kernel<DoNothing>("DisableCopyOnRead");
 }
 

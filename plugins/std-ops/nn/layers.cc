@@ -57,6 +57,14 @@ void PoolShape(Inference& node) {
                     MultiplySizes(volume.channels, node.Has("ksizes") ? volume.taps() : 1)));
 }
 
+void DilationShape(Inference& node) {
+  const common::VolumeAttrs attrs(node);
+  const Shape filter = WithRank(node.shape(1), 3, "filter");
+  const Ints window = {1, filter.dim(0), filter.dim(1), 1};
+  SetDims(node, attrs.Resolve(WithRank(node.shape(0), 4, "input").dims(), window, attrs.strides)
+                    .OutputDims(filter.dim(2)));
+}
+
 void AverageGradient(Gradient& g) {
   g.Set(0, Windowed(g, "AvgPool3DGrad", {ShapeOf(g.x()), g.dy()}));
 }
@@ -200,9 +208,19 @@ void DefineVolumes(od::Plugin& plugin) {
       "padding: string in ['SAME','VALID']}",
       {"Puts the cells under each window into the channels of one pixel.", PoolShape,
        PatchesGradient});
+  plugin.Op(
+      "Dilation2D(input: T, filter: T) -> (output: T) {T: type in [real]; strides: list(int) "
+      ">= 4; rates: list(int) >= 4; padding: string in ['SAME','VALID']}",
+      {"The largest sum of a cell and the filter under each window.", DilationShape});
 }
 
 void DefineLayers(od::Plugin& plugin) {
+  plugin.Op(
+      "Dequantize(input: T, min_range: float, max_range: float) -> (output: dtype) "
+      "{T: type in [quantized]; "
+      "mode: string in ['MIN_COMBINED','MIN_FIRST','SCALED'] = 'MIN_COMBINED'; "
+      "narrow_range: bool = false; axis: int = -1; dtype: type in [bfloat16,float] = float}",
+      {"The numbers that quantized codes stand for within a range.", SameShape, NoGradient});
   plugin.Op(
       "LRN(input: T) -> (output: T) {depth_radius: int = 5; bias: float = 1; alpha: float = 1; "
       "beta: float = 0.5; T: type in [half,bfloat16,float] = float}",

@@ -13,6 +13,8 @@ void CheckGradient(Gradient& g) {
                  {{"message", od::Text("the gradient at ", g.Str("message"))}}));
 }
 
+void DeclaredShape(Inference& node) { node.Set(0, node.ShapeAttr("shape")); }
+
 void EnsuredShape(Inference& node) {
   SetWithValues(node, 0, Merge(node.shape(0), node.ShapeAttr("shape"), "the input and shape"),
                 PartialValues(node.input(0)));
@@ -60,6 +62,12 @@ void DefineEffects(od::Plugin& plugin) {
   plugin.Op(
       "DisableCopyOnRead(resource: resource) -> ()",
       {.summary = "Does nothing, as a read never copies a variable.", .flags = OD_OP_STATEFUL});
+  plugin.Op(
+      "TemporaryVariable() -> (ref: ref dtype) "
+      "{shape: shape; dtype: type; var_name: string = ''}",
+      {"A ref variable that lasts for one run.", DeclaredShape, nullptr, OD_OP_STATEFUL});
+  plugin.Op("DestroyTemporaryVariable(ref: ref T) -> (value: T) {T: type; var_name: string}",
+            {"The last value of a temporary variable.", SameShape, nullptr, OD_OP_STATEFUL});
 }
 
 }  // namespace std_ops

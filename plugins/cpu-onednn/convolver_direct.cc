@@ -7,13 +7,26 @@ namespace {
 
 using common::WindowGeometry;
 
+// The output channels that one task computes, where they are shared out.
+constexpr int64_t kPartWidth = 64;
+
+int64_t PixelsOf(const WindowGeometry& g) { return g.batch * g.rows.output * g.cols.output; }
+
+// Whether threads had better share out the filter than the pixels. Each then reads all pixels, most
+// of which another core has written.
+bool FilterOutweighsPixels(const WindowGeometry& g) {
+  return g.groups == 1 && g.out_channels >= 2 * kPartWidth && FilterFloats(g) > 3 * PixelsOf(g) * (g.in_channels + g.out_channels);
+}
+
 // How many pixels make a block: enough to repay reading the filter, and few enough to stay in the
 // cache and to give every thread some.
 int64_t BlockPixels(const WindowGeometry& g) {
-  const int64_t all = g.batch * g.rows.output * g.cols.output;
-  const int64_t worthwhile = kGrainMultiplyAdds / (FilterFloats(g) + 8 * g.out_channels);
-  return std::max(std::clamp<int64_t>(CeilDiv(all, 8), 96, 384),
-                  std::min<int64_t>(worthwhile, 4096));
+  constexpr int64_t kFewest = 24;
+  constexpr int64_t kMost = 384;
+  if (FilterOutweighsPixels(g)) return kMost;
+  const int64_t worthwhile = std::clamp<int64_t>(kGrainMultiplyAdds / (FilterFloats(g) + 16 * g.out_channels), kFewest, 4096);
+  const auto blocks = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(PixelsOf(g) / worthwhile, 1, 8)));
+  return std::min(CeilDiv(PixelsOf(g), blocks), std::max(kMost, worthwhile));
 }
 
 class Forward : public Convolver {
@@ -28,12 +41,7 @@ class Forward : public Convolver {
         g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
     const int64_t groups = is_depthwise ? 1 : g.groups;
     const int64_t width = g.out_channels / groups;
-    // When the blocks are too few for the threads, the output channels are shared out too.
-    constexpr int64_t kPartWidth = 64;
-    const bool is_parted =
-        !is_depthwise && patches_.block_count() < 8 &&
-        std::ssize(patches_.pixels()) * FilterFloats(g) / CeilDiv(width, kPartWidth) >=
-            kGrainMultiplyAdds;
+    const bool is_parted = FilterOutweighsPixels(g) && PixelsOf(g) * FilterFloats(g) >= 2 * kGrainMultiplyAdds;
     const int64_t part_width = is_parted ? kPartWidth : width;
     const int64_t parts = CeilDiv(width, part_width);
 

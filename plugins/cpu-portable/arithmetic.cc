@@ -101,6 +101,7 @@ bool AnyInteger(od::Tensor y, const Test& test) {
 
 struct DivisionKernel : BinaryKernel {
   using BinaryKernel::BinaryKernel;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
     if (x.size() > 0) RequireDivisors(y);
     BinaryKernel::operator()(call, x, y);
@@ -109,6 +110,7 @@ struct DivisionKernel : BinaryKernel {
 
 struct PowerKernel : BinaryKernel {
   using BinaryKernel::BinaryKernel;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
     od::Require(x.size() == 0 || !AnyInteger(y, [](auto value) { return std::cmp_less(value, 0); }),
                 "an integer cannot be raised to a negative power; cast to a float first");

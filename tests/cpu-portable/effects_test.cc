@@ -1,6 +1,4 @@
-// Ops that reach outside the graph: files, tables from files, printing and the clock.
-#include <ctime>
-
+// Ops that reach outside the graph: files, tables from files and printing.
 #include "table.h"
 
 namespace opdock::testing {
@@ -60,13 +58,6 @@ TEST(Printing, GoesToStandardError) {
   ExpectResults({{"Print", {"float 1", "int32[4] 1 2 3 4"}, {"float 1"}, {{"message", "x="}}},
                  {"PrintV2", {"string done"}, {}}});
   EXPECT_EQ(::testing::internal::GetCapturedStderr(), "x=[1 2 3...]\ndone\n");
-}
-
-TEST(Timestamp, CountsSecondsSince1970) {
-  const auto before = static_cast<double>(std::time(nullptr));
-  const double now = ToDoubles(RunOp("Timestamp", {})[0])[0];
-  EXPECT_THAT(now, ::testing::AllOf(::testing::Ge(before),
-                                    ::testing::Le(static_cast<double>(std::time(nullptr) + 2))));
 }
 
 }  // namespace

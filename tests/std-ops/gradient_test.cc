@@ -478,7 +478,6 @@ TEST(GradientTable, CoversEveryOpWithAGradient) {
                                    "Range",
                                    "Rank",
                                    "ReadFile",
-                                   "Timestamp",
                                    "ResourceAccumulatorNumAccumulated",
                                    "ResourceConditionalAccumulator",
                                    "Restore",

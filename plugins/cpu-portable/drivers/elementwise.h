@@ -77,6 +77,7 @@ struct BinaryKernel : ElementwiseKernel {
 // Needs inputs of one shape, as gradients of unary ops do.
 struct PairKernel : BinaryKernel {
   using BinaryKernel::BinaryKernel;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const;
 };
 

@@ -1,5 +1,4 @@
 // Ops that look outside the graph, or check what passes through it: files, printing and assertions.
-#include <chrono>
 #include <cmath>
 #include <cstdio>
 
@@ -69,11 +68,6 @@ class PrintText {
   std::string end_;
   FILE* stream_;
 };
-
-void Timestamp(od::Call& call) {
-  call.Output<double>(0, {})[0] =
-      std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 class CheckNumerics {
  public:
@@ -170,7 +164,6 @@ void RegisterEffects(od::Plugin& plugin) {
   plugin.Kernel<WriteWholeFile>("WriteFile");
   plugin.Kernel<Print>("Print");
   plugin.Kernel<PrintText>("PrintV2");
-  plugin.Kernel<Timestamp>("Timestamp");
   plugin.Kernel<CheckNumerics>("CheckNumerics");
   plugin.Kernel<CheckNumerics>("CheckNumericsV2");
   plugin.Kernel<EnsureShape>("EnsureShape", {}, {.carried_inputs = od::Args(0)});

@@ -36,8 +36,6 @@ void DefineEffects(od::Plugin& plugin) {
   plugin.Op("PrintV2(input: string) -> () {output_stream: string = 'stderr'; end: string = '\n'}",
             {.summary = "Prints a string to standard output or standard error.",
              .flags = OD_OP_STATEFUL});
-  plugin.Op("Timestamp() -> (ts: double)",
-            {"The seconds since the start of 1970.", ScalarShape, NoGradient, OD_OP_STATEFUL});
   plugin.Op("CheckNumerics(tensor: T) -> (output: T) {T: type in [floats]; message: string}",
             {"Passes on a tensor, or fails if it holds an infinity or NaN.", SameShape,
              CheckGradient, OD_OP_STATEFUL});

@@ -35,6 +35,7 @@ void Register(od::Plugin& plugin) {
   RegisterGather(plugin);
   RegisterJoins(plugin);
   RegisterLayers(plugin);
+  RegisterLinearSystems(plugin);
   RegisterLists(plugin);
   RegisterLogic(plugin);
   RegisterMatMul(plugin);

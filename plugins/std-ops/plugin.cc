@@ -28,6 +28,7 @@ void Register(od::Plugin& plugin) {
   DefineJoins(plugin);
   DefineLayers(plugin);
   DefineLayoutOps(plugin);
+  DefineLinearSystems(plugin);
   DefineMatrixProducts(plugin);
   DefineNormalizations(plugin);
   DefineOptimizers(plugin);

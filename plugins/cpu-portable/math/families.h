@@ -7,6 +7,7 @@ namespace portable {
 
 void RegisterEinsum(od::Plugin& plugin);
 void RegisterFunctions(od::Plugin& plugin);
+void RegisterLinearSystems(od::Plugin& plugin);
 void RegisterSignals(od::Plugin& plugin);
 
 }  // namespace portable

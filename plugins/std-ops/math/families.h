@@ -7,6 +7,7 @@ namespace std_ops {
 
 void DefineEinsum(od::Plugin& plugin);
 void DefineFunctions(od::Plugin& plugin);
+void DefineLinearSystems(od::Plugin& plugin);
 void DefineSignals(od::Plugin& plugin);
 void DefineStatelessRandom(od::Plugin& plugin);
 

@@ -21,7 +21,7 @@ std::string KeyOf(const TFE_Op& op) {
     const auto size = static_cast<uint32_t>(part.size());
     key.append(BytesOf(&size, sizeof size)).append(part);
   };
-  add(op.name);
+  add(op.signature.name);
   add(op.device);
   for (const Feed& input : op.inputs) key += static_cast<char>(input.value.dtype());
   key += '\0';
@@ -31,6 +31,13 @@ std::string KeyOf(const TFE_Op& op) {
     add(SerializeAttrValue(value));
   }
   return key;
+}
+
+// Whether it asks for a new variable, which only its handle reaches.
+bool IsAnonymous(const TFE_Op& op) {
+  const auto name = op.attrs.find("shared_name");
+  return name != op.attrs.end() &&
+         std::ranges::count(name->second.strings(), "cd2c89b7-88b7-44c8-ad83-06c2a9158347") > 0;
 }
 
 // All nodes share the placeholders, so a call that is refused leaves nothing behind.
@@ -45,17 +52,30 @@ Operation AddNode(Graph& graph, const TFE_Op& op) {
   for (const Feed& input : op.inputs) {
     inputs.push_back(PlaceholderFor(graph, input.value.dtype(), inputs.size()));
   }
-  // Without a list the inputs are flat: a list argument may be given one tensor at a time.
-  if (op.device.empty() && std::ranges::count(op.list_sizes, -1) == std::ssize(op.list_sizes)) {
-    return graph.Add(op.name, inputs, op.attrs);
+  OperationBuilder builder = graph.NewOperation(op.signature.name);
+  Attrs attrs = op.attrs;
+  std::span<const Output> rest = inputs;
+  std::span<const int> sizes = op.list_sizes;
+  const std::vector<ArgSpec>& args = op.signature.inputs;
+  for (size_t i = 0; i < args.size() && !sizes.empty(); ++i) {
+    // A list may be given one tensor at a time, and then takes what the later arguments leave.
+    size_t calls = 1;
+    if (args[i].is_list() && sizes[0] < 0) {
+      while (calls + args.size() - i - 1 < sizes.size() && sizes[calls] < 0) ++calls;
+    }
+    const size_t count = sizes[0] < 0 ? calls : sizes[0];
+    if (args[i].is_list() || sizes[0] >= 0) {
+      builder.InputList({rest.begin(), rest.begin() + count});
+    } else {
+      builder.Input(rest[0]);
+    }
+    // As in TensorFlow, an input's type wins over the attribute, which clients set to a default.
+    if (count > 0) attrs.erase(args[i].type_attr);
+    rest = rest.subspan(count);
+    sizes = sizes.subspan(calls);
   }
-  OperationBuilder builder = graph.NewOperation(op.name);
-  auto next = inputs.begin();
-  for (const int size : op.list_sizes) {
-    size < 0 ? builder.Input(*next) : builder.InputList({next, next + size});
-    next += size < 0 ? 1 : size;
-  }
-  for (const auto& [name, value] : op.attrs) builder.Attr(name, value);
+  Require(sizes.empty(), "op {} takes {} inputs, but got more", op.signature.name, args.size());
+  for (const auto& [name, value] : attrs) builder.Attr(name, value);
   return builder.Device(op.device).Finish();
 }
 
@@ -65,11 +85,13 @@ Operation AddNode(Graph& graph, const TFE_Op& op) {
 TFE_Context::TFE_Context(const opdock::SessionOptions& options)
     : options_(options), graph_(opdock::tf::DefaultRuntime()), session_(graph_, options) {}
 
-void TFE_Context::RequireOp(const std::string& name) {
-  if (const std::shared_lock lock(mutex_); known_ops_.contains(name)) return;
-  opdock::SerializeOpDef(graph_, name);
+const opdock::Signature& TFE_Context::SignatureOf(const std::string& name) {
+  {
+    const std::shared_lock lock(mutex_);
+    if (const auto found = signatures_.find(name); found != signatures_.end()) return found->second;
+  }
   const std::lock_guard lock(mutex_);
-  known_ops_.insert(name);
+  return signatures_.emplace(name, opdock::DescribeOp(graph_, name).signature).first->second;
 }
 
 opdock::Operation TFE_Context::NodeFor(const TFE_Op& op) {
@@ -88,9 +110,13 @@ opdock::Operation TFE_Context::NodeFor(const TFE_Op& op) {
 std::vector<opdock::Tensor> TFE_Context::Execute(TFE_Op& op, int capacity) {
   const opdock::Operation node = NodeFor(op);
   opdock::tf::Require(node.output_count() <= capacity,
-                      "op {} has {} results, but there is room for {}", op.name,
+                      "op {} has {} results, but there is room for {}", op.signature.name,
                       node.output_count(), capacity);
   for (int i = 0; i < node.input_count(); ++i) op.inputs[i].output = node.input(i);
+  if (opdock::tf::IsAnonymous(op)) {
+    // A session keeps a node's handles, so it would give the same variable again.
+    return opdock::Session(graph_, options_).Run(op.inputs, node.outputs());
+  }
   if (node.output_count() == 0) return session_.Run(op.inputs, {}, {node});
   return session_.Run(op.inputs, node.outputs());
 }

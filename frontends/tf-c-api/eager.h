@@ -5,7 +5,6 @@
 
 #include <shared_mutex>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "handles.h"
 #include "tensor.h"
@@ -21,7 +20,7 @@ struct TFE_Op {
   }
 
   TFE_Context* context;
-  std::string name;
+  const opdock::Signature& signature;
   std::string device;
   opdock::Attrs attrs;
   std::vector<opdock::Feed> inputs;  // their placeholders are filled in for the run
@@ -36,7 +35,7 @@ struct TFE_Context {
   opdock::Graph& graph() { return graph_; }
   const opdock::SessionOptions& options() const { return options_; }
   // Throws NOT_FOUND unless this is an op or a function.
-  void RequireOp(const std::string& name);
+  const opdock::Signature& SignatureOf(const std::string& name);
   // Throws, before it runs, if the op has more than `capacity` results.
   std::vector<opdock::Tensor> Execute(TFE_Op& op, int capacity);
   void ForgetNodes();
@@ -49,5 +48,5 @@ struct TFE_Context {
   opdock::Session session_;
   std::shared_mutex mutex_;
   std::unordered_map<std::string, opdock::Operation> nodes_;  // by all that describes the call
-  std::unordered_set<std::string> known_ops_;
+  std::unordered_map<std::string, opdock::Signature> signatures_;
 };

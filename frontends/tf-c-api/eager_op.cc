@@ -7,7 +7,7 @@ namespace opdock::tf {
 namespace {
 
 void AddInputs(TFE_Op& op, std::span<TFE_TensorHandle* const> inputs, int list_size) {
-  Require(std::ranges::count(inputs, nullptr) == 0, "an input of op {} is null", op.name);
+  Require(std::ranges::count(inputs, nullptr) == 0, "an input of op {} is null", op.signature.name);
   for (const TFE_TensorHandle* input : inputs) op.inputs.push_back({{}, input->tensor->Current()});
   op.list_sizes.push_back(list_size);
 }
@@ -17,16 +17,13 @@ void AddInputs(TFE_Op& op, std::span<TFE_TensorHandle* const> inputs, int list_s
 extern "C" {
 
 TFE_Op* TFE_NewOp(TFE_Context* context, const char* name, TF_Status* status) {
-  return Guard(status, [&] {
-    context->RequireOp(name);
-    return new TFE_Op{context, name};
-  });
+  return Guard(status, [&] { return new TFE_Op{context, context->SignatureOf(name)}; });
 }
 
 void TFE_DeleteOp(TFE_Op* op) { delete op; }
 
 const char* TFE_OpGetName(const TFE_Op* op, TF_Status* status) {
-  return Guard(status, [&] { return op->name.c_str(); });
+  return Guard(status, [&] { return op->signature.name.c_str(); });
 }
 
 TFE_Context* TFE_OpGetContext(const TFE_Op* op, TF_Status* status) {

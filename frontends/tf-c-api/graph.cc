@@ -57,7 +57,7 @@ void TF_GraphToGraphDef(TF_Graph* graph, TF_Buffer* graph_def, TF_Status* status
 }
 
 void TF_GraphGetOpDef(TF_Graph* graph, const char* op, TF_Buffer* op_def, TF_Status* status) {
-  Guard(status, [&] { Fill(op_def, SerializeOpDef(graph->Get(), op)); });
+  Guard(status, [&] { Fill(op_def, SerializeOpDef(DescribeOp(graph->Get(), op))); });
 }
 
 void TF_GraphVersions(TF_Graph* graph, TF_Buffer* version_def, TF_Status* status) {

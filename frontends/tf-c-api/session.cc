@@ -102,9 +102,11 @@ void TF_DeleteSession(TF_Session* session, TF_Status* status) {
 void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_Output* inputs,
                    TF_Tensor* const* input_values, int input_count, const TF_Output* outputs,
                    TF_Tensor** output_values, int output_count, const TF_Operation* const* targets,
-                   int target_count, TF_Buffer* /*run_metadata*/, TF_Status* status) {
+                   int target_count, TF_Buffer* run_metadata, TF_Status* status) {
   std::fill_n(output_values, output_count, nullptr);
   Guard(status, [&] {
+    // An empty message, but not a null pointer, which clients do not expect.
+    if (run_metadata != nullptr && run_metadata->data == nullptr) Fill(run_metadata, "");
     const std::string_view options = BytesOf(run_options);
     HandOver(session->session.Run(FeedsOf(inputs, input_values, input_count),
                                   Unwrap(outputs, output_count), Unwrap(targets, target_count),

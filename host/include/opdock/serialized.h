@@ -13,7 +13,8 @@ std::string SerializeTensorShape(const Shape& shape);
 std::string SerializeNodeDef(Operation operation);
 std::string SerializeOpList(std::span<const OpInfo> ops);
 // Of an op or a function. Throws NOT_FOUND.
-std::string SerializeOpDef(const Graph& graph, std::string_view op);
+OpInfo DescribeOp(const Graph& graph, std::string_view op);
+std::string SerializeOpDef(const OpInfo& op);
 std::string SerializeVersionDef(const Graph& graph);
 
 // A function outside any graph.

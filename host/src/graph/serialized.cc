@@ -99,12 +99,16 @@ std::string SerializeOpList(std::span<const OpInfo> ops) {
   return Serialize(list);
 }
 
-std::string SerializeOpDef(const Graph& graph, std::string_view op) {
+OpInfo DescribeOp(const Graph& graph, std::string_view op) {
   internal::Library& library = GraphState::Of(graph).library;
   const std::lock_guard lock(library.mutex);
   const internal::Op& found = library.GetOp(op);
+  return {found.signature, found.summary, "", found.Has(OD_OP_STATEFUL)};
+}
+
+std::string SerializeOpDef(const OpInfo& op) {
   proto::Signature def;
-  Describe({found.signature, found.summary, "", found.Has(OD_OP_STATEFUL)}, def);
+  Describe(op, def);
   return Serialize(def);
 }
 

@@ -309,7 +309,7 @@ void TF_CloseSession(TF_Session* session, TF_Status* status);
 void TF_DeleteSession(TF_Session* session, TF_Status* status);
 
 // The caller keeps the inputs and owns the outputs, which are null on failure. Both buffers may be
-// null, and `run_metadata` stays empty.
+// null, and `run_metadata` gets an empty message.
 void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_Output* inputs,
                    TF_Tensor* const* input_values, int input_count, const TF_Output* outputs,
                    TF_Tensor** output_values, int output_count, const TF_Operation* const* targets,

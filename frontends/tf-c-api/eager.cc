@@ -49,6 +49,7 @@ Output PlaceholderFor(Graph& graph, DType dtype, size_t position) {
 
 Operation AddNode(Graph& graph, const TFE_Op& op) {
   std::vector<Output> inputs;
+  inputs.reserve(op.inputs.size());
   for (const Feed& input : op.inputs) {
     inputs.push_back(PlaceholderFor(graph, input.value.dtype(), inputs.size()));
   }

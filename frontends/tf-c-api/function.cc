@@ -72,7 +72,10 @@ std::vector<Output> FinishLoop(Loop& loop, Output condition, const char* name) {
       loop.outer, loop.Get(), {"loop_cond", Unwrap(loop.cond_inputs.data(), count), {condition}});
   const FunctionRef body = AddPart(loop.outer, loop.body.Get(),
                                    {"loop_body", Unwrap(loop.body_inputs.data(), count), next});
-  return loop.outer.Add("While", loop.initial, {{"cond", cond}, {"body", body}}, name).outputs();
+  // Clients that make up names probe for TensorFlow's own nodes, and so may use one twice.
+  std::string node = fmt::format("{}/While", name);
+  for (int i = 1; loop.outer.FindOperation(node); ++i) node = fmt::format("{}/While_{}", name, i);
+  return loop.outer.Add("While", loop.initial, {{"cond", cond}, {"body", body}}, node).outputs();
 }
 
 }  // namespace

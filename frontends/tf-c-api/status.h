@@ -37,7 +37,7 @@ auto Guard(TF_Status* status, const Body& body) noexcept {
     return body();
   } catch (...) {
     StoreCurrentError(*status);
-    return decltype(body())();
+    return decltype(body())();  // NOLINT(bugprone-invalid-enum-default-initialization): no dtype
   }
 }
 

@@ -193,14 +193,17 @@ TEST_F(CApi, LoopsAreBuiltFromTwoGraphs) {
   TF_FinishWhile(&unfinished, status_, &end);
   EXPECT_TRUE(Is(TF_INVALID_ARGUMENT, "cond_output"));
 
-  TF_WhileParams loop = TF_NewWhile(graph_, &start, 1, status_);
-  target_ = loop.cond_graph;
-  loop.cond_output = Add("Less", "less", {loop.cond_inputs[0], Const("limit", 100)});
-  target_ = loop.body_graph;
-  loop.body_outputs[0] = Add("Mul", "next", {loop.body_inputs[0], Const("factor", 3)});
-  loop.name = "loop";
-  TF_FinishWhile(&loop, status_, &end);
-  EXPECT_EQ(FloatsOf(Run(end)), Floats{243});
+  for (const char* node : {"loop/While", "loop/While_1"}) {
+    TF_WhileParams loop = TF_NewWhile(graph_, &start, 1, status_);
+    target_ = loop.cond_graph;
+    loop.cond_output = Add("Less", "less", {loop.cond_inputs[0], Const("limit", 100)});
+    target_ = loop.body_graph;
+    loop.body_outputs[0] = Add("Mul", "next", {loop.body_inputs[0], Const("factor", 3)});
+    loop.name = "loop";
+    TF_FinishWhile(&loop, status_, &end);
+    EXPECT_EQ(FloatsOf(Run(end)), Floats{243});
+    EXPECT_STREQ(TF_OperationName(end.oper), node);
+  }
 }
 
 TEST_F(CApi, ConstantsAreEvaluatedWithoutASession) {

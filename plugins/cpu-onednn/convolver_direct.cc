@@ -15,7 +15,8 @@ int64_t PixelsOf(const WindowGeometry& g) { return g.batch * g.rows.output * g.c
 // Whether threads had better share out the filter than the pixels. Each then reads all pixels, most
 // of which another core has written.
 bool FilterOutweighsPixels(const WindowGeometry& g) {
-  return g.groups == 1 && g.out_channels >= 2 * kPartWidth && FilterFloats(g) > 3 * PixelsOf(g) * (g.in_channels + g.out_channels);
+  return g.groups == 1 && g.out_channels >= 2 * kPartWidth &&
+         FilterFloats(g) > 3 * PixelsOf(g) * (g.in_channels + g.out_channels);
 }
 
 // How many pixels make a block: enough to repay reading the filter, and few enough to stay in the
@@ -24,8 +25,10 @@ int64_t BlockPixels(const WindowGeometry& g) {
   constexpr int64_t kFewest = 24;
   constexpr int64_t kMost = 384;
   if (FilterOutweighsPixels(g)) return kMost;
-  const int64_t worthwhile = std::clamp<int64_t>(kGrainMultiplyAdds / (FilterFloats(g) + 16 * g.out_channels), kFewest, 4096);
-  const auto blocks = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(PixelsOf(g) / worthwhile, 1, 8)));
+  const int64_t worthwhile = std::clamp<int64_t>(
+      kGrainMultiplyAdds / (FilterFloats(g) + 16 * g.out_channels), kFewest, 4096);
+  const auto blocks = static_cast<int64_t>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(PixelsOf(g) / worthwhile, 1, 8)));
   return std::min(CeilDiv(PixelsOf(g), blocks), std::max(kMost, worthwhile));
 }
 
@@ -41,7 +44,8 @@ class Forward : public Convolver {
         g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
     const int64_t groups = is_depthwise ? 1 : g.groups;
     const int64_t width = g.out_channels / groups;
-    const bool is_parted = FilterOutweighsPixels(g) && PixelsOf(g) * FilterFloats(g) >= 2 * kGrainMultiplyAdds;
+    const bool is_parted =
+        FilterOutweighsPixels(g) && PixelsOf(g) * FilterFloats(g) >= 2 * kGrainMultiplyAdds;
     const int64_t part_width = is_parted ? kPartWidth : width;
     const int64_t parts = CeilDiv(width, part_width);
 
@@ -55,9 +59,9 @@ class Forward : public Convolver {
                   .c_stride = g.out_channels};
     whole.is_flat = std::ssize(patches_.pixels()) <= Product::kFlatRows;
     if (weights != nullptr && g.groups == 1 && !whole.is_flat && whole.n > matrix.panel_width) {
-      const auto pack = [&](float* panels) { matrix.pack(whole, panels); };
+      const auto pack = [&](float* panels) { matrix.pack(whole, matrix.panel_width, panels); };
       if (const float* panels = weights->Get(PackedWeights::kPanels, whole.k, whole.n,
-                                             matrix.PackedFloats(whole.k, whole.n), pack))
+                                             whole.PackedFloats(matrix.panel_width), pack))
         whole.UsePacked(panels, matrix.panel_width);
     }
 

@@ -93,13 +93,13 @@ class Forward : public Winograd {
     const MatrixRoutines& matrix = context_.matrix;
     const Product shape{
         .n = out_, .k = in_, .a_rows = {in_}, .a_cols = {1}, .b_stride = out_, .c_stride = out_};
-    const int64_t packed_floats = matrix.PackedFloats(in_, out_);
+    const int64_t packed_floats = shape.PackedFloats(matrix.panel_width);
     const auto pack = [&](float* panels) {
       const Planes planes = TransformFilter(call, filter);
       Product product = shape;
       for (int plane = 0; plane < Planes::kCount; ++plane) {
         product.b = planes[plane];
-        matrix.pack(product, panels + plane * packed_floats);
+        matrix.pack(product, matrix.panel_width, panels + plane * packed_floats);
       }
     };
     const float* panels = weights != nullptr ? weights->Get(PackedWeights::kWinograd, in_, out_,

@@ -1,6 +1,7 @@
 // The kernel of MatMul and BatchMatMul.
 #pragma once
 
+#include "multiplier.h"
 #include "tail.h"
 
 namespace tuned {
@@ -14,13 +15,10 @@ class MatMul {
  private:
   void RequireRanks(od::Tensor a, od::Tensor b) const;
   void Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Tail::Target target);
-  void MultiplyTile(const Product& tile, bool uses_onednn) const;
-  void MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers,
-                        bool uses_onednn) const;
 
   const Context& context_;
   Tail tail_;
-  PackedWeights weights_;
+  Multiplier multiplier_;
   bool is_batched_;
   bool broadcasts_;
   bool transpose_a_;

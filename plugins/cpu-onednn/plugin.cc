@@ -46,10 +46,12 @@ void Register(od::Plugin& plugin) {
     update::Register(plugin, OD_FLOAT32, binding);
   }
   RegisterConvolutions(plugin, context);
+  RegisterEinsum(plugin, context);
   RegisterElementwise(plugin, context);
   RegisterFusions(plugin, context);
   RegisterMatMuls(plugin, context);
   RegisterPooling(plugin, context);
+  RegisterReductions(plugin, context);
 }
 
 }  // namespace

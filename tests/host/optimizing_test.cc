@@ -32,6 +32,7 @@ TEST(Optimizing, WarmRunSkipsWhatHasNotChanged) {
   EXPECT_THAT(ToDoubles(session.Run({{x, Floats({1})}}, {y})[0]), ElementsAre(-2));
   EXPECT_THAT(OpsRun(session, {{x, Floats({2})}}, y),
               ::testing::UnorderedElementsAre("Neg", "ReadVariableOp", "Mul", "AddN"));
+  EXPECT_THAT(OpsRun(session, {{x, Floats({3})}}, y), ElementsAre("Neg", "Mul", "AddN"));
   session.Run({}, {}, {graph.Add("AssignAddVariableOp", {v, graph.Constant(Floats({5}))})});
   session.Run({}, {}, {graph.Add("AssignAddVariableOp", {v, graph.Constant(Floats({7}))})});
   EXPECT_THAT(ToDoubles(session.Run({{x, Floats({1, 2})}}, {y})[0]), ElementsAre(-4, -9));

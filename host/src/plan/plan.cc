@@ -52,6 +52,11 @@ class Lowering {
 
   const Optimizations& optimize() const { return planner_.generation.config().optimize; }
 
+  static bool ReadsVariable(const Item& item) {
+    return item.kind == Kind::kKernel && item.fusion == nullptr &&
+           item.node->op_name == "ReadVariableOp" && item.inputs.size() == 1;
+  }
+
   void FindSteadyItems(const std::vector<int>& order) {
     std::set<int> written;  // items that make handles
     for (const Item& item : graph_.items) {
@@ -62,15 +67,17 @@ class Lowering {
     const auto seldom_changes = [&](const Input& input) {
       const Item& source = graph_.items[input.source.item];
       if (input.reads_ref) return source.inputs.empty() && !written.contains(input.source.item);
-      if (source.residence.carries_records && !source.inputs.empty())
-        return !written.contains(source.inputs[0].source.item);
+
       return source.kind == Kind::kConstant || is_steady_[input.source.item];
     };
     for (const int index : order) {
       const Item& item = graph_.items[index];
+      if (item.may_be_dead) continue;
       is_steady_[index] =
-          item.is_pure() && !item.may_be_dead &&
-          (item.residence.reads_only_shapes || std::ranges::all_of(item.inputs, seldom_changes));
+          ReadsVariable(item)
+              ? !written.contains(item.inputs[0].source.item)
+              : item.is_pure() && (item.residence.reads_only_shapes ||
+                                   std::ranges::all_of(item.inputs, seldom_changes));
     }
   }
 
@@ -128,6 +135,7 @@ class Lowering {
               .may_be_dead = item.may_be_dead,
               .runs_once = RunsOnce(item),
               .is_steady = is_steady_[index],
+              .reads_variable = is_steady_[index] && ReadsVariable(item),
               .first_output = first_slots_[index],
               .outputs = item.outputs,
               .kernel = item.kernel,

@@ -17,6 +17,7 @@ struct Step {
   // It is pure, and its inputs seldom change: they derive from constants, shapes and variables that
   // the plan only reads. Its outputs stay in their slots, and it is skipped while they are current.
   bool is_steady = false;
+  bool reads_variable = false;  // it is steady too, while the variable keeps its version
   std::vector<int> inputs;
   int first_output = 0;  // the outputs' slots are consecutive
   std::vector<DType> outputs;

@@ -13,6 +13,7 @@ Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> ins
     : plan_(plan),
       cache_(pool),
       slots_(plan.slot_count),
+      is_kept_(plan.is_lasting),
       states_(plan.steps.size()),
       call_(slots_, cache_) {
   for (const auto& [slot, value] : plan.constants) slots_[slot] = value;

@@ -35,6 +35,7 @@ class Frame {
     std::vector<Executable*> callees;
     // For a steady step whose outputs are current: its inputs' stamps, ranks and dims.
     bool is_remembered = false;
+    uint64_t version = 0;  // of the variable, at its last read
     std::vector<int64_t> seen;
   };
 
@@ -53,7 +54,9 @@ class Frame {
   // Points the kernel at copies of the inputs that are not in the memory that it needs.
   void StageInputs(RunContext& run, const Step& step, const StepState& state);
   bool IsCurrent(const Step& step, const StepState& state) const;
-  void Remember(const Step& step, StepState& state);
+  // Whether a steady step's outputs may stay after the run.
+  bool MayKeep(const Step& step) const;
+  void Remember(const Step& step, StepState& state, bool may_keep);
 
   void RunStructure(RunContext& run, const Step& step, StepState& state);
   void RunBranch(RunContext& run, const Step& step, StepState& state);
@@ -65,6 +68,7 @@ class Frame {
   std::vector<Tensor> slots_;
   std::vector<const od_tensor*> inputs_;
   std::vector<Tensor> staged_;
+  std::vector<bool> is_kept_;      // for each slot: whether it holds its tensor after the run
   std::vector<int> unremembered_;  // slots of steady steps, to empty after this run
   std::vector<StepState> states_;
   Call call_;

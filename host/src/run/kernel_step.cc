@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 #include "run/frame.h"
 
 namespace opdock::internal {
@@ -18,11 +20,23 @@ int64_t StampOf(const Step& step, const Tensor& input) {
              : static_cast<int64_t>(TensorAccess::BufferOf(input)->Stamp());
 }
 
+// 0 if it is no handle, which the kernel will say.
+uint64_t VersionOf(const Tensor& handle) {
+  const Record* record = handle.dtype() == DType::kResource && handle.size() == 1
+                             ? *static_cast<Record* const*>(TensorAccess::Raw(handle)->data)
+                             : nullptr;
+  return record != nullptr ? record->version.load(std::memory_order_acquire) : 0;
+}
+
 }  // namespace
 
 void Frame::RunKernel(RunContext& run, const Step& step, StepState& state) {
+  // A variable's memory is kept only once it has stayed the same from one run to the next, since
+  // its next update must then copy it.
+  const uint64_t version = step.reads_variable ? VersionOf(slots_[step.inputs[0]]) : 0;
+  const bool is_unchanged = std::exchange(state.version, version) == version;
   if (state.is_remembered) {
-    if (IsCurrent(step, state)) return;
+    if (is_unchanged && IsCurrent(step, state)) return;
     state.is_remembered = false;
   }
   if (run.trace != nullptr || run.probe != nullptr) {
@@ -32,7 +46,7 @@ void Frame::RunKernel(RunContext& run, const Step& step, StepState& state) {
     call_.Run(run, step, state.instance.get(), inputs_.data() + state.first_input, state.queue);
   }
   staged_.clear();
-  if (step.is_steady) Remember(step, state);
+  if (step.is_steady) Remember(step, state, is_unchanged && MayKeep(step));
 }
 
 void Frame::RunWatched(RunContext& run, const Step& step, StepState& state) {
@@ -83,23 +97,27 @@ bool Frame::IsCurrent(const Step& step, const StepState& state) const {
   return true;
 }
 
-void Frame::Remember(const Step& step, StepState& state) {
+bool Frame::MayKeep(const Step& step) const {
+  if (step.reads_variable) return true;
   const std::span outputs(slots_.data() + step.first_output, step.outputs.size());
   size_t input_bytes = 0;
   size_t output_bytes = 0;
-  // Holding a variable's own memory would make its next update copy it.
-  bool shares_input = false;
   for (const Tensor& output : outputs) output_bytes += output.bytes().size();
   for (const int slot : step.inputs) {
     input_bytes += slots_[slot].bytes().size();
-    shares_input |= std::ranges::count(outputs, TensorAccess::BufferOf(slots_[slot]),
-                                       TensorAccess::BufferOf) > 0;
+    const bool is_shared = std::ranges::count(outputs, TensorAccess::BufferOf(slots_[slot]),
+                                              TensorAccess::BufferOf) > 0;
+    if (is_shared && !is_kept_[slot]) return false;
   }
-  if (shares_input || output_bytes > std::max(kAlwaysKeptBytes, kMostGrowth * input_bytes)) {
-    for (size_t i = 0; i < outputs.size(); ++i)
-      unremembered_.push_back(step.first_output + static_cast<int>(i));
-    return;
+  return output_bytes <= std::max(kAlwaysKeptBytes, kMostGrowth * input_bytes);
+}
+
+void Frame::Remember(const Step& step, StepState& state, bool may_keep) {
+  for (int slot = step.first_output; slot < step.first_output + std::ssize(step.outputs); ++slot) {
+    is_kept_[slot] = may_keep;
+    if (!may_keep) unremembered_.push_back(slot);
   }
+  if (!may_keep) return;
   std::vector<int64_t>& seen = state.seen;
   seen.clear();
   for (const int slot : step.inputs) {

@@ -89,7 +89,8 @@ Record& Call::Change(Record* record) {
   if (!is_locked && std::ranges::count(opened_, record, &std::shared_ptr<Record>::get) == 0) {
     Fail(Code::kInternal, "the kernel changed '{}' without locking it for writing", record->name);
   }
-  ++record->version;
+  record->version.store(record->version.load(std::memory_order_relaxed) + 1,
+                        std::memory_order_release);
   return *record;
 }
 
@@ -143,7 +144,7 @@ void AddRecordEntries(od_host& host) {
     return Guard([&] { Call::Of(call).Lock(std::span(records, count), exclusive != 0); });
   };
 
-  host.record_version = [](const od_record* record) { return record->version; };
+  host.record_version = [](const od_record* record) { return record->version.load(); };
   host.record_size = [](const od_record* record) -> int64_t { return std::ssize(record->tensors); };
   host.read_tensor = [](const od_record* record, int64_t index) {
     const bool exists = index >= 0 && index < std::ssize(record->tensors) && record->tensors[index];

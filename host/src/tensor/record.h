@@ -54,8 +54,8 @@ struct od_record : std::enable_shared_from_this<od_record> {
   const bool is_variable = type == OD_VARIABLE_TYPE;
   bool is_scratch = false;  // it belongs to a rehearsal, which may change no other
 
-  std::shared_mutex mutex;  // guards the rest
-  uint64_t version = 0;
+  std::atomic<uint64_t> version = 0;   // changed under the lock, and readable without
+  std::shared_mutex mutex;             // guards the rest
   std::deque<opdock::Tensor> tensors;  // growing it moves none that a kernel points to
   std::vector<std::max_align_t> storage;
   size_t byte_count = 0;

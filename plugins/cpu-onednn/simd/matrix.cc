@@ -146,7 +146,7 @@ int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit 
 // Copies `depth` rows of B from (k, col) on, to a panel with this stride.
 void CopyPanel(const Product& product, int64_t k, int64_t col, int64_t depth, float* panel,
                int64_t stride) {
-  const int64_t width = std::min(kPanelWidth, product.n - col);
+  const int64_t width = std::min(stride, product.n - col);
   if (product.b_transposed)
     return Transpose(product.BFromColumn(col) + k, product.b_stride, panel, stride, width, depth);
   const float* b = product.b + k * product.b_stride + col;
@@ -161,9 +161,9 @@ void CopyPanel(const Product& product, int64_t k, int64_t col, int64_t depth, fl
   }
 }
 
-void Pack(const Product& product, float* panels) {
-  for (int64_t col = 0; col < product.n; col += kPanelWidth)
-    CopyPanel(product, 0, col, product.k, panels + col * product.k, kPanelWidth);
+void Pack(const Product& product, int64_t width, float* panels) {
+  for (int64_t col = 0; col < product.n; col += width)
+    CopyPanel(product, 0, col, product.k, panels + col * product.k, width);
 }
 
 // Points the panel at B(k, col), in place or copied to `packed`.
@@ -179,49 +179,69 @@ void LocatePanel(const Product& product, int64_t k, int64_t col, float* packed, 
   panel.b_stride = packed_stride;
 }
 
-// Covers the columns from `col` on with tiles of kVectors vectors, and then with narrower ones.
-template <int kRows, int kVectors>
-void MultiplyStrips(const Product& product, Panel panel, int64_t col) {
-  const auto multiply = [&](auto last) {
-    Panel strip = panel;
-    strip.b += col;
-    strip.c += col;
-    strip.epilogue = panel.epilogue.From(col);
-    MultiplyTile<kRows, kVectors>(product, strip, 0, last);
+// Adds the terms of some rows of B to kVectors vectors of C. Each sum takes its terms in order, so
+// its bits do not depend on how the rows are cut.
+template <int kRows, int kVectors, class Last>
+[[gnu::flatten]] void MultiplyFlatTile(const Product& product, common::Interval depth, int64_t col,
+                                       Last last) {
+  const auto for_each_vector = [&](const auto& visit) {
+    Unrolled<kVectors - 1>([&](int v) { visit(v, Whole()); });
+    visit(kVectors - 1, last);
   };
-  for (; col + kVectors * kLanes <= product.n; col += kVectors * kLanes) multiply(Whole());
+  const int64_t in_panel = col % Product::kFlatPanelWidth;
+  const float* b = product.BFromColumn(col - in_panel) + in_panel + depth.begin * product.b_stride;
+  const auto c = [&](int r, int v) { return product.c + r * product.c_stride + col + v * kLanes; };
+  const bool goes_on = product.accumulate || depth.begin > 0;
+  Vec sums[kRows][kVectors];
+  const float* a[kRows];
+  Unrolled<kRows>([&](int r) {
+    a[r] = product.a + product.a_rows[r];
+    for_each_vector(
+        [&](int v, auto access) { sums[r][v] = goes_on ? access.Load(c(r, v)) : Vec{}; });
+  });
+  const Offsets a_cols = product.a_cols;
+  for (int64_t k = depth.begin; k < depth.end; ++k, b += product.b_stride) {
+    const int64_t at = a_cols[k];
+    for_each_vector([&](int v, auto access) {
+      const Vec weights = access.Load(b + v * kLanes);
+      Unrolled<kRows>([&](int r) { sums[r][v] += a[r][at] * weights; });
+    });
+  }
+  const bool finishes = depth.end == product.k && !product.epilogue.empty();
+  for_each_vector([&](int v, auto access) {
+    if (finishes) {
+      const Finisher finish(product.epilogue, col + v * kLanes, access);
+      Unrolled<kRows>([&](int r) { sums[r][v] = finish(sums[r][v]); });
+    }
+    Unrolled<kRows>([&](int r) { access.Store(c(r, v), sums[r][v]); });
+  });
+}
+
+// Covers the columns from `col` on with tiles of kVectors vectors, and the rest with one narrower.
+template <int kRows, int kVectors>
+void MultiplyFlatTiles(const Product& product, common::Interval depth, int64_t col) {
+  for (; col + kVectors * kLanes <= product.n; col += kVectors * kLanes)
+    MultiplyFlatTile<kRows, kVectors>(product, depth, col, Whole());
   const int64_t in_last = product.n - col - (kVectors - 1) * kLanes;
-  if (in_last > 0) return multiply(Part(in_last));
-  if constexpr (kVectors > 1) MultiplyStrips<kRows, kVectors - 1>(product, panel, col);
+  if (in_last > 0) return MultiplyFlatTile<kRows, kVectors>(product, depth, col, Part(in_last));
+  if constexpr (kVectors > 1) MultiplyFlatTiles<kRows, kVectors - 1>(product, depth, col);
 }
 
 // With few rows the time goes into reading B. Wide tiles hide the latency of their sums, and a wide
 // B is read a few rows at a time, which the CPU prefetches.
 template <int kRows>
-void MultiplyFewRows(const Product& product) {
-  constexpr int kVectors = kRows == 1 ? 8 : 4;
-  int64_t a_cols[kMaxDepth];
-  const int64_t depth = product.b_stride <= 256 ? kMaxDepth : 16;
-  for (int64_t k = 0; k < product.k; k += depth) {
-    const Panel panel{.b = product.b + k * product.b_stride,
-                      .b_stride = product.b_stride,
-                      .depth = std::min(depth, product.k - k),
-                      .a_cols = a_cols,
-                      .c = product.c,
-                      .c_stride = product.c_stride,
-                      .accumulate = product.accumulate || k > 0,
-                      .finishes = k + depth >= product.k && !product.epilogue.empty(),
-                      .epilogue = product.epilogue};
-    for (int64_t i = 0; i < panel.depth; ++i) a_cols[i] = product.a_cols[k + i];
-    MultiplyStrips<kRows, kVectors>(product, panel, 0);
-  }
+void MultiplyFlat(const Product& product) {
+  constexpr int kVectors = std::min<int>(kRows == 1 ? 8 : 4, Product::kFlatPanelWidth / kLanes);
+  const int64_t depth = product.b_stride <= 256 ? product.k : 16;
+  for (int64_t k = 0; k < product.k; k += depth)
+    MultiplyFlatTiles<kRows, kVectors>(product, {k, std::min(k + depth, product.k)}, 0);
 }
 
 void Multiply(const Product& given) {
   if (given.is_flat) {
-    return given.m == 1   ? MultiplyFewRows<1>(given)
-           : given.m == 2 ? MultiplyFewRows<2>(given)
-                          : MultiplyFewRows<3>(given);
+    return given.m == 1   ? MultiplyFlat<1>(given)
+           : given.m == 2 ? MultiplyFlat<2>(given)
+                          : MultiplyFlat<3>(given);
   }
   Product product = given;  // whose `upcoming` gets used up
   alignas(64) float packed[kPanelFloats];

@@ -43,6 +43,11 @@ struct Offsets {
 // patches of an image without a copy.
 struct Product {
   static constexpr int64_t kFlatRows = 3;
+  static constexpr int64_t kFlatPanelWidth = 64;
+
+  int64_t PackedFloats(int64_t panel_width) const {
+    return k * ((n + panel_width - 1) / panel_width * panel_width);
+  }
 
   // For a multiple of the panels' width.
   const float* BFromColumn(int64_t column) const {
@@ -65,7 +70,8 @@ struct Product {
   int64_t packed_depth = 0;  // if B is packed: the rows of each panel
   float* c;
   int64_t c_stride;
-  // Whether to use the loops for at most kFlatRows rows and a plain B. They sum in another order.
+  // Whether to use the loops for at most kFlatRows rows and a B that is not transposed. They sum in
+  // another order.
   bool is_flat = false;
   bool accumulate = false;  // add to what C holds
   Epilogue epilogue;
@@ -171,13 +177,9 @@ struct ElementwiseRoutines {
 };
 
 struct MatrixRoutines {
-  int64_t PackedFloats(int64_t k, int64_t n) const {
-    return k * ((n + panel_width - 1) / panel_width * panel_width);
-  }
-
   int64_t panel_width;  // divides 64
-  // Copies B into the order in which `multiply` reads it.
-  void (*pack)(const Product& product, float* panels);
+  // Copies B to panels of `panel_width` columns, or for a flat product of kFlatPanelWidth.
+  void (*pack)(const Product& product, int64_t width, float* panels);
   void (*multiply)(const Product& product);
   // For a depthwise convolution: C(i, j) is the sum over t of a[a_rows[i] + a_cols[t] + j] B(t, j).
   void (*multiply_depthwise)(const Product& product);

@@ -94,7 +94,7 @@ struct Softmax : PlainKernel {
     const od::Out<float> y = call.Output<float>(0, logits.dims(), od::Reuse(0));
     if (y.size() == 0) return;
     call.ParallelFor(y.size() / width, CeilDiv(kCostlyGrain, width), [&](int64_t row, int64_t end) {
-      for (; row < end; ++row) routines_.softmax(&logits[row * width], &y[row * width], width);
+      routines_.softmax(&logits[row * width], &y[row * width], end - row, width);
     });
   }
 };

@@ -42,8 +42,11 @@ void Choose(const Run& run) {
 
 void SelectBroadcast(od::Call& call, const Operand& condition, od::Tensor t, od::Tensor e,
                      od::Dims dims) {
-  if (condition.tensor.size() == 1) {
-    const od::Tensor chosen = *Elements<bool>(condition.tensor) ? t : e;
+  // A sequence's mask mostly chooses one side throughout.
+  const bool* flags = Elements<bool>(condition.tensor);
+  if (const int64_t count = condition.tensor.size();
+      count > 0 && std::memchr(flags, flags[0] ? 0 : 1, count) == nullptr) {
+    const od::Tensor chosen = flags[0] ? t : e;
     if (od::SameDims(chosen.dims(), dims)) return call.Share(0, chosen);
   }
   Loop loop = nullptr;

@@ -16,16 +16,28 @@ Layout Within(od::Dims dims, od::Dims begin, od::Dims steps = {}) {
   return layout;
 }
 
+// Whether the box's elements are adjacent and in order.
+bool IsOneRun(const Layout& from, od::Dims box) {
+  int64_t dense = 1;
+  for (size_t axis = box.size(); axis-- > 0; dense *= box[axis]) {
+    if (box[axis] != 1 && from.strides[axis] != dense) return false;
+  }
+  return true;
+}
+
 // Outputs a box of `x`, of shape `box`, under the shape `result`.
 void OutputBox(od::Call& call, od::Tensor x, const Layout& from, od::Dims box, od::Dims result) {
-  const od::DimVector dense = DenseStrides(box);
-  bool is_whole = od::Product(box) == x.size();
-  for (size_t axis = 0; axis < box.size(); ++axis) {
-    is_whole = is_whole && (box[axis] == 1 || from.strides[axis] == dense[axis]);
+  const int64_t count = od::Product(box);
+  const bool is_one_run = IsOneRun(from, box);
+  if (is_one_run && count == x.size()) return call.Share(0, x, result);
+  const od::MutableTensor output = call.Output(0, result);
+  if (is_one_run && count > 0 && count <= kChunkCost) {
+    std::memcpy(output.mutable_bytes(), x.bytes() + from.first * ElementSize(x),
+                output.byte_size());
+  } else {
+    CopyBox(call, box, ElementSize(x), x.bytes(), from, output.mutable_bytes(),
+            {.strides = DenseStrides(box)});
   }
-  if (is_whole) return call.Share(0, x, result);
-  CopyBox(call, box, ElementSize(x), x.bytes(), from, call.Output(0, result).mutable_bytes(),
-          {.strides = dense});
 }
 
 void Transpose(od::Call& call, od::Tensor x, od::Tensor perm) {
@@ -103,13 +115,26 @@ class StridedSlice {
   explicit StridedSlice(const od::Node& node) : masks_(node) {}
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor begin, od::Tensor end,
-                  od::Tensor strides) const {
-    const common::SliceGeometry slice = masks_.Resolve(x.dims(), begin, end, strides);
-    OutputBox(call, x, Within(x.dims(), slice.begin, slice.stride), slice.length, slice.shape);
+                  od::Tensor strides) {
+    // Unrolled recurrent nets hold hundreds of small slices, whose bounds are constants.
+    const std::array stamps = {od::Call::Stamp(begin), od::Call::Stamp(end),
+                               od::Call::Stamp(strides)};
+    if (stamps != stamps_ || !od::SameDims(x.dims(), dims_) ||
+        begin.rank() * end.rank() * strides.rank() != 1) {
+      slice_ = masks_.Resolve(x.dims(), begin, end, strides);
+      from_ = Within(x.dims(), slice_.begin, slice_.stride);
+      dims_ = x.dims();
+      stamps_ = stamps;
+    }
+    OutputBox(call, x, from_, slice_.length, slice_.shape);
   }
 
  private:
   common::SliceMasks masks_;
+  std::array<uint64_t, 3> stamps_{};  // these two are what the next two were derived from
+  od::DimVector dims_;
+  common::SliceGeometry slice_;
+  Layout from_;
 };
 
 class StridedSliceGrad {
@@ -146,8 +171,24 @@ void Pad(od::Call& call, od::Tensor x, od::Tensor paddings) {
     dims.push_back(CheckedAdd(CheckedAdd(before, after), x.dim(axis)));
   }
   if (od::SameDims(dims, x.dims())) return call.Share(0, x);
-  const od::MutableTensor padded = has_value ? call.Output(0, dims) : ZeroOutput(call, 0, dims);
-  if (has_value) FillWith(call, call.input(2).bytes(), padded);
+  const od::MutableTensor padded = call.Output(0, dims);
+  if (padded.size() == 0) return;
+  // Only the margins are filled: two slabs for each axis, within what the earlier axes leave.
+  alignas(16) static constexpr std::array<std::byte, 16> kZero{};
+  const std::byte* value = has_value ? call.input(2).bytes() : kZero.data();
+  od::DimVector slab = dims;
+  od::DimVector corner(dims.size(), 0);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    for (const bool is_after : {false, true}) {
+      corner[axis] = is_after ? begin[axis] + x.dim(axis) : 0;
+      slab[axis] = is_after ? dims[axis] - corner[axis] : begin[axis];
+      if (od::Product(slab) == 0) continue;
+      CopyBox(call, slab, ElementSize(x), value, {.strides = od::DimVector(dims.size(), 0)},
+              padded.mutable_bytes(), Within(dims, corner));
+    }
+    corner[axis] = begin[axis];
+    slab[axis] = x.dim(axis);
+  }
   CopyBox(call, x.dims(), ElementSize(x), x.bytes(), {.strides = DenseStrides(x.dims())},
           padded.mutable_bytes(), Within(dims, begin));
 }

@@ -40,7 +40,11 @@ Tensor::Tensor(const Tensor& other) {
 Tensor::Tensor(Tensor&& other) noexcept { *this = std::move(other); }
 
 Tensor& Tensor::operator=(const Tensor& other) {
-  if (this != &other) *this = Tensor(other);
+  if (this == &other) return *this;
+  // `other` may be kept alive by nothing but this tensor's buffer.
+  internal::Buffer* old = TensorAccess::Detach(*this);
+  if (other) TensorAccess::Alias(*this, other, other.dtype(), other.dims());
+  if (old != nullptr) old->Release();
   return *this;
 }
 

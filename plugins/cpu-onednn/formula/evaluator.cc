@@ -5,13 +5,18 @@ namespace {
 
 using Place = Schedule::Place;
 
-void Fill(const Schedule::Spread& spread, const float* source, int64_t begin, int64_t length,
-          float* target) {
+void Fill(const ElementwiseRoutines& routines, const Schedule::Spread& spread, const float* source,
+          int64_t begin, int64_t length, float* target) {
   const bool is_contiguous = spread.walk.row_stride(1) != 0;
+  const int64_t width = spread.walk.dims().back();
+  // One value for each row, as in a layer norm.
+  if (!is_contiguous && spread.walk.dims().size() == 2 && begin % width == 0 &&
+      length % width == 0) {
+    return routines.stretch(source + begin / width, width, target, length / width);
+  }
   spread.walk.ForEachRow(
       begin, begin + length, [&](int64_t at, const auto& offsets, int64_t count) {
-        is_contiguous ? std::copy_n(source + offsets[1], count, target + at - begin)
-                      : std::fill_n(target + at - begin, count, source[offsets[1]]);
+        routines.repeat(source + offsets[1], is_contiguous ? count : 1, target + at - begin, count);
       });
 }
 
@@ -80,7 +85,8 @@ void Evaluator::RunBlocks(const Schedule::Stage& stage, int64_t begin, int64_t e
     for (const Schedule::Spread& spread : stage.spreads) {
       float* target = registers + spread.target * stride;
       if (!spread.is_lasting) {
-        Fill(spread, memory_[spread.value], row_start + column, length, target);
+        Fill(context_->elementwise, spread, memory_[spread.value], row_start + column, length,
+             target);
       } else if (block == begin) {
         context_->elementwise.repeat(
             memory_[spread.value], od::Product(schedule_->dims[spread.value]), target, stage.block);

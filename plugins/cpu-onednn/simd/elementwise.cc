@@ -148,14 +148,19 @@ template <auto kFunction>
   });
 }
 
-void Repeat(const float* x, int64_t period, float* y, int64_t count) {
-  if (period == 1) {
+[[gnu::flatten]] void Stretch(const float* x, int64_t width, float* y, int64_t rows) {
+  for (const float* end = x + rows; x != end; ++x, y += width) {
     const Vec value = Splat(*x);
-    return ForEachVector(count, [&](int64_t i, auto access) { access.Store(y + i, value); });
+    ForEachVector(width, [&](int64_t i, auto access) { access.Store(y + i, value); });
   }
-  std::copy_n(x, period, y);
-  for (int64_t filled = period; filled < count; filled *= 2)
-    std::copy_n(y, std::min(filled, count - filled), y + filled);
+}
+
+[[gnu::flatten]] void Repeat(const float* x, int64_t period, float* y, int64_t count) {
+  if (period == 1) return Stretch(x, count, y, 1);
+  ForEachVector(period, [&](int64_t i, auto access) {
+    const Vec value = access.Load(x + i);
+    for (int64_t at = i; at < count; at += period) access.Store(y + at, value);
+  });
 }
 
 [[gnu::flatten]] void FinishRows(const float* x, Epilogue epilogue, float* y, int64_t rows,
@@ -201,12 +206,13 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
   }
 }
 
+// It may miss a NaN, which then shows in the sum of the exponentials.
 Vec Largest(const float* x, int64_t count) {
   Vec largest = Splat(-kInfinity);
   ForEachVector(count, [&](int64_t i, auto access) {
-    largest = Max(largest, access.Load(x + i, Splat(-kInfinity)));
+    largest = Most(largest, access.Load(x + i, Splat(-kInfinity)));
   });
-  return Fold(largest, Max);
+  return Fold(largest, Most);
 }
 
 // Stores exp(x - largest), and returns the sum.
@@ -220,10 +226,23 @@ float StoreExps(const float* x, Vec largest, float* y, int64_t count) {
   return SumOfLanes(sum);
 }
 
-[[gnu::flatten]] void Softmax(const float* logits, float* y, int64_t width) {
-  const float sum = StoreExps(logits, Largest(logits, width), y, width);
-  ForEachVector(width,
-                [&](int64_t i, auto access) { access.Store(y + i, access.Load(y + i) / sum); });
+// Each pass covers many rows, so that short rows fill the vectors and do not wait for one another.
+[[gnu::flatten]] void Softmax(const float* logits, float* y, int64_t rows, int64_t width) {
+  for (int64_t at = 0; at < rows * width; at += width) {
+    const Vec largest = Largest(logits + at, width);
+    ForEachVector(width, [&](int64_t i, auto access) {
+      access.Store(y + at + i, access.Load(logits + at + i) - largest);
+    });
+  }
+  Map<ExpOfNegative>(y, y, y, rows * width);
+  for (float* row = y; row != y + rows * width; row += width) {
+    Vec sum{};
+    ForEachVector(width, [&](int64_t i, auto access) { sum += access.Load(row + i); });
+    const float share = 1 / SumOfLanes(sum);
+    ForEachVector(width, [&](int64_t i, auto access) {
+      access.Store(row + i, access.Load(row + i) * share);
+    });
+  }
 }
 
 [[gnu::flatten]] float CrossEntropy(const float* logits, const float* labels, float* gradient,
@@ -255,6 +274,7 @@ ElementwiseRoutines MakeElementwiseRoutines() {
                      Map<Erf>,          Map<Erfc>,        Map<Elu>,
                      Map<Tanh>,         Map<Sigmoid>},
       .repeat = Repeat,
+      .stretch = Stretch,
       .finish_rows = FinishRows,
       .add_scalar = AddScalar,
       .sum = Sum,

@@ -167,11 +167,13 @@ struct ElementwiseRoutines {
   std::array<Binary, static_cast<size_t>(Operation::kSigmoid) + 1> operations;
   // Fills y with copies of the first `period` elements of x. `count` is a multiple of that.
   void (*repeat)(const float* x, int64_t period, float* y, int64_t count);
+  // Fills row i of y with x[i].
+  void (*stretch)(const float* x, int64_t width, float* y, int64_t rows);
   void (*finish_rows)(const float* x, Epilogue epilogue, float* y, int64_t rows, int64_t width);
   void (*add_scalar)(const float* x, float scalar, float* y, int64_t count);
   float (*sum)(const float* x, int64_t count);
   void (*add_rows)(const float* x, int64_t rows, int64_t stride, float* sums, int64_t width);
-  void (*softmax)(const float* logits, float* y, int64_t width);
+  void (*softmax)(const float* logits, float* y, int64_t rows, int64_t width);
   // Returns the loss of one row. `gradient` is distinct from the operands.
   float (*cross_entropy)(const float* logits, const float* labels, float* gradient, int64_t width);
 };

@@ -198,10 +198,16 @@ Vec Zip(Vec a, Vec b) {
 }
 
 // Combines all lanes into each lane.
-template <class Combine>
+template <int kDistance = kLanes / 2, class Combine>
 Vec Fold(Vec x, const Combine& combine) {
-  for (int left = kLanes; left > 1; left /= 2) x = combine(Zip<0>(x, x), Zip<1>(x, x));
-  return x;
+  const Vec partners = [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return __builtin_shufflevector(x, x, (kLane ^ kDistance)...);
+  }(std::make_integer_sequence<int, kLanes>());
+  if constexpr (kDistance == 1) {
+    return combine(x, partners);
+  } else {
+    return Fold<kDistance / 2>(combine(x, partners), combine);
+  }
 }
 inline float SumOfLanes(Vec x) {
   return Fold(x, [](Vec a, Vec b) { return a + b; })[0];

@@ -14,6 +14,12 @@ constexpr std::string_view kNotice = "// Generated from the signatures of the op
 
 std::string Join(const Texts& texts) { return fmt::to_string(fmt::join(texts, ", ")); }
 
+// An attribute's name in C++.
+std::string Identifier(const AttrSpec& attr) {
+  constexpr std::array kKeywords = {"class", "default", "operator", "template"};
+  return std::ranges::count(kKeywords, attr.name) > 0 ? attr.name + "_" : attr.name;
+}
+
 // Types are qualified, since ops such as Shape hide them.
 std::string ElementType(AttrKind kind) {
   switch (kind) {
@@ -88,7 +94,7 @@ std::string Prototype(const Builder& builder, std::string_view options_default) 
     parameters.push_back((input.is_list() ? "const InputList& " : "const Input& ") + input.name);
   }
   for (const AttrSpec& attr : builder.required) {
-    parameters.push_back(ParameterType(attr) + " " + attr.name);
+    parameters.push_back(ParameterType(attr) + " " + Identifier(attr));
   }
   if (!builder.optional.empty()) {
     parameters.push_back(
@@ -103,7 +109,7 @@ std::string Declaration(const Builder& builder) {
   if (!builder.optional.empty()) {
     text += fmt::format("struct {}Options {{\n", signature.name);
     for (const AttrSpec& attr : builder.optional) {
-      text += fmt::format("  {} {} = {};{}\n", MemberType(attr), attr.name,
+      text += fmt::format("  {} {} = {};{}\n", MemberType(attr), Identifier(attr),
                           Literal(*attr.default_value),
                           attr.name == builder.held_attr ? "  // that of the variable" : "");
     }
@@ -128,10 +134,10 @@ std::string BuildCall(const Builder& builder) {
   }
   Texts attributes;
   for (const AttrSpec& attr : builder.required) {
-    attributes.push_back(fmt::format("{{{0:?}, {0}}}", attr.name));
+    attributes.push_back(fmt::format("{{{:?}, {}}}", attr.name, Identifier(attr)));
   }
   for (const AttrSpec& attr : builder.optional) {
-    attributes.push_back(fmt::format("{{{0:?}, options.{0}}}", attr.name));
+    attributes.push_back(fmt::format("{{{:?}, options.{}}}", attr.name, Identifier(attr)));
   }
   return fmt::format("builders::Build(scope, {:?}, {{{}}}, {{{}}}, {:?})",
                      builder.op.signature.name, Join(arguments), Join(attributes),

@@ -3,7 +3,12 @@ find_package(benchmark REQUIRED)
 set(OPDOCK_PLUGIN_DIR "${CMAKE_CURRENT_BINARY_DIR}")
 opdock_add_plugin(increment increment_plugin.cc)
 
-add_executable(opdock-bench kernel_call.cc swap.cc)
+add_executable(opdock-bench kernel_call.cc limits.cc scaling.cc swap.cc)
 add_dependencies(opdock-bench increment plugins)
 target_link_libraries(opdock-bench PRIVATE opdock::opdock benchmark::benchmark_main ${CMAKE_DL_LIBS})
 target_compile_definitions(opdock-bench PRIVATE INCREMENT_PLUGIN="$<TARGET_FILE:increment>")
+
+# The client that compare.py runs on both libraries.
+add_executable(saved-model-latency saved_model_latency.cc)
+add_dependencies(saved-model-latency plugins)
+target_link_libraries(saved-model-latency PRIVATE tensorflow)

@@ -26,7 +26,7 @@ int64_t BlockPixels(const WindowGeometry& g) {
   constexpr int64_t kMost = 384;
   if (FilterOutweighsPixels(g)) return kMost;
   const int64_t worthwhile = std::clamp<int64_t>(
-      kGrainMultiplyAdds / (FilterFloats(g) + 16 * g.out_channels), kFewest, 4096);
+      2 * kGrainMultiplyAdds / (FilterFloats(g) + 16 * g.out_channels), kFewest, 4096);
   const auto blocks = static_cast<int64_t>(
       std::bit_floor<uint64_t>(std::clamp<int64_t>(PixelsOf(g) / worthwhile, 1, 8)));
   return std::min(CeilDiv(PixelsOf(g), blocks), std::max(kMost, worthwhile));

@@ -197,5 +197,29 @@ TEST_F(Waiting, EndsOnDeadlineAndOnClose) {
   session_.Close();
 }
 
+TEST(RefFetch, ShowsTheVariableAsTheRunLeavesIt) {
+  Graph graph(Portable());
+  Session session(graph);
+  const Output v = graph.Add("VariableV2", {}, {{"dtype", DType::kFloat32}, {"shape", Shape()}});
+  session.Run({}, {}, {graph.Add("Assign", {v, Scalar(graph, 1.0F)})});
+  const std::vector<Tensor> results = session.Run(
+      {}, {v, graph.Add("Neg", {v})}, {graph.Add("AssignAdd", {v, Scalar(graph, 2.0F)})});
+  EXPECT_EQ(results[0].scalar<float>(), 3);
+  EXPECT_EQ(results[1].scalar<float>(), -1);
+}
+
+TEST(AnonymousVariable, IsNewInEachRun) {
+  Graph graph(Portable());
+  Session session(graph);
+  const Output v = graph.Add("VarHandleOp", {},
+                             {{"dtype", DType::kFloat32},
+                              {"shape", Shape()},
+                              {"shared_name", "cd2c89b7-88b7-44c8-ad83-06c2a9158347"}});
+  const Output was_set = graph.Add("VarIsInitializedOp", {v});
+  const Operation set =
+      After(graph, was_set.operation(), "AssignVariableOp", {v, Scalar(graph, 1.0F)});
+  for (int i = 0; i < 2; ++i) EXPECT_FALSE(session.Run({}, {was_set}, {set})[0].scalar<bool>());
+}
+
 }  // namespace
 }  // namespace opdock::testing

@@ -104,8 +104,13 @@ class Expander {
     }
     graph_.feed_count = static_cast<int>(request_.feeds.size());
     ExpandAll(scope, request_.fetches, request_.targets);
+    int updates = kNone;
     for (const Edge& fetch : request_.fetches) {
-      const Port port = Settle(scope.SourceOf(fetch), fetch, scope, /*keeps_ref=*/false).port;
+      const Source source = scope.SourceOf(fetch);
+      // A fetched ref shows its variable as the run leaves it, as in TensorFlow.
+      if (source.is_ref && updates == kNone) updates = JoinUpdates();
+      const Port port = Settle(source, fetch, scope, /*keeps_ref=*/false).port;
+      if (source.is_ref) graph_.items[port.item].after.push_back(updates);
       Require(graph_.OutputLoop(port.item) == kNoLoop,
               "'{}' is inside a loop and cannot be fetched; fetch an Exit node", fetch.name());
       graph_.fetches.push_back(port);
@@ -153,6 +158,14 @@ class Expander {
       } else {
         join.controls.push_back(source.port.item);
       }
+    }
+    return Add(std::move(join));
+  }
+
+  int JoinUpdates() {
+    Item join{.kind = Kind::kJoin};
+    for (int i = 0; i < std::ssize(graph_.items); ++i) {
+      if (std::ranges::any_of(graph_.items[i].inputs, &Input::writes)) join.after.push_back(i);
     }
     return Add(std::move(join));
   }

@@ -38,7 +38,7 @@ void Call::Run(RunContext& run, const Step& step, void* instance, const od_tenso
   run_ = &run;
   step_ = &step;
   queue_ = &queue;
-  waits_ = false;
+  waits_ = made_record_ = false;
   od_call& raw = handle_.raw;
   raw.inputs = inputs;
   raw.input_count = static_cast<int32_t>(step.inputs.size());

@@ -58,6 +58,8 @@ class Call {
   // Runs the step's kernel. `queue` is the record on which it waits, if any, before and after.
   void Run(RunContext& run, const Step& step, void* instance, const od_tensor* const* inputs,
            std::shared_ptr<Record>& queue);
+  // Whether the last call made a record that only its handles reach.
+  bool made_record() const { return made_record_; }
   // Takes a call off the queue on which it waits.
   static void LeaveQueue(std::shared_ptr<Record>& queue);
 
@@ -103,6 +105,7 @@ class Call {
   std::vector<Record*> locked_;
   bool is_exclusive_ = false;
   bool waits_ = false;
+  bool made_record_ = false;
   std::vector<size_t> open_spans_;
 };
 

@@ -97,7 +97,7 @@ void Frame::RunInOrder(RunContext& run, size_t begin, size_t end) {
 }
 
 void Frame::RunAroundWaits(RunContext& run) {
-  for (size_t i = 0; i < states_.size(); ++i) states_[i].is_done &= plan_.steps[i].runs_once;
+  for (StepState& state : states_) state.is_done = false;
   const auto is_done = [&](int step) { return states_[step].is_done; };
   // A step that releases a waiting one raises the signal, so the wait below then returns at once.
   for (uint64_t epoch = run.session.signal().epoch;; epoch = run.session.AwaitChange(run, epoch)) {
@@ -120,7 +120,7 @@ void Frame::RunAroundWaits(RunContext& run) {
 }
 
 bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
-  if (step.runs_once && state.is_done) return true;
+  if (state.has_handles) return true;
   if (step.may_be_dead) state.is_dead = IsDead(step);
   if (!state.is_dead) {
     try {
@@ -133,7 +133,8 @@ bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
       RethrowIn(Label(step.name, step.node->op_name));
     }
     if (state.queue != nullptr) return false;
-    state.is_done = true;
+    // An anonymous variable is a new one each time.
+    state.has_handles = step.runs_once && !call_.made_record();
   }
   Release(step.releases);
   return true;

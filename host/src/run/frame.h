@@ -30,7 +30,8 @@ class Frame {
     KernelInstance instance;
     size_t first_input = 0;  // in inputs_
     bool is_dead = false;
-    bool is_done = false;           // for a step that runs once, and in a plan that reorders
+    bool is_done = false;           // in a plan that reorders
+    bool has_handles = false;       // for a step that runs once
     std::shared_ptr<Record> queue;  // on which the kernel waits
     std::vector<Executable*> callees;
     // For a steady step whose outputs are current: its inputs' stamps, ranks and dims.

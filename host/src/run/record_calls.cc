@@ -129,7 +129,7 @@ void AddRecordEntries(od_host& host) {
       if (lifetime == OD_LIFETIME_SESSION) {
         *out_record = call.run_->records.Open(type, container, name).get();
       } else {
-        call.needs_finish_ = true;
+        call.needs_finish_ = call.made_record_ = true;
         *out_record = call.opened_.emplace_back(call.run_->records.New(type, name)).get();
       }
     });

@@ -171,12 +171,13 @@ void Frame::Release(const std::vector<int>& slots) {
 
 Executable::Executable(Planned planned, BufferPool& pool)
     : plan_(std::move(planned.plan)), pool_(pool) {
-  idle_.push_back(std::make_unique<Frame>(plan_, pool_, std::move(planned.instances)));
+  idle_.emplace_back(std::thread::id(),
+                     std::make_unique<Frame>(plan_, pool_, std::move(planned.instances)));
 }
 
 void Executable::DropIdleFrames() {
   std::unique_lock lock(mutex_);
-  const std::vector<std::unique_ptr<Frame>> frames = std::exchange(idle_, {});
+  const auto frames = std::exchange(idle_, {});
   lock.unlock();
 }
 
@@ -184,7 +185,11 @@ Executable::Lease::Lease(Executable& owner) : owner_(owner) {
   {
     const std::lock_guard lock(owner.mutex_);
     if (!owner.idle_.empty()) {
-      frame_ = std::move(owner.idle_.back());
+      // A thread's last frame is still in its core's cache.
+      const auto own = std::ranges::find(owner.idle_, std::this_thread::get_id(),
+                                         [](const auto& idle) { return idle.first; });
+      if (own != owner.idle_.end()) std::swap(*own, owner.idle_.back());
+      frame_ = std::move(owner.idle_.back().second);
       owner.idle_.pop_back();
       return;
     }
@@ -195,7 +200,7 @@ Executable::Lease::Lease(Executable& owner) : owner_(owner) {
 Executable::Lease::~Lease() {
   frame_->Reset();
   const std::lock_guard lock(owner_.mutex_);
-  owner_.idle_.push_back(std::move(frame_));
+  owner_.idle_.emplace_back(std::this_thread::get_id(), std::move(frame_));
 }
 
 }  // namespace opdock::internal

@@ -102,7 +102,7 @@ class Executable {
   const Plan plan_;
   BufferPool& pool_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Frame>> idle_;
+  std::vector<std::pair<std::thread::id, std::unique_ptr<Frame>>> idle_;  // with their last users
 };
 
 }  // namespace opdock::internal

@@ -10,7 +10,8 @@ add_library(opdock SHARED ${sources} proto/opdock_graph.proto proto/opdock_model
 add_library(opdock::opdock ALIAS opdock)
 protobuf_generate(TARGET opdock IMPORT_DIRS "${CMAKE_CURRENT_SOURCE_DIR}")
 
-target_include_directories(opdock PUBLIC include PRIVATE src)
+target_include_directories(opdock
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(opdock SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(opdock PRIVATE OPDOCK_VERSION="${OPDOCK_VERSION}")
 target_compile_options(opdock PRIVATE -fno-semantic-interposition)
@@ -21,7 +22,9 @@ target_link_libraries(opdock
 # It is never unmapped: its threads may outlive the program's last call.
 target_link_options(opdock PRIVATE "LINKER:-z,nodelete"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/opdock.map" "LINKER:-Bsymbolic-functions")
-set_target_properties(opdock PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")
+set_target_properties(opdock PROPERTIES
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")
 
 # This file spends its time in the compiler, on templates.
 set_source_files_properties(src/report/json.cc PROPERTIES COMPILE_OPTIONS -O1)

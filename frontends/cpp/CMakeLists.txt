@@ -22,8 +22,11 @@ add_dependencies(refresh-op-reference generated-ops)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 add_library(opdock-cpp STATIC ${sources} "${generated}/ops.cc")
 add_library(opdock::cpp ALIAS opdock-cpp)
+set_target_properties(opdock-cpp PROPERTIES EXPORT_NAME cpp)
 add_dependencies(opdock-cpp generated-ops)
-target_include_directories(opdock-cpp PUBLIC include "${generated}" PRIVATE src)
+target_include_directories(opdock-cpp
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${generated}>
+  PRIVATE src)
 target_link_libraries(opdock-cpp PUBLIC opdock::opdock PRIVATE fmt::fmt)
 # Each builder only passes its arguments on, so there is nothing to optimize.
 set_source_files_properties("${generated}/ops.cc" PROPERTIES COMPILE_OPTIONS -O0)

@@ -4,7 +4,10 @@
 
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
+#include <cstdlib>
 #include <optional>
+#include <set>
+#include <sstream>
 
 #include "base/errors.h"
 #include "plugin/plugin.h"
@@ -22,15 +25,42 @@ std::string AbiName(uint32_t version) {
   return fmt::format("{}.{}", version >> 16U, version & 0xffffU);
 }
 
-std::string InstalledPlugins() {
-  std::vector<std::string> names;
-  std::error_code ignored;
-  for (const auto& file :
-       std::filesystem::directory_iterator(InstalledPluginPath("any").parent_path(), ignored)) {
-    if (file.path().extension() == ".so") names.push_back(file.path().stem());
+// The folders in which a plugin is looked for by name, in order.
+std::vector<std::string> SearchPath() {
+  std::vector<std::string> folders;
+  const char* variable = secure_getenv("OPDOCK_PLUGIN_PATH");
+  std::istringstream entries(variable != nullptr ? variable : "");
+  for (std::string entry; std::getline(entries, entry, ':');) {
+    if (!entry.empty()) folders.push_back(entry);
   }
-  std::ranges::sort(names);
-  return names.empty() ? "none" : Join(names);
+  for (const std::filesystem::path& lib : {kHostFolder, {"/usr/local/lib"}, {"/usr/lib"}}) {
+    const std::string folder = lib / "opdock";
+    if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);
+  }
+  return folders;
+}
+
+// A plugin that brings private libraries has a folder to itself.
+std::optional<std::filesystem::path> FindPlugin(const std::filesystem::path& folder,
+                                                const std::string& name) {
+  std::error_code ignored;
+  for (const auto& path : {folder / (name + ".so"), folder / name / (name + ".so")}) {
+    if (std::filesystem::exists(path, ignored)) return path;
+  }
+  return std::nullopt;
+}
+
+std::string InstalledPlugins() {
+  std::set<std::string> names;
+  std::error_code ignored;
+  for (const std::string& folder : SearchPath()) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+      const std::filesystem::path& path = entry.path();
+      const std::string name = path.extension() == ".so" ? path.stem() : path.filename();
+      if (!name.starts_with('.') && FindPlugin(folder, name)) names.insert(name);
+    }
+  }
+  return names.empty() ? "none" : Join(std::vector(names.begin(), names.end()));
 }
 
 }  // namespace
@@ -65,6 +95,9 @@ class Plugin::Library {
 };
 
 std::filesystem::path InstalledPluginPath(const std::string& name) {
+  for (const std::string& folder : SearchPath()) {
+    if (const auto path = FindPlugin(folder, name)) return *path;
+  }
   return kHostFolder / "opdock" / (name + ".so");
 }
 
@@ -94,8 +127,10 @@ void Plugin::Open(Loading loading) {
   std::error_code error;
   const std::filesystem::file_status file = std::filesystem::status(config_.path, error);
   if (!std::filesystem::exists(file)) {
-    Fail(Code::kNotFound, "{}. Correct its `name` or `path` in the config; installed plugins: {}",
-         error.message(), InstalledPlugins());
+    Fail(Code::kNotFound,
+         "{}. Correct its `name` or `path` in the config, or add its folder to OPDOCK_PLUGIN_PATH. "
+         "Searched {}; installed plugins: {}",
+         error.message(), Join(SearchPath()), InstalledPlugins());
   }
   Require(std::filesystem::is_regular_file(file), "it is not a file; `path` must name a library");
   const std::filesystem::path& path =

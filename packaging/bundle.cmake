@@ -1,0 +1,148 @@
+# The install component `bundle`: makes the installed `binaries` need nothing but glibc.
+#
+# Each library that they load is copied into lib/opdock/bundled, under a new SONAME and with a suffix
+# on each symbol. A new SONAME alone would not hide it: the loader binds a symbol to its first
+# definition in the process, which may be the application's own protobuf. Linking statically is no
+# way out, since distributions ship few static libraries that are position-independent.
+cmake_policy(VERSION 3.25)
+
+# These must be the machine's own.
+set(system_libraries "^(ld-linux.*|lib(c|m|mvec|dl|pthread|rt|util|mpi.*|cuda|python.*))\\.so")
+# A process can have only one unwinder. Ours serves where the program has loaded none.
+set(keeps_its_name "^libgcc_s\\.")
+# cpu-onednn looks OpenMP's functions up by name, to follow whichever runtime oneDNN is bound to.
+set(keeps_its_symbols "^lib(gcc_s|gomp|omp)\\.")
+
+cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
+set(prefix "$ENV{DESTDIR}${prefix}")
+set(folder "${prefix}/lib/opdock/bundled")
+set(licences "${prefix}/share/opdock/third-party")
+if(EXISTS "${folder}")
+  message(FATAL_ERROR "${prefix} is bundled already. Install into an empty folder")
+endif()
+
+function(can_rename_symbols result program)
+  execute_process(COMMAND "${program}" --help OUTPUT_VARIABLE help ERROR_VARIABLE help)
+  if(NOT help MATCHES "--rename-dynamic-symbols")
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(patchelf patchelf VALIDATOR can_rename_symbols NO_CACHE)
+if(NOT patchelf)
+  message(FATAL_ERROR "Bundling needs patchelf 0.18 or later on the PATH. PyPI and conda-forge have it")
+endif()
+
+function(run)
+  execute_process(COMMAND ${ARGN}
+    OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE "\n" ";" lines "${output}")
+  set(lines "${lines}" PARENT_SCOPE)
+endfunction()
+
+function(append_exports list library)
+  run("${nm}" --dynamic --defined-only --portability "${library}")
+  list(FILTER lines EXCLUDE REGEX " A ")  # the names of versions
+  list(TRANSFORM lines REPLACE "[@ ].*" "")
+  set(${list} ${${list}} ${lines} PARENT_SCOPE)
+endfunction()
+
+# Copies the terms of a Debian package, and the common licences to which they refer.
+function(copy_licence package)
+  set(copyright "/usr/share/doc/${package}/copyright")
+  if(NOT EXISTS "${copyright}")
+    message(WARNING "No licence was found for ${ARGN}. Add it to ${licences} before you publish")
+    return()
+  endif()
+  file(COPY_FILE "${copyright}" "${licences}/${package}.txt")
+  file(READ "${copyright}" text)
+  string(REGEX MATCHALL "/usr/share/common-licenses/[A-Za-z0-9.-]*[A-Za-z0-9]" common "${text}")
+  foreach(file IN LISTS common)
+    cmake_path(GET file FILENAME name)
+    if(EXISTS "${file}")
+      file(COPY_FILE "${file}" "${licences}/${name}")
+    endif()
+  endforeach()
+endfunction()
+
+function(copy_licence_of file)
+  file(REAL_PATH "${file}" file)
+  string(REGEX REPLACE "^/usr" "*" pattern "${file}")  # dpkg knows some files under /lib
+  execute_process(COMMAND dpkg-query --search "${pattern}" OUTPUT_VARIABLE owner ERROR_QUIET)
+  string(REGEX MATCH "^[^:]+" package "${owner}:")
+  copy_licence("${package}" "${file}")
+endfunction()
+
+list(TRANSFORM binaries PREPEND "${prefix}/")
+set(files "")
+foreach(file IN LISTS binaries)
+  if(EXISTS "${file}")
+    list(APPEND files "${file}")
+  endif()
+endforeach()
+
+# The walk is by hand, so that it stops at a system library and leaves out what only that needs.
+set(libraries "")
+foreach(file IN LISTS files)
+  run(ldd "${file}")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "^\t([^ ]+) => (/.*) \\(0x")
+      set("path_of_${CMAKE_MATCH_1}" "${CMAKE_MATCH_2}")
+    endif()
+  endforeach()
+endforeach()
+set(pending ${files})
+while(pending)
+  list(POP_FRONT pending file)
+  run("${patchelf}" --print-needed "${file}")
+  foreach(name IN LISTS lines)
+    if(name MATCHES "${system_libraries}|^libopdock\\." OR name IN_LIST libraries)
+      continue()
+    elseif(NOT path_of_${name})
+      message(FATAL_ERROR "${file} needs ${name}, which is not installed")
+    endif()
+    list(APPEND libraries ${name})
+    list(APPEND pending "${path_of_${name}}")
+  endforeach()
+endwhile()
+
+file(MAKE_DIRECTORY "${folder}" "${licences}")
+set(hidden "")
+set(shared "")
+set(replacements "")
+append_exports(shared "${path_of_libc.so.6}")
+append_exports(shared "${path_of_libm.so.6}")
+foreach(name IN LISTS libraries)
+  set(new_name ${name})
+  if(NOT name MATCHES "${keeps_its_name}")
+    string(REGEX REPLACE "\\.so" "-opdock.so" new_name ${name})
+    list(APPEND replacements --replace-needed ${name} ${new_name})
+  endif()
+  message(STATUS "Bundling: ${path_of_${name}}")
+  file(COPY_FILE "${path_of_${name}}" "${folder}/${new_name}")
+  run("${patchelf}" --set-soname ${new_name} "${folder}/${new_name}")
+  list(APPEND files "${folder}/${new_name}")
+  copy_licence_of("${path_of_${name}}")
+  if(name MATCHES "${keeps_its_symbols}")
+    append_exports(shared "${path_of_${name}}")
+  else()
+    append_exports(hidden "${path_of_${name}}")
+  endif()
+endforeach()
+copy_licence(libcli11-dev CLI11)  # these two are compiled in
+copy_licence(nlohmann-json3-dev nlohmann-json)
+
+# Demanglers take a suffix after a dot for the name of a clone, so backtraces stay readable.
+list(REMOVE_DUPLICATES hidden)
+list(REMOVE_ITEM hidden ${shared})
+list(TRANSFORM hidden REPLACE "^(.+)$" "\\1 \\1.opdock\n")
+file(WRITE "${folder}/symbols" ${hidden})
+
+foreach(file IN LISTS files)
+  cmake_path(GET file PARENT_PATH origin)
+  file(RELATIVE_PATH to_bundled "${origin}" "${folder}")
+  file(RELATIVE_PATH to_lib "${origin}" "${prefix}/lib")
+  run("${patchelf}" --rename-dynamic-symbols "${folder}/symbols" "${file}")
+  run("${patchelf}" ${replacements} "${file}")
+  run("${patchelf}" --set-rpath "$ORIGIN/${to_bundled}:$ORIGIN/${to_lib}" "${file}")
+endforeach()
+file(REMOVE "${folder}/symbols")

@@ -9,8 +9,15 @@ BUILD_PACKAGES=(
 DEMO_PACKAGES=(dataset-fashion-mnist)
 TEST_PACKAGES=(libgmock-dev libgtest-dev pkgconf wordnet-base)
 TEST_PACKAGES+=(ocl-icd-opencl-dev opencl-headers pocl-opencl-icd)
+TEST_PACKAGES+=(libopenmpi-dev openmpi-bin)
 TEST_PACKAGES+=(clang-19 libbenchmark-dev rustc)
 LINT_PACKAGES=(clang-format-19 clang-tidy-22)
+PACKAGING_PACKAGES=(binutils dpkg-dev file pkgconf python3-pip)
+CROSS_PACKAGES=(g++-aarch64-linux-gnu qemu-user)
+SYSROOT_PACKAGES=(
+  libboost-filesystem-dev libc6-dev libcli11-dev libfarmhash-dev libfmt-dev libgmock-dev libisal-dev
+  libminizip-dev libprotobuf-dev libre2-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev
+)
 PARITY_PACKAGES=(python3-numpy)
 
 # Installs those of its arguments that are missing. Without apt it leaves that to the user.

@@ -1,5 +1,5 @@
 find_package(Boost 1.74 REQUIRED COMPONENTS filesystem)
-find_package(Protobuf REQUIRED)
+include(../cmake/protobuf.cmake)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

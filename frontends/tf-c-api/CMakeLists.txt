@@ -1,4 +1,4 @@
-find_package(Protobuf REQUIRED)
+include(../../cmake/protobuf.cmake)
 find_package(fmt REQUIRED)
 
 set(OPDOCK_TENSORFLOW_VERSION 2.19.1)  # the release that the library stands in for

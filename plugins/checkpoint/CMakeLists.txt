@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(opdock-checkpoint LANGUAGES CXX)
 include(../bundled-plugin.cmake)
 
-find_package(Protobuf REQUIRED)
+include(../../cmake/protobuf.cmake)
 find_library(ISAL_LIBRARY isal REQUIRED)
 find_library(SNAPPY_LIBRARY snappy REQUIRED)
 

@@ -4,7 +4,11 @@ include(../bundled-plugin.cmake)
 
 opdock_add_bundled_plugin(cpu-portable)
 
-find_library(FARMHASH_LIBRARY farmhash REQUIRED)
+find_library(FARMHASH_LIBRARY farmhash)
+if(NOT FARMHASH_LIBRARY)
+  include(../../cmake/farmhash.cmake)
+  set(FARMHASH_LIBRARY farmhash)
+endif()
 find_library(RE2_LIBRARY re2 REQUIRED)
 target_link_libraries(cpu-portable PRIVATE "${FARMHASH_LIBRARY}" "${RE2_LIBRARY}")
 

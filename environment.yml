@@ -1,0 +1,22 @@
+# All that the build needs, from conda-forge. docs/installing.md has the commands.
+name: opdock
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake >=3.25
+  - ninja
+  - cli11
+  - fmt
+  - isa-l
+  - libboost-devel
+  - libprotobuf
+  - minizip
+  - nlohmann_json
+  - onednn
+  - re2
+  - snappy
+  - tomlplusplus
+  - zlib

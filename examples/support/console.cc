@@ -18,6 +18,11 @@ std::atomic<bool> interrupted = false;
 
 }  // namespace
 
+void Mute() {
+  if (std::freopen("/dev/null", "w", stdout) == nullptr)
+    throw std::runtime_error("cannot open /dev/null");
+}
+
 void PrintPlacement(const std::vector<opdock::Placement>& placements) {
   std::map<std::string, std::set<std::string>> ops_by_plugin;
   for (const opdock::Placement& placement : placements) {

@@ -7,6 +7,9 @@
 
 namespace examples {
 
+// Drops what the process prints from now on, except to standard error.
+void Mute();
+
 // Lists, for each plugin, the ops that it runs.
 void PrintPlacement(const std::vector<opdock::Placement>& placements);
 

@@ -5,10 +5,10 @@
 #include <opdock/error.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <optional>
-#include <random>
 
 namespace opdock::train {
 namespace {
@@ -17,6 +17,7 @@ constexpr std::string_view kFileName = "checkpoint";
 constexpr std::string_view kLatestField = "model_checkpoint_path";
 constexpr std::string_view kAllField = "all_model_checkpoint_paths";
 constexpr std::string_view kOurMark = "# written by opdock";
+constexpr std::string_view kDroppedMark = "# dropped by opdock: ";
 
 std::string_view Trim(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r";
@@ -64,6 +65,8 @@ std::string Quote(std::string_view text) {
   return quoted + '"';
 }
 
+bool IsInFolder(std::string_view prefix) { return prefix.find('/') == std::string_view::npos; }
+
 bool Flush(const std::filesystem::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return false;
@@ -73,7 +76,7 @@ bool Flush(const std::filesystem::path& path) {
 }
 
 void ReplaceFile(const std::filesystem::path& path, std::string_view text) {
-  const std::string draft = fmt::format("{}.tmp{:08x}", path.string(), std::random_device()());
+  const std::string draft = path.string() + ".draft";
   if (std::ofstream(draft) << text << std::flush && Flush(draft) &&
       rename(draft.c_str(), path.c_str()) == 0 && Flush(absolute(path).parent_path())) {
     return;
@@ -86,25 +89,39 @@ void ReplaceFile(const std::filesystem::path& path, std::string_view text) {
 }  // namespace
 
 CheckpointState CheckpointState::Read(const std::filesystem::path& folder) {
-  CheckpointState state;
-  std::ifstream file(folder / kFileName);
+  const std::filesystem::path path = folder / kFileName;
+  std::ifstream file(path);
+  if (!file && (errno == ENOENT || errno == ENOTDIR)) return {};
+  CheckpointState state{.exists = true};
   for (std::string buffer; std::getline(file, buffer);) {
     const std::string_view line = Trim(buffer);
+    if (line.starts_with(kDroppedMark)) {
+      std::string_view rest = line.substr(kDroppedMark.size());
+      const std::optional<std::string> prefix = TakeString(rest);
+      if (prefix && IsInFolder(*prefix)) state.dropped.push_back(*prefix);
+    }
     if (line.empty() || line.starts_with('#')) continue;
     const size_t colon = line.find(':');
-    if (colon == std::string_view::npos) return {};
+    if (colon == std::string_view::npos) return {.exists = true};
     const std::string_view field = Trim(line.substr(0, colon));
     if (field != kLatestField && field != kAllField) continue;
     std::string_view rest = Trim(line.substr(colon + 1));
     const std::optional<std::string> prefix = TakeString(rest);
-    if (!prefix) return {};
+    if (!prefix) return {.exists = true};
     if (field == kLatestField) {
       state.latest = *prefix;
     } else {
-      const bool is_in_folder = prefix->find('/') == std::string::npos;
-      state.all.push_back({*prefix, is_in_folder && Trim(rest) == kOurMark});
+      state.all.push_back({*prefix, IsInFolder(*prefix) && Trim(rest) == kOurMark});
     }
   }
+  if (!file.eof()) {
+    throw Error(Code::kUnavailable, fmt::format("cannot read '{}': {}", path.string(),
+                                                std::generic_category().message(errno)));
+  }
+  // Damage must never turn a listed checkpoint into one to delete.
+  std::erase_if(state.dropped, [&](const std::string& prefix) {
+    return prefix == state.latest || std::ranges::count(state.all, prefix, &Entry::prefix) > 0;
+  });
   return state;
 }
 
@@ -114,6 +131,8 @@ void CheckpointState::Write(const std::filesystem::path& folder) const {
     text += fmt::format("{}: {}", kAllField, Quote(entry.prefix));
     text += entry.is_ours ? fmt::format("  {}\n", kOurMark) : "\n";
   }
+  for (const std::string& prefix : dropped)
+    text += fmt::format("{}{}\n", kDroppedMark, Quote(prefix));
   ReplaceFile(folder / kFileName, text);
 }
 

@@ -113,17 +113,18 @@ std::vector<std::string> OptimizerRules() {
   return names;
 }
 
-Training Minimize(const Scope& scope, Output loss, Variables& variables,
-                  const Optimizer& optimizer) {
+Training Minimize(const Scope& scope, Output loss, Variables& variables, const Optimizer& optimizer,
+                  const Ranks& ranks) {
   const Rule& rule = FindRule(optimizer);
   if (!loss) throw Error(Code::kInvalidArgument, "the loss is an Output that holds nothing");
   const Scope inner = scope.With(rule.name);
-  const std::vector<VariableGradient> gradients =
+  std::vector<VariableGradient> gradients =
       GradientsOf(inner, loss, variables, rule.sparse != SparseForm::kNone);
   if (gradients.empty()) {
     throw Error(Code::kInvalidArgument,
                 "no gradient leads from '" + loss.name() + "' to a trainable variable");
   }
+  if (ranks.size() > 1) AverageOver(ranks, inner, gradients);
 
   Variables extended = variables;  // so that a failure leaves no slots behind
   const Variable step = extended.Add(inner, "step", int64_t{0}, {.trainable = false});

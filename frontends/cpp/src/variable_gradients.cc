@@ -31,8 +31,15 @@ Output Join(const Scope& scope, const std::vector<Output>& parts) {
 }
 
 // Most rules are not linear in the gradient, so a row must get all its parts in one update.
-VariableGradient SumByRow(const Scope& scope, const Variable& variable,
-                          std::span<const Output> gathers, std::span<const Output> gradients) {
+VariableGradient SumByRow(const Scope& scope, const Variable& variable, Output rows,
+                          Output values) {
+  const auto [distinct, places] = ops::Unique(scope, rows);
+  return {variable, ops::UnsortedSegmentSum(scope, values, places, ops::Size(scope, distinct)),
+          distinct};
+}
+
+VariableGradient OfGathers(const Scope& scope, const Variable& variable,
+                           std::span<const Output> gathers, std::span<const Output> gradients) {
   std::vector<int64_t> rows_shape = variable.shape().dims();
   rows_shape.at(0) = -1;
   std::vector<Output> rows;
@@ -45,10 +52,7 @@ VariableGradient SumByRow(const Scope& scope, const Variable& variable,
     values.push_back(ops::Reshape(scope, gradients[i], rows_shape));
   }
   if (rows.empty()) return {variable};
-  const auto [distinct, places] = ops::Unique(scope, Join(scope, rows));
-  const Output sums =
-      ops::UnsortedSegmentSum(scope, Join(scope, values), places, ops::Size(scope, distinct));
-  return {variable, sums, distinct};
+  return SumByRow(scope, variable, Join(scope, rows), Join(scope, values));
 }
 
 }  // namespace
@@ -82,11 +86,38 @@ std::vector<VariableGradient> GradientsOf(const Scope& scope, Output loss,
   for (const auto& [variable, first, count] : parts) {
     const VariableGradient gradient = xs[first] == variable.handle
                                           ? VariableGradient{variable, dxs[first]}
-                                          : SumByRow(scope.With(variable.name()), variable,
-                                                     {&xs[first], count}, {&dxs[first], count});
+                                          : OfGathers(scope.With(variable.name()), variable,
+                                                      {&xs[first], count}, {&dxs[first], count});
     if (gradient.values) gradients.push_back(gradient);
   }
   return gradients;
+}
+
+void AverageOver(const Ranks& ranks, const Scope& scope, std::span<VariableGradient> gradients) {
+  // Each collective waits for the one before, so that all ranks meet in one order.
+  std::vector<Operation> previous;
+  const auto gather = [&](const Scope& inner, Output rows) {
+    previous = {ranks.Gather(inner.After(previous), rows).operation()};
+    return Output(previous[0]);
+  };
+  std::vector<Output> dense;
+  for (VariableGradient& gradient : gradients) {
+    const Scope inner = scope.With(gradient.variable.name());
+    if (gradient.rows) {
+      const Output rows = gather(inner, gradient.rows);
+      const Output values = gather(inner, ops::RealDiv(inner, gradient.values, ranks.size()));
+      gradient = SumByRow(inner, gradient.variable, rows, values);
+    } else if (gradient.values.shape().is_known()) {
+      dense.push_back(gradient.values);
+    } else {  // buckets go by static sizes
+      dense.push_back(ops::Reshape(inner, gradient.values, gradient.variable.shape().dims()));
+    }
+  }
+  const std::vector<Output> means = ranks.Mean(scope.After(previous), dense);
+  auto mean = means.begin();
+  for (VariableGradient& gradient : gradients) {
+    if (!gradient.rows) gradient.values = *mean++;
+  }
 }
 
 }  // namespace opdock::train

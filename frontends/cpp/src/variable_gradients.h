@@ -1,6 +1,7 @@
 // The gradients of a loss with respect to variables, whole or by rows.
 #pragma once
 
+#include <opdock/train/ranks.h>
 #include <opdock/train/variables.h>
 
 namespace opdock::train {
@@ -15,5 +16,8 @@ struct VariableGradient {
 // variable that is only gathered from gets the gradient of the gathered rows alone.
 std::vector<VariableGradient> GradientsOf(const Scope& scope, Output loss,
                                           const Variables& variables, bool by_rows);
+
+// Replaces each gradient by its mean over the ranks. One by rows gets the rows of all ranks.
+void AverageOver(const Ranks& ranks, const Scope& scope, std::span<VariableGradient> gradients);
 
 }  // namespace opdock::train

@@ -4,5 +4,6 @@
 #include <opdock/opdock.h>
 #include <opdock/ops.h>
 #include <opdock/train/minimize.h>
+#include <opdock/train/ranks.h>
 #include <opdock/train/saver.h>
 #include <opdock/train/variables.h>

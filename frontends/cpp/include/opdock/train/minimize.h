@@ -1,6 +1,7 @@
 // One training step for any of the optimizers.
 #pragma once
 
+#include <opdock/train/ranks.h>
 #include <opdock/train/variables.h>
 
 namespace opdock::train {
@@ -26,7 +27,9 @@ struct Training {
 //
 // A variable that the loss reaches only through ResourceGather is updated only in the gathered
 // rows, if the rule has a sparse form. The gradients of a row gathered twice are summed first.
+//
+// With several ranks, each applies the mean of the gradients of all.
 Training Minimize(const Scope& scope, Output loss, Variables& variables,
-                  const Optimizer& optimizer = {});
+                  const Optimizer& optimizer = {}, const Ranks& ranks = {});
 
 }  // namespace opdock::train

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <opdock/session.h>
+#include <opdock/train/ranks.h>
 #include <opdock/train/variables.h>
 
 namespace opdock::train {
@@ -11,10 +12,13 @@ std::optional<std::filesystem::path> LatestCheckpoint(const std::filesystem::pat
 
 struct SaverOptions {
   int keep = 3;  // 0 keeps all
+  // All of these make each call together, and all fail if one does. Each saves a shard into the
+  // folder, which they must share. Rank 0 restores or initializes, and the others get its values.
+  Ranks ranks;
 };
 
 // The folder's `checkpoint` file is all the state, so a new Saver goes on where an old one stopped,
-// also after the folder has moved. One Saver at a time may write to a folder.
+// also after the folder has moved.
 class Saver {
  public:
   // Covers the variables added so far, so make it after Minimize.
@@ -27,17 +31,13 @@ class Saver {
 
   // Sets all variables, or none if the checkpoint does not fit them.
   void Restore(Session& session, const std::filesystem::path& prefix) const;
-  // Restores the latest checkpoint and returns its prefix, or else runs the initializers.
+  // Restores the newest sound checkpoint and returns its prefix, with a warning for each damaged
+  // one that it passes over. Throws if all are damaged, and runs the initializers if there is none.
   std::optional<std::filesystem::path> RestoreOrInitialize(Session& session) const;
 
  private:
-  Variables variables_;
-  std::filesystem::path folder_;
-  SaverOptions options_;
-  Output prefix_;
-  Operation save_;
-  std::vector<Output> restored_;
-  std::vector<Operation> assignments_;
+  class Impl;
+  std::shared_ptr<const Impl> impl_;
 };
 
 }  // namespace opdock::train

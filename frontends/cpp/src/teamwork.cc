@@ -1,0 +1,47 @@
+#include "teamwork.h"
+
+#include <fmt/core.h>
+#include <opdock/ops.h>
+
+namespace opdock::train {
+
+Teamwork::Teamwork(const Scope& scope, const Ranks& ranks) : ranks_(ranks) {
+  if (ranks.size() == 1) return;
+  own_report_ = ops::Placeholder(scope, DType::kUInt8, {.shape = {-1}});
+  all_reports_ = ranks.Gather(scope, own_report_);
+  own_text_ = ops::Placeholder(scope, DType::kString, {.shape = {}});
+  first_text_ = ranks.FromFirst(scope, {own_text_})[0];
+}
+
+void Teamwork::OnAll(Session& session, const std::function<void()>& step) const {
+  if (ranks_.size() == 1) {
+    step();
+    return;
+  }
+  std::vector<uint8_t> report;
+  try {
+    step();
+  } catch (const std::exception& failure) {
+    const auto* error = dynamic_cast<const Error*>(&failure);
+    const std::string message = fmt::format("rank {}: {}", ranks_.rank(), failure.what());
+    report.push_back(static_cast<uint8_t>(error != nullptr ? error->code() : Code::kUnknown));
+    report.insert(report.end(), message.c_str(), message.c_str() + message.size() + 1);
+  }
+  const Tensor all =
+      session.Run({{own_report_, Tensor::Of({std::ssize(report)}, report)}}, {all_reports_})[0];
+  const std::span<const uint8_t> bytes = all.values<uint8_t>();
+  if (bytes.empty()) return;
+  throw Error(static_cast<Code>(bytes[0]), reinterpret_cast<const char*>(&bytes[1]));
+}
+
+std::string Teamwork::OnFirst(Session& session, const std::function<std::string()>& step) const {
+  std::string text;
+  OnAll(session, [&] {
+    if (ranks_.rank() == 0) text = step();
+  });
+  if (ranks_.size() == 1) return text;
+  const Tensor first = session.Run({{own_text_, Tensor::Scalar(text)}}, {first_text_})[0];
+  return std::string(first.scalar<String>().view());
+}
+
+}  // namespace opdock::train

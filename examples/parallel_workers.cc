@@ -18,8 +18,8 @@ constexpr int64_t kBatchSize = 512;
 constexpr int64_t kBuckets = 1 << 14;
 
 // A linear classifier over a bag of hashed words.
-struct Model {
-  Model(const Scope& scope, int64_t workers) {
+struct Classifier {
+  Classifier(const Scope& scope, int64_t workers) {
     words = ops::Placeholder(scope, DType::kString, {.shape = {-1}});
     gloss_of_word = ops::Placeholder(scope, DType::kInt64, {.shape = {-1}});
     labels = ops::Placeholder(scope, DType::kInt64, {.shape = {-1}});
@@ -71,7 +71,7 @@ struct Model {
 };
 
 // Returns the number of gradients that the workers computed.
-int64_t Train(Session& session, const Model& model, std::span<const Gloss> glosses,
+int64_t Train(Session& session, const Classifier& model, std::span<const Gloss> glosses,
               int64_t worker_count, int64_t steps) {
   std::atomic<int64_t> batches = 0;
   std::atomic<bool> done = false;
@@ -121,7 +121,7 @@ int main(int argc, char** argv) try {
   const examples::Glosses glosses = examples::ReadGlosses(data, limit);
 
   const Scope scope(runtime);
-  const Model model(scope, workers);
+  const Classifier model(scope, workers);
   Session session(scope.graph());
   session.Run({}, {}, model.variables.initializers());
   const int64_t gradients = Train(session, model, glosses.train, workers, steps);

@@ -121,6 +121,7 @@ class Cast {
 
 void Convert(od::Call& call, od_dtype from, const void* source, od_dtype to, void* target,
              int64_t count) {
+  od::Require(kLoops[from][to] != nullptr, od::NameOf(from), " cannot be read as ", od::NameOf(to));
   call.ParallelFor(count, kChunkCost, [&](int64_t begin, int64_t end) {
     kLoops[from][to](source, target, begin, end);
   });

@@ -99,6 +99,8 @@ Config ConfigOfReference(const ConformOptions& options) {
   // core.
   constexpr int kThreads = 2;
   Config config{.threads = kThreads};
+  // Seeded strings may be taken for paths.
+  config.files.write = {{"/dev/null"}};
   if (!options.reference.empty()) config.plugins.push_back({"reference", options.reference});
   return config;
 }

@@ -30,7 +30,13 @@ bool Allows(const AttrSpec& attr, DType dtype) {
 }
 
 std::string Unquoted(const std::string& text) {
-  return text.starts_with('\'') ? text.substr(1, text.size() - 2) : text;
+  if (!text.starts_with('\'')) return text;
+  std::string bytes = text.substr(1, text.size() - 2);
+  for (size_t at = 0; (at = bytes.find("\\x", at)) != std::string::npos; ++at) {
+    bytes.replace(at, 4, 1,
+                  static_cast<char>(std::strtol(bytes.substr(at + 2, 2).c_str(), nullptr, 16)));
+  }
+  return bytes;
 }
 
 std::vector<std::string> Members(const std::string& list) {

@@ -21,7 +21,7 @@
 //          [n]~sorted:m        rising integers below m, with repeats
 //          [n]~distinct:m      different integers below m
 //          [n]~finite          never gets NaN or an infinity
-//          3  a-1  true  'text'  {0,a}  {{0,1},{2,0}}     constants
+//          3  a-1  true  'text'  {0,a}  {{0,1},{2,0}}     constants; in a text, \x20 is a byte
 //          <[n,a] [n,b]>       the tensors of a list argument
 //          int64:[n]           a dtype that the signature leaves open, as in a list(type)
 //          Op(terms settings)  the output of another op; Op(...).1 is its second, and A|B(...)

@@ -89,7 +89,8 @@ bool Frame::IsCurrent(const Step& step, const StepState& state) const {
   const int64_t* seen = state.seen.data();
   for (const int slot : step.inputs) {
     const Tensor& input = slots_[slot];
-    if (*seen++ != StampOf(step, input) || *seen++ != input.rank()) return false;
+    if (seen[0] != StampOf(step, input) || seen[1] != input.rank()) return false;
+    seen += 2;
     for (const int64_t size : input.dims()) {
       if (*seen++ != size) return false;
     }

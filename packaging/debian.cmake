@@ -9,7 +9,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_COMPONENTS_ALL runtime plugin-api dev libtensorflow ${optional_plugins})
 
 # The remaining arguments are the packages that it needs besides shared libraries.
@@ -30,6 +29,18 @@ endfunction()
 # The C++ ABI may change with each version. The plugin ABI only grows.
 set(same_runtime "opdock (= ${PROJECT_VERSION})")
 set(any_runtime "opdock (>= ${PROJECT_VERSION})")
+
+# Tells dpkg that a package brings a library, so that others can depend on it. CPack's own way
+# would warn of each plugin.
+function(debian_library component shlibs)
+  string(TOUPPER ${component} key)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${component}")
+  file(WRITE "${folder}/shlibs" "${shlibs}\n")
+  file(WRITE "${folder}/triggers" "activate-noawait ldconfig\n")
+  set(CPACK_DEBIAN_${key}_PACKAGE_CONTROL_EXTRA "${folder}/shlibs;${folder}/triggers" PARENT_SCOPE)
+endfunction()
+debian_library(runtime "libopdock ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} ${same_runtime}")
+debian_library(libtensorflow "libtensorflow 2 opdock-libtensorflow")
 
 debian_package(runtime opdock "The opdock program, its library, and portable CPU kernels.")
 debian_package(dev opdock-dev "Headers, CMake and pkg-config files for programs and plugins."

@@ -12,3 +12,8 @@ target_compile_definitions(opdock-bench PRIVATE INCREMENT_PLUGIN="$<TARGET_FILE:
 add_executable(saved-model-latency saved_model_latency.cc)
 add_dependencies(saved-model-latency plugins)
 target_link_libraries(saved-model-latency PRIVATE tensorflow)
+
+# What python_cost.py holds Python against.
+add_executable(call-cost call_cost.cc)
+add_dependencies(call-cost plugins)
+target_link_libraries(call-cost PRIVATE opdock::opdock)

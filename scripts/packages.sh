@@ -18,6 +18,7 @@ SYSROOT_PACKAGES=(
   libboost-filesystem-dev libc6-dev libcli11-dev libfarmhash-dev libfmt-dev libgmock-dev libisal-dev
   libminizip-dev libprotobuf-dev libre2-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev
 )
+PYTHON_PACKAGES=(python3-dev python3-venv)
 PARITY_PACKAGES=(python3-numpy)
 
 # Installs those of its arguments that are missing. Without apt it leaves that to the user.
@@ -40,4 +41,15 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Makes the virtual environment $1/build/venv hold the Python tools of the checkout $1.
+install_python_tools() {
+  local venv=$1/build/venv requirements=$1/frontends/python/requirements-dev.txt python=python3
+  install_packages "${PYTHON_PACKAGES[@]}"
+  cmp -s "$requirements" "$venv/requirements.txt" && return
+  command -v apt-get >/dev/null && python=/usr/bin/python3 # the one that python3-dev is for
+  "$python" -m venv "$venv"
+  "$venv/bin/pip" install --quiet --requirement "$requirements"
+  cp "$requirements" "$venv/requirements.txt"
 }

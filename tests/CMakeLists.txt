@@ -22,7 +22,8 @@ endfunction()
 
 opdock_add_tests(std-ops)
 opdock_add_tests(cpu-portable)
-opdock_add_tests(checkpoint)
+opdock_add_tests(checkpoint opdock::cpp ${CMAKE_DL_LIBS})
+set_target_properties(checkpoint-test PROPERTIES ENABLE_EXPORTS ON)  # see file_hooks.h
 if(OPDOCK_ONEDNN)
   opdock_add_tests(cpu-onednn)
 endif()
@@ -59,4 +60,13 @@ if(TARGET cuda)
 endif()
 if(TARGET mpi)
   include(mpi/tests.cmake)
+endif()
+
+# The interpreter is not built for the sanitizers.
+if(OPDOCK_PYTHON AND NOT OPDOCK_SANITIZE)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME python COMMAND Python::Interpreter -B -m pytest -q
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(python PROPERTIES TIMEOUT 900
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPDOCK_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endif()

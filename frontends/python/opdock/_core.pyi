@@ -1,0 +1,330 @@
+import enum
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self, overload
+
+from opdock._records import Comparison, Config, FunctionRef, OpInfo, Placement, PluginInfo, Span
+from opdock._types import (
+    Array,
+    ArrayLike,
+    Body,
+    DTypeLike,
+    Feeds,
+    Fetch,
+    Fetches,
+    Input,
+    Path,
+    RuntimeLike,
+    Shape,
+    Target,
+)
+
+__version__: str
+
+class DType(enum.Enum):
+    float16 = ...
+    bfloat16 = ...
+    float32 = ...
+    float64 = ...
+    int8 = ...
+    int16 = ...
+    int32 = ...
+    int64 = ...
+    uint8 = ...
+    uint16 = ...
+    uint32 = ...
+    uint64 = ...
+    bool = ...
+    string = ...
+    complex64 = ...
+    complex128 = ...
+    qint8 = ...
+    quint8 = ...
+    qint16 = ...
+    quint16 = ...
+    qint32 = ...
+    resource = ...
+    variant = ...
+
+class Runtime:
+    """A set of loaded plugins and the threads that they share. Thread-safe."""
+    def __init__(self, config: Config | Path | None = None) -> None:
+        """By default, from Config.from_environment()."""
+    @property
+    def threads(self) -> int: ...
+    def plugins(self) -> list[PluginInfo]: ...
+    def ops(self) -> list[OpInfo]: ...
+    def swap(self, plugin: str, library: Path | None = None) -> None:
+        """Loads a plugin anew under live sessions. If the build is refused, the old one stays."""
+    def roll_back(self, plugin: str) -> None:
+        """Goes back to the build before the last swap."""
+    def apply(self, config: Config | Path) -> None:
+        """Takes on another config under live sessions. `threads` cannot change."""
+    def wait_for_build(self, plugin: str, build_id: str, timeout: float = 10.0) -> None:
+        """Returns once this build of a watched plugin serves new runs."""
+    def shadow_report(self) -> Comparison:
+        """What the config's shadow has found. Closing a session waits for its last sample."""
+    def status(self) -> dict[str, Any]:
+        """The config in effect, builds, fallbacks, swaps, the shadow's report and memory."""
+
+def build_id_of(library: Path) -> str: ...
+
+class Operation:
+    """A node. It keeps its graph alive, and never changes."""
+    @property
+    def name(self) -> str: ...
+    @property
+    def op(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def attrs(self) -> dict[str, Any]: ...
+    @property
+    def inputs(self) -> list[Output]: ...
+    @property
+    def control_inputs(self) -> list[Operation]: ...
+    @property
+    def outputs(self) -> list[Output]: ...
+
+class Output:
+    """One output of an operation, with its static shape."""
+    @property
+    def name(self) -> str: ...
+    @property
+    def operation(self) -> Operation: ...
+    @property
+    def index(self) -> int: ...
+    @property
+    def dtype(self) -> DType | None:
+        """None if no plugin defines the op."""
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def held_dtype(self) -> DType | None:
+        """For a resource handle, the dtype of the variable behind it."""
+    @property
+    def held_shape(self) -> Shape: ...
+
+class Graph:
+    """It only grows, and each operation is checked as it is added. Thread-safe."""
+    def __init__(self, runtime: RuntimeLike = None) -> None: ...
+    def operation(self, name: str) -> Operation: ...
+    def output(self, name: str) -> Output:
+        """By "node" or "node:index"."""
+    def operations(self) -> list[Operation]: ...
+    def import_graph_def(
+        self,
+        graph_def: bytes | str,
+        *,
+        prefix: str = "",
+        input_map: Mapping[str, Fetch] | None = None,
+    ) -> None:
+        """Adds a GraphDef: bytes are the binary format, and str the text format."""
+    def to_bytes(self) -> bytes: ...
+    def to_text(self) -> str: ...
+    def gradients(
+        self,
+        ys: Iterable[Fetch],
+        xs: Iterable[Fetch],
+        seeds: Iterable[Fetch] = (),
+        *,
+        scope: str = "",
+    ) -> list[Output | None]:
+        """For each x, the sum over the ys of dy/dx. None if a StopGradient cuts every path."""
+    def set_gradient(self, function: str, gradient: str) -> None: ...
+
+class Scope:
+    """Where builders put their operations: a graph, a name prefix and control dependencies."""
+    def __init__(self, graph: Graph | RuntimeLike = None) -> None:
+        """Anything but a Graph starts a new one."""
+    @property
+    def graph(self) -> Graph: ...
+    def within(self, prefix: str) -> Scope:
+        """Names in the result begin with "prefix/"."""
+    def named(self, name: str) -> Scope:
+        """For one operation, which gets exactly this name after the prefix."""
+    def after(self, operations: Iterable[Target]) -> Scope: ...
+
+class Trace:
+    """Collects the spans of the runs that it is passed to. It prints as the costliest nodes."""
+    def __init__(self) -> None: ...
+    @property
+    def spans(self) -> list[Span]: ...
+    @property
+    def builds(self) -> dict[str, str]:
+        """The build id of each plugin that served the last run."""
+    def write(self, path: Path) -> None:
+        """In the Trace Event format, which Perfetto opens."""
+
+class Session:
+    """Runs a graph, and holds its variables. Many threads may run at once."""
+    def __init__(self, graph: Graph, *, threads: int = 0, timeout: float | None = None) -> None: ...
+    @property
+    def graph(self) -> Graph: ...
+    @overload
+    def run(
+        self,
+        fetches: Fetch,
+        feeds: Feeds | None = None,
+        targets: Iterable[Target] = (),
+        *,
+        timeout: float | None = None,
+        trace: Trace | None = None,
+    ) -> Array:
+        """Computes one fetch or a list of them, and runs the targets."""
+    @overload
+    def run(
+        self,
+        fetches: Fetches = (),
+        feeds: Feeds | None = None,
+        targets: Iterable[Target] = (),
+        *,
+        timeout: float | None = None,
+        trace: Trace | None = None,
+    ) -> list[Array]: ...
+    def explain(
+        self,
+        fetches: Iterable[Fetch] = (),
+        feeds: Iterable[Fetch] = (),
+        targets: Iterable[Target] = (),
+    ) -> list[Placement]:
+        """Where each node of such a run would go. It runs nothing."""
+    def compare(
+        self,
+        against: Config | Path,
+        fetches: Iterable[Fetch] = (),
+        feeds: Feeds | None = None,
+        targets: Iterable[Target] = (),
+        *,
+        tolerance: float = 1e-4,
+    ) -> Comparison:
+        """Rehearses a run on copies of the state, with this runtime's plugins and with others."""
+    def close(self) -> None:
+        """Ends the runs in progress with CancelledError. Later runs fail."""
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+class Signature:
+    """A way to call a model."""
+    @property
+    def inputs(self) -> dict[str, Output]: ...
+    @property
+    def outputs(self) -> dict[str, Output]: ...
+    def __call__(self, sole_input: ArrayLike = ..., /, **inputs: ArrayLike) -> dict[str, Array]: ...
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        timeout: float | None = None,
+        trace: Trace | None = None,
+    ) -> dict[str, Array]: ...
+
+class Model:
+    """What `load` returns. Thread-safe."""
+    @property
+    def runtime(self) -> Runtime: ...
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def session(self) -> Session: ...
+    @property
+    def tags(self) -> list[str]: ...
+    @property
+    def signatures(self) -> dict[str, Signature]: ...
+    def __call__(self, sole_input: ArrayLike = ..., /, **inputs: ArrayLike) -> dict[str, Array]:
+        """Calls "serving_default", or the only signature."""
+    def variables(self) -> list[Operation]: ...
+    def save(self, prefix: Path) -> None: ...
+    def restore(self, prefix: Path) -> None: ...
+
+def load(
+    path: Path,
+    runtime: RuntimeLike = None,
+    *,
+    tags: Sequence[str] | None = None,
+    checkpoint: Path | None = None,
+    allow_no_checkpoint: bool = False,
+    threads: int = 0,
+    timeout: float | None = None,
+) -> Model:
+    """Opens a SavedModel, a MetaGraph or a GraphDef, restores it, and runs its init op."""
+
+# opdock.train presents these.
+
+class Variable:
+    """As an input or a fetch, it stands for its value."""
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def trainable(self) -> bool: ...
+    @property
+    def handle(self) -> Output: ...
+    @property
+    def value(self) -> Output: ...
+    @property
+    def initializer(self) -> Operation: ...
+
+class Variables:
+    """The state of a model: what `minimize` trains and adds to, and what a Saver saves."""
+    def __init__(self) -> None: ...
+    def add(
+        self, scope: Scope, name: str, initial: Input, *, trainable: bool = True
+    ) -> Variable: ...
+    def all(self) -> list[Variable]: ...
+    def initializers(self) -> list[Operation]: ...
+
+class Saver:
+    """Keeps the latest checkpoints of the variables added so far, so make it after `minimize`."""
+    def __init__(
+        self, scope: Scope, variables: Variables, folder: Path, *, keep: int = 3
+    ) -> None: ...
+    def save(self, session: Session, step: int) -> str:
+        """Writes "ckpt-<step>", and returns its prefix."""
+    def restore(self, session: Session, prefix: Path) -> None: ...
+    def restore_or_initialize(self, session: Session) -> str | None: ...
+
+def latest_checkpoint(folder: Path) -> str | None: ...
+def optimizer_rules() -> list[str]: ...
+def zeros(scope: Scope, shape: Sequence[int], dtype: DTypeLike = "float32") -> Output: ...
+def glorot_uniform(
+    scope: Scope, shape: Sequence[int], seed: int, dtype: DTypeLike = "float32"
+) -> Output: ...
+def he_normal(
+    scope: Scope, shape: Sequence[int], seed: int, dtype: DTypeLike = "float32"
+) -> Output: ...
+
+# Only the package calls these.
+
+def read_config(path: Path | None) -> Config: ...
+def forward_log(forwards: bool, /) -> None: ...
+def describe_op(graph: Graph, op: str, /) -> OpInfo: ...
+def add_constant(scope: Scope, value: ArrayLike, dtype: DType) -> Output: ...
+def add_operation(
+    scope: Scope,
+    op: str,
+    arguments: list[Output | list[Output]],
+    attrs: Mapping[str, Any],
+    device: str,
+    /,
+) -> Operation: ...
+def define_function(
+    scope: Scope, name: str, argument_types: list[DType], body: Body, /
+) -> tuple[FunctionRef, list[DType]]: ...
+def if_then_else(
+    scope: Scope, condition: Output, arguments: list[Output], then_body: Body, else_body: Body, /
+) -> list[Output]: ...
+def while_loop(
+    scope: Scope, values: list[Output], condition: Body, body: Body, /
+) -> list[Output]: ...
+def minimize(
+    scope: Scope,
+    loss: Output,
+    variables: Variables,
+    rule: str,
+    settings: dict[str, Any],
+    attrs: Mapping[str, Any],
+    /,
+) -> tuple[Operation, Variable]: ...

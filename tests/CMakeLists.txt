@@ -70,3 +70,8 @@ if(OPDOCK_PYTHON AND NOT OPDOCK_SANITIZE)
   set_tests_properties(python PROPERTIES TIMEOUT 900
     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPDOCK_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endif()
+
+# scripts/check-packages builds these against each package. This target only tells the linter how.
+add_library(packaging-programs OBJECT EXCLUDE_FROM_ALL
+  packaging/consumer/train.cc packaging/other_protobuf.cc packaging/train.c)
+target_link_libraries(packaging-programs PRIVATE opdock::cpp tensorflow)

@@ -67,12 +67,14 @@ class InputGradient : public Convolver {
 };
 
 // Measured with oneDNN 2.6. It needs many images to keep the threads busy and to repay packing the
-// filter, and many channels to fill its vectors.
+// filter, and many channels to fill its vectors. Our forward pass is as fast, and keeps its filter
+// packed.
 bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
   const bool is_strided = g.rows.stride * g.cols.stride > 1;
   if (pass == Pass::kInputGradient && is_strided) return true;
   if (pass != Pass::kForward && g.groups > 1) return true;
-  if (SuitsWinograd(g) || (pass == Pass::kFilterGradient && is_strided)) return false;
+  if (pass == Pass::kForward || SuitsWinograd(g) || (pass == Pass::kFilterGradient && is_strided))
+    return false;
   return g.batch >= 8 && g.in_channels >= 16;
 }
 
@@ -87,13 +89,30 @@ std::unique_ptr<Convolver> MakeConvolver(const Context& context, Pass pass,
 
 }  // namespace
 
-Convolution::Convolution(const od::Node& node, const Context& context, Tail tail)
+Convolution::Convolution(const od::Node& node, const Context& context, Tail tail, Margins margins)
     : context_(context),
       tail_(std::move(tail)),
+      margins_(margins),
       weights_(*context.packed),
       window_(node),
       pass_(PassOf(node.op())),
       is_depthwise_(node.op() == "DepthwiseConv2dNative") {}
+
+WindowGeometry Convolution::ResolveForward(od::Dims x, od::Dims filter) const {
+  const auto [above, below, left, right] = margins_;
+  od::DimVector padded(x);
+  if (x.size() == 4) padded[1] += above + below, padded[2] += left + right;
+  WindowGeometry g =
+      is_depthwise_ ? window_.Depthwise(padded, filter) : window_.Conv(padded, filter);
+  const auto move_to_padding = [](common::WindowAxis& axis, int64_t before, int64_t after) {
+    axis.input -= before + after;
+    axis.pad_before += before;
+    axis.pad_after += after;
+  };
+  move_to_padding(g.rows, above, below);
+  move_to_padding(g.cols, left, right);
+  return g;
+}
 
 // `input_sizes` may hold the height and the width alone.
 common::Dims4 Convolution::ReadInputSizes(const od::Call& call) const {
@@ -112,9 +131,7 @@ common::Dims4 Convolution::ReadInputSizes(const od::Call& call) const {
 
 void Convolution::operator()(od::Call& call) {
   if (pass_ == Pass::kForward) {
-    const od::Dims x = call.input(0).dims();
-    const od::Dims filter = call.input(1).dims();
-    const WindowGeometry g = is_depthwise_ ? window_.Depthwise(x, filter) : window_.Conv(x, filter);
+    const WindowGeometry g = ResolveForward(call.input(0).dims(), call.input(1).dims());
     weights_.See(call.input(1));
     tail_.Run(call, g.OutputDims(), [&](Tail::Target y) {
       Compute(call, g, call.input(0), call.input(1), y.tensor, y.epilogue);

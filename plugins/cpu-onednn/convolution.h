@@ -8,17 +8,22 @@ namespace tuned {
 
 class Convolution {
  public:
-  Convolution(const od::Node& node, const Context& context, Tail tail = {});
+  // The zeros that an absorbed Pad puts above, below, left and right of an NHWC input.
+  using Margins = std::array<int64_t, 4>;
+
+  Convolution(const od::Node& node, const Context& context, Tail tail = {}, Margins margins = {});
 
   void operator()(od::Call& call);
 
  private:
+  common::WindowGeometry ResolveForward(od::Dims x, od::Dims filter) const;
   common::Dims4 ReadInputSizes(const od::Call& call) const;
   void Compute(const od::Call& call, common::WindowGeometry geometry, od::In<float> first,
                od::In<float> second, od::Out<float> result, Epilogue epilogue = {});
 
   const Context& context_;
   Tail tail_;
+  Margins margins_;
   PackedWeights weights_;
   common::Window window_;
   Pass pass_;

@@ -35,6 +35,10 @@ inline int64_t FilterFloats(const common::WindowGeometry& g) {
   return g.rows.window * g.cols.window * (g.in_channels / g.groups) * g.out_channels;
 }
 
+inline bool IsDepthwise(const common::WindowGeometry& g) {
+  return g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
+}
+
 // Null if oneDNN has no tuned code for the geometry.
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,
                                                const common::WindowGeometry& geometry);

@@ -40,9 +40,7 @@ class Forward : public Convolver {
   void Run(const od::Call& call, const float* x, const float* filter, float* y, Epilogue epilogue,
            PackedWeights* weights) const override {
     const WindowGeometry& g = geometry_;
-    const bool is_depthwise =
-        g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
-    const int64_t groups = is_depthwise ? 1 : g.groups;
+    const int64_t groups = g.groups;
     const int64_t width = g.out_channels / groups;
     const bool is_parted =
         FilterOutweighsPixels(g) && PixelsOf(g) * FilterFloats(g) >= 2 * kGrainMultiplyAdds;
@@ -78,7 +76,7 @@ class Forward : public Convolver {
         product.b = whole.BFromColumn(channel);
         product.c = y + block.first_pixel * g.out_channels + channel;
         product.epilogue = epilogue.From(channel);
-        (is_depthwise ? matrix.multiply_depthwise : matrix.multiply)(product);
+        matrix.multiply(product);
       }
     });
   }
@@ -87,6 +85,27 @@ class Forward : public Convolver {
   const Context& context_;
   WindowGeometry geometry_;
   Patches patches_;
+};
+
+class DepthwiseForward : public Convolver {
+ public:
+  DepthwiseForward(const Context& context, const WindowGeometry& geometry)
+      : context_(context), geometry_(geometry) {}
+
+  void Run(const od::Call& call, const float* x, const float* filter, float* y, Epilogue epilogue,
+           PackedWeights* /*weights*/) const override {
+    const WindowGeometry& g = geometry_;
+    const Depthwise depthwise{g.rows, g.cols, g.in_channels, filter, epilogue};
+    // Each multiply-add loads its own operands, and so costs some four times a product's.
+    const int64_t grain = CeilDiv(kGrainMultiplyAdds / 4, g.cols.output * FilterFloats(g));
+    call.ParallelFor(g.batch * g.rows.output, grain, [&](int64_t begin, int64_t end) {
+      context_.depthwise(depthwise, x, y, {begin, end});
+    });
+  }
+
+ private:
+  const Context& context_;
+  WindowGeometry geometry_;
 };
 
 // The transposed patches times the output's gradient.
@@ -136,6 +155,8 @@ class FilterGradient : public Convolver {
 std::unique_ptr<Convolver> MakeDirectConvolver(const Context& context, Pass pass,
                                                const WindowGeometry& geometry,
                                                std::array<int64_t, 2> spread) {
+  if (pass == Pass::kForward && IsDepthwise(geometry) && spread[0] * spread[1] == 1)
+    return std::make_unique<DepthwiseForward>(context, geometry);
   if (pass == Pass::kForward) return std::make_unique<Forward>(context, geometry, spread);
   return std::make_unique<FilterGradient>(context, geometry);
 }

@@ -1,6 +1,6 @@
 // Runs sets of nodes as one kernel, which saves a pass over memory for each node absorbed:
 //
-//   MatMul or a convolution, with its Tail
+//   MatMul, or [Pad and] a convolution, with its Tail
 //   [AvgPoolGrad], ReluGrad, BiasAddGrad
 //   any connected element-wise nodes, as a Formula
 
@@ -168,20 +168,42 @@ class Fuser {
                : kNone;
   }
 
+  // If a Pad that only `convolution` reads puts a few rows and columns of zeros around its images.
+  std::optional<Convolution::Margins> MarginsOf(int convolution) const {
+    constexpr int64_t kWidest = 64;
+    const od_edge pad = graph_.source(convolution, 0);
+    if (pad.node < 0 || !is_free_[pad.node] || graph_.node(pad.node).op() != "Pad" ||
+        graph_.use_count(pad) != 1)
+      return std::nullopt;
+    const std::optional<od::Tensor> paddings = graph_.node(pad.node).input(1).constant();
+    if (!paddings || !od::SameDims(paddings->dims(), od::DimVector{4, 2})) return std::nullopt;
+    const od::DimVector sizes = paddings->Indices();
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (sizes[i] < 0 || sizes[i] > (i >= 2 && i < 6 ? kWidest : 0)) return std::nullopt;
+    }
+    return Convolution::Margins{sizes[2], sizes[3], sizes[4], sizes[5]};
+  }
+
   void FuseTail(int head) {
     const od::Node node = graph_.node(head);
     const bool is_product = node.op() == "MatMul" || node.op() == "BatchMatMulV2";
     if (!is_product && node.op() != "Conv2D" && node.op() != "DepthwiseConv2dNative") return;
     if (node.output(0).dtype() != OD_FLOAT32 || !IsChannelsLast(node)) return;
     Draft draft{.selection = {{head}, {{head, 0}, {head, 1}}}};
+    const auto margins = is_product ? std::nullopt : MarginsOf(head);
+    if (const int pad = graph_.source(head, 0).node; margins)
+      draft.selection = {{pad, head}, {{pad, 0}, {head, 1}}};
     draft.values[{head, 0}] = draft.formula.AddInput(Evaluator::kExtraInput);
     for (int next = NextInTail(head); next != kNone && HasRoom(draft); next = NextInTail(next))
       draft.Add(graph_, next);
     if (draft.selection.nodes.size() == 1) return;
-    draft.Finish(graph_);
-    Tail tail(std::move(draft.formula), context_);
+    const int last = draft.selection.nodes.back();
+    draft.selection.outputs = {{last, 0}};
+    draft.formula.outputs = {draft.values[{last, 0}]};
+    Tail tail = last != head ? Tail(std::move(draft.formula), context_) : Tail();
     is_product ? Claim(draft.selection, MatMul(node, context_, std::move(tail)))
-               : Claim(draft.selection, Convolution(node, context_, std::move(tail)));
+               : Claim(draft.selection, Convolution(node, context_, std::move(tail),
+                                                    margins.value_or(Convolution::Margins())));
   }
 
   void FuseBackward(int last) {

@@ -87,9 +87,20 @@ class RandomNetwork {
     const Attrs window = {{"strides", std::vector<int64_t>{1, 1, 1, 1}}, {"padding", "SAME"}};
     const Output x = Pick();
     const auto size = static_cast<int64_t>(1 + 2 * Below(2));
-    switch (Below(10)) {
+    switch (Below(12)) {
       case 0: return graph_.Add("Conv2D", {x, Weights({size, size, 8, 8})}, window);
       case 1: return graph_.Add("DepthwiseConv2dNative", {x, Weights({3, 3, 8, 1})}, window);
+      case 8:
+      case 9: {
+        const auto above = static_cast<int32_t>(Below(5));
+        const Output padded =
+            graph_.Add("Pad", {x, graph_.Constant(Tensor::Of<int32_t>(
+                                      {4, 2}, {0, 0, above, 4 - above, 2, 0, 0, 0}))});
+        const Attrs valid = {{"strides", std::vector<int64_t>{1, 1, 1, 1}}, {"padding", "VALID"}};
+        return size == 1
+                   ? graph_.Add("Conv2D", {padded, Weights({5, 3, 8, 8}, -0.25)}, valid)
+                   : graph_.Add("DepthwiseConv2dNative", {padded, Weights({5, 3, 8, 1})}, valid);
+      }
       case 2: return graph_.Add("BiasAdd", {x, Weights({8})});
       case 3: {
         const Output rows =

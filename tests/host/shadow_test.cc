@@ -108,7 +108,7 @@ TEST(Shadow, FusedNodesShareARowAndFailureIsADivergence) {
 
 TEST(Shadow, ConfigFileTurnsItOnAndItsBuildIsWatched) {
   const TempFolder folder;
-  const auto candidate = folder.Write("next.so", ReadFile(Tagger("TWO").path));
+  folder.Write("next.so", ReadFile(Tagger("TWO").path));
   const std::string plain =
       "watch = true\n[[plugin]]\nname = 'tagger'\npath = '" + Tagger("ONE").path.string() + "'\n";
   Trainer trainer(Config::FromFile(folder.Write("c.toml", plain)), folder.path() / "c");

@@ -14,5 +14,6 @@ ElementwiseRoutines MakeElementwiseRoutines();
 MatrixRoutines MakeMatrixRoutines();
 PoolingRoutines MakePoolingRoutines();
 WinogradRoutines MakeWinogradRoutines();
+void ConvolveDepthwise(const Depthwise& d, const float* x, float* y, common::Interval rows);
 
 }  // namespace tuned::OPDOCK_ISA

@@ -270,35 +270,8 @@ void Multiply(const Product& given) {
   }
 }
 
-template <int kRows>
-[[gnu::flatten]] void MultiplyDepthwiseRows(const Product& product, int64_t row) {
-  const Epilogue epilogue = product.epilogue;
-  const float* patches[kRows];
-  Unrolled<kRows>([&](int r) { patches[r] = product.a + product.a_rows[row + r]; });
-  ForEachVector(product.n, [&](int64_t i, auto access) {
-    Vec sums[kRows] = {};
-    for (int64_t tap = 0; tap < product.k; ++tap) {
-      const int64_t at = product.a_cols[tap] + i;
-      const Vec weights = access.Load(product.b + tap * product.b_stride + i);
-      Unrolled<kRows>([&](int r) { sums[r] += access.Load(patches[r] + at) * weights; });
-    }
-    const Finisher finish(epilogue, i, access);
-    Unrolled<kRows>([&](int r) {
-      access.Store(product.c + (row + r) * product.c_stride + i, finish(sums[r]));
-    });
-  });
-}
-
-void MultiplyDepthwise(const Product& product) {
-  int64_t row = 0;
-  for (; row + 6 <= product.m; row += 6) MultiplyDepthwiseRows<6>(product, row);
-  for (; row < product.m; ++row) MultiplyDepthwiseRows<1>(product, row);
-}
-
 }  // namespace
 
-MatrixRoutines MakeMatrixRoutines() {
-  return {kPanelWidth, Pack, Multiply, MultiplyDepthwise, Transpose};
-}
+MatrixRoutines MakeMatrixRoutines() { return {kPanelWidth, Pack, Multiply, Transpose}; }
 
 }  // namespace tuned::OPDOCK_ISA

@@ -8,7 +8,8 @@ Routines MakeRoutines() {
           MakeElementwiseRoutines(),
           MakeMatrixRoutines(),
           MakePoolingRoutines(),
-          MakeWinogradRoutines()};
+          MakeWinogradRoutines(),
+          ConvolveDepthwise};
 }
 
 }  // namespace tuned::OPDOCK_ISA

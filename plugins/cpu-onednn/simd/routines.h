@@ -104,6 +104,14 @@ struct Pooling {
   std::span<const float> row_weights, col_weights;
 };
 
+// A depthwise convolution in NHWC with one filter for each channel.
+struct Depthwise {
+  common::WindowAxis rows, cols;
+  int64_t channels;
+  const float* filter;
+  Epilogue epilogue;
+};
+
 // Sixteen matrices: one for each cell of a transformed 4x4 square.
 struct Planes {
   static constexpr int kCount = 16;
@@ -183,8 +191,6 @@ struct MatrixRoutines {
   // Copies B to panels of `panel_width` columns, or for a flat product of kFlatPanelWidth.
   void (*pack)(const Product& product, int64_t width, float* panels);
   void (*multiply)(const Product& product);
-  // For a depthwise convolution: C(i, j) is the sum over t of a[a_rows[i] + a_cols[t] + j] B(t, j).
-  void (*multiply_depthwise)(const Product& product);
   // y(j, i) = x(i, j)
   void (*transpose)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
                     int64_t cols);
@@ -213,6 +219,8 @@ struct Routines {
   MatrixRoutines matrix;
   PoolingRoutines pooling;
   WinogradRoutines winograd;
+  // Output rows are numbered through the whole batch.
+  void (*depthwise)(const Depthwise& depthwise, const float* x, float* y, common::Interval rows);
 };
 
 namespace baseline {

@@ -79,8 +79,10 @@ class Benchmark:
         for side in sides:
             measure(*side, 3)
             calls.append(int(self.round_seconds / measure(*side, 3)) + 1)
-        rounds = [[measure(*side, n) for side, n in zip(sides, calls)] for _ in range(5)]
-        ours, peer = (statistics.median(times) for times in zip(*rounds))
+        rounds = [
+            [measure(*side, n) for side, n in zip(sides, calls, strict=True)] for _ in range(5)
+        ]
+        ours, peer = (statistics.median(times) for times in zip(*rounds, strict=True))
         return ours, peer * race.peer_scale
 
     def update(self, graph: Graph, rule: str, variables: int, size: int) -> Work:
@@ -173,7 +175,7 @@ class Benchmark:
         scalars = [graph.constant(value) for value in (0.9, 0.999, 1e-3, 0.9, 0.999, 1e-7)]
         gradients = graph.gradients(loss, [value for _, value, _ in weights])
         updates = []
-        for (handle, _, dims), gradient in zip(weights, gradients):
+        for (handle, _, dims), gradient in zip(weights, gradients, strict=True):
             slots = [graph.variable(dims, 0)[0] for _ in "mv"]
             updates.append(graph.add("ResourceApplyAdam", handle, *slots, *scalars, gradient))
         ours = graph.runner([(fed_images, images), (fed_labels, labels)], [loss], updates)

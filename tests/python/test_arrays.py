@@ -1,4 +1,5 @@
 import array
+import contextlib
 import gc
 import weakref
 
@@ -109,17 +110,15 @@ def test_writing_to_arrays_changes_nothing_else(scope):
     assert [a.tolist() for a in session.run([constant, variable])] == [[1, 1, 1]] * 2
 
 
-@pytest.mark.parametrize("size", [2, 3])
-def test_a_feed_is_let_go_whether_or_not_the_run_fails(scope, size):
-    x = ops.Placeholder(scope, "float64")
-    y = ops.Reshape(scope, x, [2])
+@pytest.mark.parametrize("shape", [[2], [3], "no shape"])
+def test_a_feed_is_let_go_whether_or_not_the_run_fails(scope, shape):
+    x, dims = ops.Placeholder(scope, "float64"), ops.Placeholder(scope, "int32")
+    y = ops.Reshape(scope, x, dims)
     session = opdock.Session(scope.graph)
-    value = np.ones(size)
+    value = np.ones(2)
     watch = weakref.ref(value)
-    try:
-        session.run(y, {x: value})
-    except ValueError:
-        assert size == 3
+    with contextlib.nullcontext() if shape == [2] else pytest.raises((ValueError, TypeError)):
+        session.run(y, {x: value, dims: shape})
     del value
     assert watch() is None
 

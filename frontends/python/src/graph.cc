@@ -99,6 +99,7 @@ nb::list AddGradients(Graph& graph, nb::handle ys, nb::handle xs, nb::handle see
 // Each of `arguments` is an output, or a list of them.
 PyOperation AddOperation(const Scope& scope, const std::string& op, const nb::list& arguments,
                          nb::handle attrs, const std::string& device) {
+  const RunsDeferred at_the_end;
   const Graph& graph = scope.graph();
   OperationBuilder builder = scope.NewOperation(op);
   for (const nb::handle argument : arguments) {
@@ -115,9 +116,8 @@ PyOperation AddOperation(const Scope& scope, const std::string& op, const nb::li
 }
 
 PyOutput AddConstant(const Scope& scope, nb::handle value, DType dtype) {
-  const Output output = scope.Value(ToTensor(value, dtype));
-  RunDeferred();
-  return {scope.graph(), output};
+  const RunsDeferred at_the_end;
+  return {scope.graph(), scope.Value(ToTensor(value, dtype))};
 }
 
 Outputs CallBody(nb::handle body, const Scope& scope, const Outputs& arguments) {

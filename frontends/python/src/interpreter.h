@@ -16,6 +16,11 @@ void Defer(std::function<void()> work);
 // Does that work, in order. Needs the GIL.
 void RunDeferred();
 
+// Runs the deferred work as it ends, so that a call lets go of its arrays even if it fails.
+struct RunsDeferred {
+  ~RunsDeferred() { RunDeferred(); }
+};
+
 // Makes a call of Python's C API that may take the GIL. Once the interpreter has ended, that would
 // unwind a daemon thread through destructors that need it, so the thread is parked instead.
 template <class Call>

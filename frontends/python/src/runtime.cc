@@ -142,13 +142,12 @@ void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    RunDeferred();
     const nb::object type = Import("opdock.errors", "_class_of")(FromText(NameOf(error.code())));
     PyErr_SetObject(type.ptr(), FromText(error.what()).ptr());
   }
 }
 
-// The lines reach Python when the call that logged them returns, or else in the main thread.
+// A line reaches Python as soon as the main thread runs Python code, or any thread ends a run.
 void ForwardLog(LogLevel level, std::string_view line) {
   Defer([level, text = std::string(line)] {
     try {

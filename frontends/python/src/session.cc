@@ -35,12 +35,10 @@ struct PySignature {
 template <class T>
 std::shared_ptr<T> DeletedUnlocked(T* object) {
   return {object, [](T* done) {
-            {
-              const Unlocked unlocked;
-              delete done;
-            }
             const nb::error_scope pending;
-            RunDeferred();
+            const RunsDeferred at_the_end;
+            const Unlocked unlocked;
+            delete done;
           }};
 }
 
@@ -93,6 +91,7 @@ bool IsList(nb::handle value) {
 
 nb::object Run(const PySession& self, nb::handle fetches, nb::handle feeds, nb::handle targets,
                Timeout timeout, Trace* trace) {
+  const RunsDeferred at_the_end;
   const bool is_list = IsList(fetches);
   const std::vector<Output> outputs =
       is_list ? ToOutputs(self.graph, fetches) : std::vector{ToOutput(self.graph, fetches)};
@@ -102,16 +101,10 @@ nb::object Run(const PySession& self, nb::handle fetches, nb::handle feeds, nb::
            operations = ToOperations(self.graph, targets)](const RunOptions& options) {
             values = self.session->Run(fed, outputs, operations, options);
           });
-  nb::object result;
-  if (is_list) {
-    nb::list arrays;
-    for (Tensor& value : values) arrays.append(FromTensor(std::move(value)));
-    result = std::move(arrays);
-  } else {
-    result = FromTensor(std::move(values[0]));
-  }
-  RunDeferred();
-  return result;
+  if (!is_list) return FromTensor(std::move(values[0]));
+  nb::list arrays;
+  for (Tensor& value : values) arrays.append(FromTensor(std::move(value)));
+  return arrays;
 }
 
 nb::list Explain(const PySession& self, nb::handle fetches, nb::handle feeds, nb::handle targets) {
@@ -126,15 +119,14 @@ nb::list Explain(const PySession& self, nb::handle fetches, nb::handle feeds, nb
 
 nb::object Compare(const PySession& self, nb::handle against, nb::handle fetches, nb::handle feeds,
                    nb::handle targets, double tolerance) {
+  const RunsDeferred at_the_end;
   const Config config = ToConfig(against);
   const std::vector<Output> outputs = ToOutputs(self.graph, fetches);
   const std::vector<Operation> operations = ToOperations(self.graph, targets);
-  nb::object report = FromComparison([&, fed = ToFeeds(self.graph, feeds)] {
+  return FromComparison([&, fed = ToFeeds(self.graph, feeds)] {
     const Unlocked unlocked;
     return self.session->Compare(config, fed, outputs, operations, tolerance);
   }());
-  RunDeferred();
-  return report;
 }
 
 SessionOptions ToSessionOptions(int threads, Timeout timeout) {
@@ -153,6 +145,7 @@ std::map<std::string, Tensor> ToInputs(const ModelSignature& signature, const nb
 }
 
 nb::dict CallSignature(const PySignature& self, nb::handle inputs, Timeout timeout, Trace* trace) {
+  const RunsDeferred at_the_end;
   std::map<std::string, Tensor> values;
   RunWith(timeout, trace,
           [&, fed = ToInputs(*self.signature, ToDict(inputs))](const RunOptions& options) {
@@ -160,7 +153,6 @@ nb::dict CallSignature(const PySignature& self, nb::handle inputs, Timeout timeo
           });
   nb::dict results;
   for (auto& [name, value] : values) results[FromText(name)] = FromTensor(std::move(value));
-  RunDeferred();
   return results;
 }
 

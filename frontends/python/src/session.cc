@@ -158,7 +158,7 @@ nb::dict CallSignature(const PySignature& self, nb::handle inputs, Timeout timeo
 
 nb::dict CallWithArguments(const PySignature& self, const nb::args& unnamed,
                            const nb::kwargs& named) {
-  if (unnamed.size() == 0) return CallSignature(self, named, {}, nullptr);
+  if (unnamed.empty()) return CallSignature(self, named, {}, nullptr);
   const std::map<std::string, Output>& inputs = self.signature->inputs;
   if (unnamed.size() + named.size() > 1 || inputs.size() != 1) {
     throw nb::type_error("pass the inputs by name: only a signature's sole input may go without");

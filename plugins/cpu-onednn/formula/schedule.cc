@@ -104,6 +104,11 @@ class StageBuilder {
 
   // A spread lasts if every block starts where its value does.
   void ChooseBlock() {
+    if (register_count_ * kMaxLanes > Schedule::kRegisterFloats) {
+      od::Fail(OD_RESOURCE_EXHAUSTED,
+               "these nodes broadcast in too many ways to run as one; set `fuse = false` under "
+               "[optimize] in the config");
+    }
     const int64_t longest =
         std::min(kLargestBlock,
                  Schedule::kRegisterFloats / std::max(register_count_, 1) / kMaxLanes * kMaxLanes);

@@ -107,7 +107,7 @@ Vec Multiply(Vec a, Vec b) { return a * b; }
 Vec Divide(Vec a, Vec b) { return a / b; }
 Vec SquaredDifference(Vec a, Vec b) { return (a - b) * (a - b); }
 Vec Negate(Vec x) { return -x; }
-Vec Rsqrt(Vec x) { return OverSqrt(Splat(1), x); }
+Vec Rsqrt(Vec x) { return 1 / ExactSqrt(x); }
 Vec Relu6(Vec x) { return Least(Splat(6), Relu(x)); }
 Vec LeakyRelu(Vec x, Vec slope) { return x > 0 ? x : x * slope; }
 Vec Greater(Vec a, Vec b) { return std::bit_cast<Vec>(a > b); }
@@ -270,7 +270,7 @@ ElementwiseRoutines MakeElementwiseRoutines() {
                      Map<GreaterEqual>, Map<Keep>,        Map<Drop>,
                      Map<Combine>,      Map<ReluGrad>,    Map<Relu6Grad>,
                      Map<TanhGrad>,     Map<SigmoidGrad>, Map<Divide>,
-                     Map<Sqrt>,         Map<Rsqrt>,       Map<Exp>,
+                     Map<ExactSqrt>,    Map<Rsqrt>,       Map<Exp>,
                      Map<Erf>,          Map<Erfc>,        Map<Elu>,
                      Map<Tanh>,         Map<Sigmoid>},
       .repeat = Repeat,

@@ -219,6 +219,7 @@ inline float SumOfLanes(Vec x) {
 inline constexpr __mmask16 kAllLanes = 0xffff;
 inline __mmask16 IsZeroOrInfinite(Vec x) { return _mm512_fpclass_ps_mask(x, 0x0e); }
 
+inline Vec ExactSqrt(Vec x) { return _mm512_maskz_sqrt_ps(kAllLanes, x); }
 inline Vec Sqrt(Vec x) {
   const Vec inverse = _mm512_maskz_rsqrt14_ps(kAllLanes, x);
   const Vec root = x * inverse;
@@ -240,6 +241,7 @@ inline Vec Sqrt(Vec x) {
   return x;
 #endif
 }
+inline Vec ExactSqrt(Vec x) { return Sqrt(x); }
 inline Vec OverSqrt(Vec x, Vec y) { return x / Sqrt(y); }
 #endif
 

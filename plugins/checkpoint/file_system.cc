@@ -1,14 +1,16 @@
 #include "file_system.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <memory>
-#include <opdock/plugin/error.hpp>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 namespace checkpoint::fs {
@@ -65,9 +67,16 @@ std::string EscapePattern(std::string_view literal) {
   return pattern;
 }
 
+bool MayWrite(const od::Call& call, const std::string& path) noexcept {
+  od_status* refusal = od::Guard([&] { RequireWritable(call, path); });
+  if (refusal != nullptr) od::Host().free_status(refusal);
+  return refusal == nullptr;
+}
+
 }  // namespace
 
-File File::Open(const std::string& path) {
+File File::Open(const od::Call& call, const std::string& path) {
+  call.CheckFileAccess(path, od::Access::kRead);
   // Without O_NONBLOCK, opening a named pipe would hang.
   File file(TEMP_FAILURE_RETRY(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), path);
   struct stat status{};
@@ -77,10 +86,12 @@ File File::Open(const std::string& path) {
   return file;
 }
 
-File File::Create(const std::string& path) {
+File File::Create(const od::Call& call, const std::string& path, std::string name) {
+  RequireWritable(call, path);
   constexpr int kFlags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-  File file(TEMP_FAILURE_RETRY(open(path.c_str(), kFlags, 0666)), path);
-  if (file.descriptor_ < 0) FailTo("create ", path);
+  File file(TEMP_FAILURE_RETRY(open(path.c_str(), kFlags, 0666)), std::move(name));
+  if (file.descriptor_ < 0) FailTo("create ", file.path());
+  flock(file.descriptor_, LOCK_EX | LOCK_NB);
   return file;
 }
 
@@ -116,6 +127,18 @@ void File::Write(uint64_t offset, std::string_view bytes) const {
   Write(offset, std::span(&part, 1));
 }
 
+void File::Scan(const od::Call& call,
+                const std::function<void(uint64_t, std::string_view)>& take) const {
+  constexpr uint64_t kPieceSize = uint64_t{256} << 10U;
+  std::string piece;
+  for (uint64_t offset = 0; offset < size_; offset += piece.size()) {
+    call.CheckCancelled();
+    piece.resize(std::min(kPieceSize, size_ - offset));
+    Read(offset, piece);
+    take(offset, piece);
+  }
+}
+
 void File::Reserve(uint64_t size) const {
   if (size == 0 || fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
   if (CodeOf(errno) == OD_RESOURCE_EXHAUSTED) FailTo("reserve ", size, " bytes for ", path_);
@@ -128,6 +151,40 @@ void File::StartWriteback(uint64_t offset, uint64_t size) const {
 
 void File::Sync() const {
   if (TEMP_FAILURE_RETRY(fsync(descriptor_)) != 0) FailTo("flush ", path_);
+}
+
+FolderLock::FolderLock(const od::Call& call, const std::string& folder, od::Access access)
+    : descriptor_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  const int operation = (access == od::Access::kWrite ? LOCK_EX : LOCK_SH) | LOCK_NB;
+  try {
+    while (descriptor_ >= 0 && flock(descriptor_, operation) != 0 && errno == EWOULDBLOCK) {
+      call.CheckCancelled();
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+  } catch (...) {
+    Release();
+    throw;
+  }
+}
+
+void FolderLock::Release() noexcept {
+  if (descriptor_ < 0) return;
+  flock(descriptor_, LOCK_UN);  // a forked child may have the descriptor too
+  close(std::exchange(descriptor_, -1));
+}
+
+bool IsAbandoned(const od::Call& call, const std::string& path) {
+  if (!MayWrite(call, path)) return false;
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  const bool is_free = flock(descriptor, LOCK_SH | LOCK_NB) == 0;
+  close(descriptor);
+  return is_free;
+}
+
+void RequireWritable(const od::Call& call, const std::string& path) {
+  call.CheckFileAccess(path, od::Access::kWrite);
+  call.CheckFileAccess(FolderOf(path), od::Access::kWrite);
 }
 
 Kind KindOf(const std::string& path) {
@@ -152,7 +209,7 @@ std::string Canonical(const std::string& path) {
   return od::Text(real.get(), "/", path.substr(path.rfind('/') + 1));
 }
 
-std::vector<std::string> Match(const std::string& pattern) {
+std::vector<std::string> Match(const od::Call& call, const std::string& pattern) {
   size_t literal = 0;
   for (size_t slash = 0; (slash = pattern.find('/', literal)) != std::string::npos;) {
     if (KindOf(pattern.substr(0, slash + 1)) != Kind::kFolder) break;
@@ -162,10 +219,21 @@ std::vector<std::string> Match(const std::string& pattern) {
   glob_t matches{};
   const std::unique_ptr<glob_t, decltype(&globfree)> owner(&matches, &globfree);
   if (glob(escaped.c_str(), 0, nullptr, &matches) == GLOB_NOSPACE) throw std::bad_alloc();
-  return {matches.gl_pathv, matches.gl_pathv + matches.gl_pathc};
+  std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  for (const std::string& path : paths) call.CheckFileAccess(path, od::Access::kRead);
+  return paths;
 }
 
-bool MakeFolder(const std::string& path) {
+std::vector<std::string> List(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(folder.c_str()), &closedir);
+  std::vector<std::string> names;
+  while (const dirent* entry = stream ? readdir(stream.get()) : nullptr)
+    names.emplace_back(entry->d_name);
+  return names;
+}
+
+bool MakeFolder(const od::Call& call, const std::string& path) {
+  call.CheckFileAccess(path, od::Access::kWrite);
   if (KindOf(path) == Kind::kFolder) return false;
   if (mkdir(path.c_str(), 0755) == 0) return true;
   if (errno != EEXIST) FailTo("create the folder ", path);
@@ -185,20 +253,27 @@ void SyncFolder(const std::string& path) {
   if (error != 0 && error != EINVAL && error != ENOTSUP) FailTo("flush the folder ", path);
 }
 
-void Rename(const std::string& from, const std::string& to) {
-  if (!TryRename(from, to)) FailTo("rename ", from, " to ", to);
+void Rename(const od::Call& call, const std::string& from, const std::string& to) {
+  RequireWritable(call, from);
+  RequireWritable(call, to);
+  if (rename(from.c_str(), to.c_str()) != 0) FailTo("rename ", from, " to ", to);
 }
 
-bool TryLink(const std::string& from, const std::string& to) noexcept {
-  return link(from.c_str(), to.c_str()) == 0;
+bool TryLink(const od::Call& call, const std::string& from, const std::string& to) noexcept {
+  return MayWrite(call, from) && MayWrite(call, to) &&
+         linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
-bool TryRename(const std::string& from, const std::string& to) noexcept {
-  return rename(from.c_str(), to.c_str()) == 0;
+bool TryRename(const od::Call& call, const std::string& from, const std::string& to) noexcept {
+  return MayWrite(call, from) && MayWrite(call, to) && rename(from.c_str(), to.c_str()) == 0;
 }
 
-void TryRemove(const std::string& path) noexcept { unlink(path.c_str()); }
+void TryRemove(const od::Call& call, const std::string& path) noexcept {
+  if (MayWrite(call, path)) unlink(path.c_str());
+}
 
-void TryRemoveFolder(const std::string& path) noexcept { rmdir(path.c_str()); }
+void TryRemoveFolder(const od::Call& call, const std::string& path) noexcept {
+  if (MayWrite(call, path)) rmdir(path.c_str());
+}
 
 }  // namespace checkpoint::fs

@@ -91,11 +91,11 @@ class Merge {
   explicit Merge(const od::Node& node)
       : options_{node.Bool("delete_old_dirs"), node.Bool("allow_missing_files")} {}
 
-  void operator()(od::Call& /*call*/, Strings prefixes, Strings destination) const {
+  void operator()(od::Call& call, Strings prefixes, Strings destination) const {
     prefixes.RequireRank(1, "checkpoint_prefixes");
     std::vector<std::string> inputs;
     for (const std::string_view prefix : prefixes) inputs.push_back(ToPath(prefix));
-    MergeBundles(inputs, ToPath(destination.Scalar("destination_prefix")), options_);
+    MergeBundles(call, inputs, ToPath(destination.Scalar("destination_prefix")), options_);
   }
 
  private:

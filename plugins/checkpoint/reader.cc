@@ -7,14 +7,15 @@
 namespace checkpoint {
 namespace {
 
-std::vector<std::string> MatchV1(const std::string& pattern) {
-  return fs::KindOf(pattern) == fs::Kind::kAbsent ? fs::Match(pattern) : std::vector{pattern};
+std::vector<std::string> MatchV1(const od::Call& call, const std::string& pattern) {
+  call.CheckFileAccess(pattern, od::Access::kRead);
+  return fs::KindOf(pattern) == fs::Kind::kAbsent ? fs::Match(call, pattern) : std::vector{pattern};
 }
 
 std::unique_ptr<Reader> OpenV1Files(const od::Call& call, const std::string& pattern,
                                     std::vector<std::string> files) {
   if (fs::KindOf(pattern) == fs::Kind::kFolder) {
-    const std::vector<std::string> indexes = fs::Match(pattern + "/*.index");
+    const std::vector<std::string> indexes = fs::Match(call, pattern + "/*.index");
     od::Fail(OD_FAILED_PRECONDITION, pattern, " is a folder; name a checkpoint in it",
              indexes.empty() ? "" : ", such as " + PrefixOf(indexes.back()).value_or(""));
   }
@@ -29,8 +30,9 @@ std::unique_ptr<Reader> OpenV1Files(const od::Call& call, const std::string& pat
 }  // namespace
 
 std::unique_ptr<Reader> OpenCheckpoint(const od::Call& call, const std::string& path) {
+  call.CheckFileAccess(IndexPath(path), od::Access::kRead);
   if (HasIndex(path)) return ReadBundle(call, path);
-  std::vector<std::string> files = MatchV1(path);
+  std::vector<std::string> files = MatchV1(call, path);
   if (files.empty()) {
     od::Fail(OD_NOT_FOUND, "there is no checkpoint at ", path, ": ", IndexPath(path),
              " does not exist, and no V1 file matches");
@@ -39,7 +41,7 @@ std::unique_ptr<Reader> OpenCheckpoint(const od::Call& call, const std::string& 
 }
 
 std::unique_ptr<Reader> OpenV1(const od::Call& call, const std::string& pattern) {
-  std::vector<std::string> files = MatchV1(pattern);
+  std::vector<std::string> files = MatchV1(call, pattern);
   if (files.empty()) {
     od::Fail(OD_NOT_FOUND, "no file matches ", pattern,
              HasIndex(pattern) ? "; it is a V2 checkpoint, which RestoreV2 reads" : "");

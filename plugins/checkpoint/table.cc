@@ -160,7 +160,8 @@ class TableReader::Cursor {
   std::string_view value_;
 };
 
-TableReader::TableReader(const std::string& path) : file_(fs::File::Open(path)) {
+TableReader::TableReader(const od::Call& call, const std::string& path)
+    : file_(fs::File::Open(call, path)) {
   std::string footer(kFooterSize, '\0');
   if (file_.size() >= kFooterSize) file_.Read(file_.size() - kFooterSize, footer);
   if (!footer.ends_with(BytesOf(kMagic))) {

@@ -42,8 +42,9 @@ class TableReader {
  public:
   using Visitor = std::function<void(std::string_view key, std::string_view value)>;
 
-  explicit TableReader(const std::string& path);
+  TableReader(const od::Call& call, const std::string& path);
 
+  const fs::File& file() const { return file_; }
   const std::string& path() const { return file_.path(); }
   // An upper bound on the size of all values together.
   uint64_t max_content_size() const;

@@ -11,3 +11,4 @@ endif()
 
 opdock_add_bundled_plugin(mpi)
 target_link_libraries(mpi PRIVATE MPI::MPI_CXX)
+set_source_files_properties(all_reduce.cc PROPERTIES COMPILE_OPTIONS -O3)  # to vectorize the sums

@@ -27,16 +27,16 @@ T WrappingAdd(T a, T b) {
   }
 }
 
-// `parts` holds one row for each rank, each as long as `result`.
+// `parts` holds one row for each rank, each as long as `result`, which stands in for row `own`.
 template <class T>
-void Combine(Reduction reduction, const T* parts, int ranks, std::span<T> result) {
+void Combine(Reduction reduction, const T* parts, int own, int ranks, std::span<T> result) {
   using Wide = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
   constexpr size_t kBlock = 1024;
   std::array<Wide, kBlock> totals{};
   for (size_t first = 0; first < result.size(); first += kBlock) {
     const size_t count = std::min(kBlock, result.size() - first);
     const auto fold = [&](int rank, auto combine) {
-      const T* part = parts + rank * result.size() + first;
+      const T* part = (rank == own ? result.data() : parts + rank * result.size()) + first;
       for (size_t i = 0; i < count; ++i) totals[i] = combine(totals[i], static_cast<Wide>(part[i]));
     };
     fold(0, [](Wide /*total*/, Wide x) { return x; });
@@ -90,9 +90,8 @@ class AllReduce {
       }
       job.Await();
     };
-    std::ranges::copy(stretch(job.rank()), part(job.rank()).begin());
     exchange(part, stretch);
-    Combine<T>(reduction_, parts, ranks, stretch(job.rank()));
+    Combine<T>(reduction_, parts, job.rank(), ranks, stretch(job.rank()));
     exchange(stretch, [&](int /*to*/) { return stretch(job.rank()); });
     job.Finish();
 

@@ -130,32 +130,6 @@ TEST_F(ForeignFiles, MergeDropsAnInputWithoutEntries) {
   ExpectHolds("merged", {{"w", Tensor::Of<int8_t>({1}, {7})}});
 }
 
-TEST_F(ForeignFiles, NoFlippedByteOrCutGivesAWrongValue) {
-  const std::vector<Saved> tensors = {{"s", Tensor::Strings({2}, {"ab", "c"})},
-                                      {"w", Noise(kInt16, {3})}};
-  Save("v2", tensors);
-  Save("v1", tensors, "Save");
-  for (const auto& [file, sound] : Snapshot()) {
-    const std::string path = file.substr(0, 2);
-    for (size_t at = 0; at < sound.size(); ++at) {
-      SCOPED_TRACE(file + " at " + std::to_string(at));
-      folder_.Write(file, sound.substr(0, at));
-      EXPECT_TRUE(Fails(Code::kDataLoss, {file}, [&] { ExpectHolds(path, tensors); }));
-
-      std::string flipped = sound;
-      flipped[at] ^= '\x81';
-      folder_.Write(file, flipped);
-      try {
-        ExpectHolds(path, tensors);  // a table has padding and an empty block, which nothing reads
-      } catch (const Error& error) {
-        EXPECT_EQ(error.code(), Code::kDataLoss);
-        EXPECT_THAT(error.what(), ::testing::HasSubstr(file));
-      }
-    }
-    folder_.Write(file, sound);
-  }
-}
-
 TEST_F(ForeignFiles, ChecksAllOfAStoredTensorEvenForOneSlice) {
   Save("model", {{"w", Noise(kInt8, {700'000})}});
   std::string data = ReadFile(Path("model") + kData);

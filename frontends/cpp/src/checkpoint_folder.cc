@@ -95,6 +95,11 @@ std::optional<fs::path> LatestCheckpoint(const fs::path& folder) {
 std::vector<fs::path> RestoreCandidates(const fs::path& folder) {
   const CheckpointState state = CheckpointState::Read(folder);
   if (!state.exists) return {};
+  if (!state.all.empty() && state.all.back().prefix != state.latest) {
+    Log(LogLevel::kWarning,
+        fmt::format("'{}' calls '{}' the latest, although it lists '{}' last",
+                    (folder / "checkpoint").string(), state.latest, state.all.back().prefix));
+  }
   std::vector<fs::path> prefixes;
   if (!state.latest.empty()) prefixes.push_back(folder / state.latest);
   for (auto entry = state.all.rbegin(); entry != state.all.rend(); ++entry) {

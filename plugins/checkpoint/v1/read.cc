@@ -79,7 +79,7 @@ class SliceFileReader final : public Reader {
 
   // One file is open at a time, however many shards there are.
   TableReader& Table(size_t file) {
-    if (!table_ || table_->path() != files_[file]) table_.emplace(files_[file]);
+    if (!table_ || table_->path() != files_[file]) table_.emplace(call_, files_[file]);
     return *table_;
   }
 

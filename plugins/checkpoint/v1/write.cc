@@ -138,8 +138,8 @@ void WriteSliceFile(const od::Call& call, const SaveRequest& request) {
     entries.try_emplace(SliceKey(item.name, item.slice), item, request.path);
   }
 
-  Transaction transaction(fs::FolderOf(request.path));
-  TableWriter table(transaction.Create(request.path));
+  Transaction transaction(call, request.path, Transaction::Folder::kMustExist);
+  TableWriter table(transaction.CreateHead());
   table.Add("", ContentsOf(request));
   for (const auto& [key, entry] : entries) {
     call.CheckCancelled();

@@ -22,7 +22,7 @@ struct MergeOptions {
   bool allow_missing;
 };
 // Moves the inputs' data files to `destination`, under one index. It may be one of the inputs.
-void MergeBundles(const std::vector<std::string>& inputs, const std::string& destination,
-                  const MergeOptions& options);
+void MergeBundles(const od::Call& call, const std::vector<std::string>& inputs,
+                  const std::string& destination, const MergeOptions& options);
 
 }  // namespace checkpoint

@@ -1,5 +1,6 @@
 #include "v2/index.h"
 
+#include "leftovers.h"
 #include "v2/bundle.h"
 
 namespace checkpoint {
@@ -12,7 +13,8 @@ void WriteIndex(const fs::File& file, const proto::BundleHeader& header, IndexEn
   table.Finish();
 }
 
-Index::Index(const std::string& prefix) : table_(IndexPath(prefix)) {
+Index::Index(const od::Call& call, const std::string& prefix)
+    : table_(call, IndexPath(prefix)), fingerprint_(Fingerprint(call, table_.file())) {
   const std::optional<std::string_view> value = table_.Find("");
   if (!value || !Parse(*value, header_)) {
     od::Fail(OD_DATA_LOSS, path(), " is damaged: it has no readable header");

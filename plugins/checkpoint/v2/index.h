@@ -15,9 +15,10 @@ class Index {
  public:
   using Visitor = std::function<void(std::string_view key, proto::BundleEntry& entry)>;
 
-  explicit Index(const std::string& prefix);
+  Index(const od::Call& call, const std::string& prefix);
 
   const std::string& path() const { return table_.path(); }
+  uint64_t fingerprint() const { return fingerprint_; }  // see leftovers.h
   const proto::BundleHeader& header() const { return header_; }
 
   // The entry is valid until the next call. `name` is the tensor's, for messages.
@@ -32,6 +33,7 @@ class Index {
   proto::BundleEntry& ParseEntry(std::string_view value, std::string_view name);
 
   TableReader table_;
+  uint64_t fingerprint_;
   proto::BundleHeader header_;
   proto::BundleEntry entry_;
 };

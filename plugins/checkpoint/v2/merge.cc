@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "leftovers.h"
 #include "transaction.h"
 #include "v2/bundle.h"
 #include "v2/index.h"
@@ -11,14 +12,16 @@ namespace {
 
 class Merger {
  public:
+  explicit Merger(const od::Call& call) : call_(call) {}
+
   bool empty() const { return !header_; }
 
   // Checks an input, and changes nothing on disk.
   void Add(const std::string& prefix) {
-    Index index(prefix);
+    Index index(call_, prefix);
     AddHeader(index);
-    od::Require(old_indexes_.insert(fs::Canonical(index.path())).second, prefix,
-                " is among the inputs twice");
+    od::Require(old_indexes_.emplace(fs::Canonical(index.path()), index.fingerprint()).second,
+                prefix, " is among the inputs twice");
 
     const int shard_count = index.header().shard_count();
     std::map<int, int> new_shards;
@@ -37,7 +40,8 @@ class Merger {
         return;
       }
       const auto [shard, is_new] = new_shards.emplace(entry.shard(), shards_.size());
-      if (is_new) shards_.push_back({DataPath(prefix, entry.shard(), shard_count)});
+      if (is_new)
+        shards_.push_back({DataPath(prefix, entry.shard(), shard_count), index.fingerprint()});
       uint64_t& needed = shards_[shard->second].needed_size;
       needed = std::max(needed, static_cast<uint64_t>(entry.offset()) + entry.size());
       entry.set_shard(shard->second);
@@ -48,46 +52,62 @@ class Merger {
     for (int shard = 0; shard < shard_count; ++shard) {
       const std::string path = DataPath(prefix, shard, shard_count);
       if (!new_shards.contains(shard) && fs::KindOf(path) == fs::Kind::kAbsent) break;
-      old_data_.insert(fs::Canonical(path));
+      AddOldData(path, index);
     }
-    for (const auto& [old_shard, shard] : new_shards)
-      old_data_.insert(fs::Canonical(shards_[shard].path));
+    for (const auto& [old_shard, shard] : new_shards) AddOldData(shards_[shard].path, index);
   }
 
   void Finish(const std::string& destination) {
     for (const auto& [name, layout] : layouts_) {
       layout.RequireDisjoint(OD_INVALID_ARGUMENT, {name, destination});
     }
-    for (const auto& [path, needed_size] : shards_) {
-      if (const uint64_t size = fs::File::Open(path).size(); size < needed_size) {
-        od::Fail(OD_DATA_LOSS, path, " is cut short: it has ", size, " of ", needed_size, " bytes");
-      }
-    }
     const int shard_count = static_cast<int>(shards_.size());
     header_->set_shard_count(shard_count);
     IndexEntries entries;
     for (const auto& [key, entry] : entries_) entries.emplace_back(key, entry.SerializeAsString());
 
-    Transaction transaction(fs::FolderOf(destination));
-    transaction.MakeFolder();
+    Transaction transaction(call_, IndexPath(destination), Transaction::Folder::kMake);
+    WriteIndex(transaction.CreateHead(), *header_, std::move(entries));
     for (int shard = 0; shard < shard_count; ++shard) {
       const std::string path = DataPath(destination, shard, shard_count);
-      transaction.Adopt(shards_[shard].path, path);
+      Adopt(transaction, shards_[shard], path);
       old_data_.erase(fs::Canonical(path));
     }
-    WriteIndex(transaction.Create(IndexPath(destination)), *header_, std::move(entries));
+    for (const auto& [path, fingerprint] : old_indexes_) {
+      RequireUnchanged(FindFingerprint(call_, path) == fingerprint, path);
+    }
     old_indexes_.erase(fs::Canonical(IndexPath(destination)));
     transaction.Commit();
 
-    std::ranges::for_each(old_indexes_, fs::TryRemove);
-    std::ranges::for_each(old_data_, fs::TryRemove);
+    for (const auto& [path, fingerprint] : old_indexes_) fs::TryRemove(call_, path);
+    for (const std::string& path : old_data_) fs::TryRemove(call_, path);
   }
 
  private:
   struct Shard {
     std::string path;
+    uint64_t fingerprint;  // of its index
     uint64_t needed_size = 0;
   };
+
+  void AddOldData(const std::string& path, const Index& index) {
+    fs::RequireWritable(call_, path);
+    old_data_.insert({fs::Canonical(path), AliasPath(fs::Canonical(path), index.fingerprint())});
+  }
+
+  void Adopt(Transaction& transaction, const Shard& shard, const std::string& path) const {
+    const std::string source = LocateData(call_, shard.path, shard.fingerprint);
+    if (const uint64_t size = fs::File::Open(call_, source).size(); size < shard.needed_size) {
+      od::Fail(OD_DATA_LOSS, source, " is cut short: it has ", size, " of ", shard.needed_size,
+               " bytes");
+    }
+    transaction.AdoptData(source, path);
+    RequireUnchanged(LocateData(call_, shard.path, shard.fingerprint) == source, source);
+  }
+
+  static void RequireUnchanged(bool is_unchanged, const std::string& path) {
+    if (!is_unchanged) od::Fail(OD_ABORTED, path, " was replaced during the merge; try again");
+  }
 
   void AddHeader(const Index& index) {
     const proto::BundleHeader& header = index.header();
@@ -97,21 +117,23 @@ class Merger {
                 index.path(), " differs from the earlier inputs in byte order or format version");
   }
 
+  const od::Call& call_;
   std::optional<proto::BundleHeader> header_;
   std::map<std::string, proto::BundleEntry, std::less<>> entries_;
   std::map<std::string, Layout> layouts_;
   std::vector<Shard> shards_;  // by their new numbers
   // Canonical paths of the inputs' files, which go once the merged bundle is on disk.
-  std::set<std::string> old_indexes_;
+  std::map<std::string, uint64_t> old_indexes_;  // with their fingerprints
   std::set<std::string> old_data_;
 };
 
 }  // namespace
 
-void MergeBundles(const std::vector<std::string>& inputs, const std::string& destination,
-                  const MergeOptions& options) {
-  Merger merger;
+void MergeBundles(const od::Call& call, const std::vector<std::string>& inputs,
+                  const std::string& destination, const MergeOptions& options) {
+  Merger merger(call);
   for (const std::string& input : inputs) {
+    fs::RequireWritable(call, IndexPath(input));
     if (HasIndex(input)) {
       merger.Add(input);
       continue;
@@ -124,7 +146,7 @@ void MergeBundles(const std::vector<std::string>& inputs, const std::string& des
   merger.Finish(destination);
 
   if (!options.delete_old_folders) return;
-  for (const std::string& input : inputs) fs::TryRemoveFolder(fs::FolderOf(input));
+  for (const std::string& input : inputs) fs::TryRemoveFolder(call, fs::FolderOf(input));
 }
 
 }  // namespace checkpoint

@@ -1,5 +1,6 @@
 // Restoring from a bundle.
 
+#include "leftovers.h"
 #include "v2/bundle.h"
 #include "v2/index.h"
 #include "v2/strings.h"
@@ -53,7 +54,10 @@ void SwapBytes(const Target& target) {
 class BundleReader final : public Reader {
  public:
   BundleReader(const od::Call& call, const std::string& prefix)
-      : call_(call), prefix_(prefix), index_(prefix) {}
+      : call_(call),
+        prefix_(prefix),
+        lock_(call, fs::FolderOf(prefix), od::Access::kRead),
+        index_(call, prefix) {}
 
   std::vector<std::pair<std::string, Layout>> List() override {
     std::vector<std::pair<std::string, Layout>> tensors;
@@ -71,6 +75,8 @@ class BundleReader final : public Reader {
     sources.reserve(requests.size());
     for (size_t i = 0; i < targets.size(); ++i) Select(requests[i], targets[i], sources);
     SortAndCheck(sources);
+    // With all its files open, a restore need not hold up the next save.
+    if (std::cmp_less_equal(index_.header().shard_count(), kMaxOpenShards)) lock_.Release();
 
     for (size_t i = 0; i < targets.size(); ++i) {
       const od::Tensor output = call_.Output(static_cast<int>(i), DimsOf(targets[i].wanted));
@@ -207,7 +213,9 @@ class BundleReader final : public Reader {
     if (const auto open = shards_.find(shard); open != shards_.end()) return open->second;
     try {
       const std::string path = DataPath(prefix_, shard, index_.header().shard_count());
-      return shards_.emplace(shard, fs::File::Open(path)).first->second;
+      return shards_
+          .emplace(shard, fs::File::Open(call_, LocateData(call_, path, index_.fingerprint())))
+          .first->second;
     } catch (const od::Error& error) {
       Subject{name, index_.path()}.Fail(error.code(), error.what());
     }
@@ -215,6 +223,7 @@ class BundleReader final : public Reader {
 
   const od::Call& call_;
   std::string prefix_;
+  fs::FolderLock lock_;
   Index index_;
   std::map<int, fs::File> shards_;
 };

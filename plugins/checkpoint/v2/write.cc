@@ -80,10 +80,9 @@ void WriteBundle(const od::Call& call, const SaveRequest& request) {
   header.set_shard_count(1);
   header.mutable_version()->set_producer(kFormatVersion);
 
-  Transaction transaction(fs::FolderOf(prefix));
-  transaction.MakeFolder();
-  const fs::File& data = transaction.Create(DataPath(prefix, 0, 1));
-  const fs::File& index = transaction.Create(IndexPath(prefix));
+  Transaction transaction(call, IndexPath(prefix), Transaction::Folder::kMake);
+  const fs::File& data = transaction.CreateData(DataPath(prefix, 0, 1));
+  const fs::File& index = transaction.CreateHead();
   const std::vector<Crc> checksums = WriteData(call, data, request.items, offsets);
   WriteIndex(index, header, EntriesOf(request, offsets, checksums));
   transaction.Commit();

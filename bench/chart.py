@@ -30,7 +30,7 @@ def main() -> None:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{bottom + ROW}"'
         ' font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="18">Speed-up over libtensorflow: the mean, with a mark at the least</text>',
+        '<text x="10" y="18">Speed-up over libtensorflow: the mean, and the least</text>',
     ]
     for tick in (1, 2, 5, 10, 20):
         parts += [

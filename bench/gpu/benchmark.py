@@ -103,7 +103,8 @@ class Benchmark:
         weights = [torch.rand(size, device=self.device) for _ in range(variables)]
         for weight in weights:
             weight.grad = torch.rand_like(weight)
-        return torch.optim.Adam(weights, fused=True).step
+        step: Work = torch.optim.Adam(weights, fused=True).step
+        return step
 
     def updates(self) -> Iterator[Race]:
         source = torch.rand(self.elements, device=self.device)
@@ -195,7 +196,7 @@ class Benchmark:
             value = functional.cross_entropy(model(inputs.to(self.device)), targets.to(self.device))
             torch.autograd.backward(value)
             optimizer.step()
-            return value.item()
+            return float(value.item())
 
         yield Race("the demo's step / eager", 2, ours, peer)
 

@@ -1,7 +1,6 @@
 """What Python adds to a call from C++, and how long `import opdock` takes."""
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -44,7 +43,7 @@ def import_seconds(modules):
     program = (
         f"import time; t = time.perf_counter(); import {modules}; print(time.perf_counter() - t)"
     )
-    return statistics.median(float(output_of(sys.executable, "-c", program)) for _ in range(3))
+    return min(float(output_of(sys.executable, "-c", program)) for _ in range(5))
 
 
 def main():

@@ -9,7 +9,7 @@ dependencies:
   - cmake >=3.25
   - ninja
   - cli11
-  - fmt
+  - fmt >=9,<11  # later ones move format and join to other headers
   - isa-l
   - libboost-devel
   - libprotobuf

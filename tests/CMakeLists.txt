@@ -24,6 +24,10 @@ opdock_add_tests(std-ops)
 opdock_add_tests(cpu-portable)
 opdock_add_tests(checkpoint opdock::cpp ${CMAKE_DL_LIBS})
 set_target_properties(checkpoint-test PROPERTIES ENABLE_EXPORTS ON)  # see file_hooks.h
+if(IS_DIRECTORY /dev/shm)
+  # Its thousands of saves take three times as long on a disk.
+  set_tests_properties(checkpoint PROPERTIES ENVIRONMENT TMPDIR=/dev/shm)
+endif()
 if(OPDOCK_ONEDNN)
   opdock_add_tests(cpu-onednn)
 endif()

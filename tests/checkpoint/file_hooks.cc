@@ -96,6 +96,12 @@ int fsync(int file) {
   return verdict > 0 ? -1 : 0;
 }
 
+int sync_file_range(int file, off64_t offset, off64_t size, unsigned flags) {
+  const std::optional<int> verdict = Ask("start writeback", file);
+  if (!verdict) return Real(sync_file_range, "sync_file_range")(file, offset, size, flags);
+  return verdict > 0 ? -1 : 0;
+}
+
 ssize_t preadv(int file, const iovec* parts, int count, off_t offset) {
   return Ask("read", file) > 0 ? -1 : Real(preadv, "preadv")(file, parts, count, offset);
 }

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import timeit
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +20,20 @@ SAVED_MODEL = """meta_graphs {
 }"""
 
 
-def output_of(*command):
+def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def report_calls(folder, program):
+def report_calls(folder: Path, program: str) -> None:
     scope = opdock.Scope()
     opdock.ops.Neg(scope.named("y"), opdock.ops.Placeholder(scope.named("x"), "float32"))
     (folder / "saved_model.pbtxt").write_text(SAVED_MODEL % scope.graph.to_text())
     model = opdock.load(folder)
-    names = {"model": model, "session": model.session, "value": np.arange(4, dtype=np.float32)}
+    names: dict[str, Any] = {
+        "model": model,
+        "session": model.session,
+        "value": np.arange(4, dtype=np.float32),
+    }
     names |= {name: model.graph.output(name) for name in "xy"}
     assert model(x=names["value"])["y"].tolist() == [0, -1, -2, -3]
 
@@ -39,14 +44,14 @@ def report_calls(folder, program):
         print(f"{statement}: {python:.2f} us; from C++ {cpp:.2f} us; {python - cpp:.2f} us more")
 
 
-def import_seconds(modules):
+def import_seconds(modules: str) -> float:
     program = (
         f"import time; t = time.perf_counter(); import {modules}; print(time.perf_counter() - t)"
     )
     return min(float(output_of(sys.executable, "-c", program)) for _ in range(5))
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--call-cost", default="build/bin/call-cost", help="the C++ side")
     parser.add_argument("--imports", action="store_true", help="time imports; needs TensorFlow")

@@ -74,7 +74,7 @@ class Plugin::Library {
   } catch (const boost::system::system_error& error) {
     // Boost wraps the system loader's message in its own, and appends an unrelated errno.
     std::string_view reason = error.what();
-    constexpr std::string_view kStart = "(dlerror: ";
+    constexpr std::string_view kStart = "(dlerror system message: ";
     if (const size_t start = reason.find(kStart); start != std::string_view::npos) {
       reason = reason.substr(start + kStart.size(), reason.rfind("): ") - start - kStart.size());
     }

@@ -4,6 +4,7 @@ set(OPDOCK_PLUGIN_DIR "${CMAKE_CURRENT_BINARY_DIR}")
 opdock_add_plugin(increment increment_plugin.cc)
 
 add_executable(opdock-bench kernel_call.cc limits.cc scaling.cc swap.cc)
+set_source_files_properties(limits.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 add_dependencies(opdock-bench increment plugins)
 target_link_libraries(opdock-bench PRIVATE opdock::opdock benchmark::benchmark_main ${CMAKE_DL_LIBS})
 target_compile_definitions(opdock-bench PRIVATE INCREMENT_PLUGIN="$<TARGET_FILE:increment>")

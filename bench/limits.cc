@@ -79,12 +79,16 @@ template <int kBytes>
   using Vec [[gnu::vector_size(kBytes)]] = float;
   constexpr int64_t kChains = 12;
   constexpr int64_t kRounds = 100'000;
-  Vec sums[kChains] = {};
+  Vec stored[kChains] = {};
   for ([[maybe_unused]] const auto iteration : state) {
+    benchmark::DoNotOptimize(stored);
+    Vec sums[kChains];
+    std::memcpy(sums, stored, sizeof sums);
     for (int64_t round = 0; round < kRounds; ++round) {
 #pragma GCC unroll 12
-      for (Vec& sum : sums) asm volatile("vfmadd231ps %0, %0, %0" : "+v"(sum));
+      for (Vec& sum : sums) sum = sum * sum + sum;
     }
+    std::memcpy(stored, sums, sizeof sums);
   }
   state.SetItemsProcessed(state.iterations() * kRounds * kChains * kBytes / 4);
 }

@@ -53,8 +53,10 @@ int main(int argc, char** argv) {
 
   std::vector<double> times;
   double magnitude = 0;
-  for (double total = 0; times.size() < 9 || total < 5e5;
-       total += times.size() > 2 ? times.back() : 0) {
+  Clock::time_point end = Clock::time_point::max();
+  while (times.size() < 9 || Clock::now() < end) {
+    // The first runs plan, and pack weights.
+    if (times.size() == 3) end = Clock::now() + std::chrono::milliseconds(500);
     TF_Tensor* y = nullptr;
     const Clock::time_point start = Clock::now();
     TF_SessionRun(session, nullptr, &input, &x, 1, &output, &y, 1, nullptr, 0, nullptr, status);

@@ -81,7 +81,8 @@ template <int kBytes>
   constexpr int64_t kRounds = 100'000;
   Vec stored[kChains] = {};
   for ([[maybe_unused]] const auto iteration : state) {
-    benchmark::DoNotOptimize(stored);
+    benchmark::DoNotOptimize(static_cast<void*>(stored));
+    benchmark::ClobberMemory();
     Vec sums[kChains];
     std::memcpy(sums, stored, sizeof sums);
     for (int64_t round = 0; round < kRounds; ++round) {

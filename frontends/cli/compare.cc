@@ -19,7 +19,21 @@ void WriteCase(const std::filesystem::path& folder, const Divergence& divergence
   WriteFile(folder / "graph.pb", {divergence.graph_def});
   for (size_t i = 0; i < divergence.inputs.size(); ++i)
     WriteNpy(folder / fmt::format("input_{}.npy", i), divergence.inputs[i]);
-  fmt::print("to repeat it: opdock conform PLUGIN.so --cases {}\n", folder.string());
+}
+
+// The library that ran the diverging op on the active side, or else the one that has its name.
+std::string ReferenceFor(const Runtime& runtime, const Comparison& comparison) {
+  std::string name = comparison.divergence->plugin;
+  for (const OpComparison& row : comparison.ops) {
+    if (row.largest_difference >= comparison.divergence->difference &&
+        row.candidate_plugin == comparison.divergence->plugin)
+      name = row.active_plugin;
+  }
+  for (const PluginInfo& plugin : runtime.Plugins()) {
+    if (plugin.name == name && name != "cpu-portable")
+      return " --reference " + plugin.path.string();
+  }
+  return "";
 }
 
 }  // namespace
@@ -30,7 +44,11 @@ int Compare(const Runtime& runtime, const ModelOptions& options) {
   const Comparison comparison =
       job.model.session().Compare(against, job.feeds, job.fetches, job.targets, options.tolerance);
   fmt::print("{}", comparison.ToString());
-  if (comparison.divergence && !options.out.empty()) WriteCase(options.out, *comparison.divergence);
+  if (comparison.divergence && !options.out.empty()) {
+    WriteCase(options.out, *comparison.divergence);
+    fmt::print("to repeat it: opdock conform CANDIDATE.so --cases {}{}\n", options.out,
+               ReferenceFor(runtime, comparison));
+  }
   return comparison.divergence ? 1 : 0;
 }
 

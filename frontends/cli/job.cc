@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "elements.h"
 #include "npy.h"
 #include "npz.h"
 
@@ -124,6 +125,9 @@ void AddFeeds(Job& job, const ModelOptions& options, const ModelSignature& signa
   const Graph& graph = job.model.graph();
   for (const std::string& argument : options.feeds) {
     if (argument.ends_with(".npz")) {
+      if (argument.find('=') != std::string::npos && !std::filesystem::exists(argument))
+        Refuse(fmt::format("--feed {}: a .npz file names its arrays itself, so leave out NAME=",
+                           argument));
       for (auto& [name, value] : ReadNpz(argument))
         job.feeds.push_back({FindInput(graph, signature, name), std::move(value)});
     } else {
@@ -135,6 +139,20 @@ void AddFeeds(Job& job, const ModelOptions& options, const ModelSignature& signa
     const Output input = FindInput(graph, signature, name);
     if (std::ranges::count(job.feeds, input, &Feed::output) == 0)
       job.feeds.push_back({input, value});
+  }
+}
+
+// TensorFlow takes such a feed, and so do we, but it is the likely cause of an error further on.
+void WarnOfOddShapes(const Job& job, const ModelSignature& signature) {
+  for (const auto& [input, value] : job.feeds) {
+    const Shape& declared = input.shape();
+    const auto fits = [](int64_t wanted, int64_t size) {
+      return wanted == Shape::kUnknown || wanted == size;
+    };
+    if (!declared.has_rank() || std::ranges::equal(declared.dims(), value.dims(), fits)) continue;
+    Log(LogLevel::kWarning, fmt::format("input '{}' has shape {}, but the model declares {}",
+                                        Escape(InputName(signature, input)),
+                                        value.shape().ToString(), declared.ToString()));
   }
 }
 
@@ -181,6 +199,11 @@ Job::Job(const Runtime& runtime, const ModelOptions& options, Unfed unfed)
 
   AddFeeds(*this, options, signature);
   if (unfed == Unfed::kSeed) AddSeededFeeds(*this, options, signature);
+  WarnOfOddShapes(*this, signature);
+  // A path that cannot be written must show before the work, not after it.
+  for (const std::filesystem::path result : {options.save, options.out, options.profile}) {
+    if (result.has_parent_path()) std::filesystem::create_directories(result.parent_path());
+  }
   for (const Output& input : OpenInputs(*this)) {
     Refuse(fmt::format("input '{0}' must be fed, with {1} of shape {2}: add --feed {0}=FILE.npy",
                        InputName(signature, input), NameOf(input.dtype()),

@@ -39,6 +39,11 @@ std::string Preview(const Tensor& tensor) {
 int Run(const Runtime& runtime, const ModelOptions& options) {
   Job job(runtime, options, Unfed::kRefuse);
   const std::vector<std::string> stems = options.out.empty() ? job.labels : FileStems(job.labels);
+  if (options.out.ends_with(".npy") && stems.size() != 1) {
+    throw Error(Code::kInvalidArgument,
+                fmt::format("--out {} can hold one result, not {}; name a folder or a .npz file",
+                            options.out, stems.size()));
+  }
   std::vector<Span> spans;
   std::vector<Tensor> results;
   for (int64_t step = 0; step < options.steps; ++step)
@@ -47,6 +52,8 @@ int Run(const Runtime& runtime, const ModelOptions& options) {
 
   if (options.out.ends_with(".npz")) {
     WriteNpz(options.out, stems, results);
+  } else if (options.out.ends_with(".npy")) {
+    WriteNpy(options.out, results[0]);
   } else if (!options.out.empty()) {
     std::filesystem::create_directories(options.out);
     for (size_t i = 0; i < results.size(); ++i)

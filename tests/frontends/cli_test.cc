@@ -100,12 +100,14 @@ TEST_F(Program, ShowsTrainsAndResumesASavedModel) {
   EXPECT_THAT(Run("show saved").output,
               AllOf(HasSubstr("signature train"), HasSubstr("x  float[?]"), HasSubstr("w  float[]"),
                     HasSubstr("2  Assign\n")));
-  EXPECT_THAT(Run("run saved --signature train --steps 4 --save later").output,
+  EXPECT_THAT(Run("run saved --signature train --steps 4 --save new/later").output,
               HasSubstr("w  float[]  7"));
   // Results in a .npz file feed the next run.
   folder_.Write("x.npy", Npy("<f4", "(1,)", std::string("\0\0\0\x40", 4)));
-  EXPECT_EQ(Run("run saved --restore later --feed x_in=x.npy --fetch x_in --out in.npz").status, 0);
-  EXPECT_THAT(Run("run saved --restore later --feed in.npz").output, HasSubstr("y  float[1]  14"));
+  EXPECT_EQ(Run("run saved --restore new/later --feed x_in=x.npy --fetch x_in --out in.npz").status,
+            0);
+  EXPECT_THAT(Run("run saved --restore new/later --feed in.npz").output,
+              HasSubstr("y  float[1]  14"));
   EXPECT_THAT(Run("run saved").output, HasSubstr("--feed x=FILE.npy"));
   folder_.Write("cut.npz", ReadFile(folder_.path() / "in.npz").substr(0, 100));
   EXPECT_THAT(Run("run saved --feed cut.npz").output, HasSubstr("cut.npz: it is no whole"));
@@ -119,6 +121,8 @@ TEST_F(Program, BenchesAndProfilesOnSeededInputs) {
   EXPECT_EQ(
       nlohmann::json::parse(ReadFile(folder_.path() / "t.json"))["traceEvents"][0]["args"]["node"],
       "product");
+  EXPECT_THAT(Run("bench saved --shape x=2,2 --seconds 0.001").output,
+              HasSubstr("the model declares [?]"));
   EXPECT_THAT(Run("bench model.pb").output, HasSubstr("--shape"));
   folder_.Write("profile.toml", "profile = 'any.json'");
   EXPECT_THAT(Run("run saved --signature train --config profile.toml").output,
@@ -141,6 +145,7 @@ TEST_F(Program, ComparesConfigsAndWritesACaseForTheVendor) {
       Run("compare square.pb --config tagger-ONE.toml --against tagger-WRONG.toml --case case");
   EXPECT_EQ(wrong.status, 1);
   EXPECT_THAT(wrong.output, HasSubstr("node 'square' (Square) on p diverges first"));
+  EXPECT_THAT(wrong.output, HasSubstr("--cases case --reference " + plugins + "tagger-ONE.so"));
   EXPECT_EQ(Run("conform " + plugins + "tagger-WRONG.so --cases case").status, 1);
   EXPECT_EQ(Run("conform " + plugins + "tagger-ONE.so --cases case").status, 0);
   EXPECT_THAT(Run("explain square.pb --dot --config abacus.toml").output,

@@ -63,6 +63,9 @@ class Examination {
 
   // The host loads the plugin by itself first, since it best explains why that fails.
   void Survey() {
+    if (!std::filesystem::exists(options_.plugin))
+      throw Error(Code::kNotFound,
+                  "there is no file " + options_.plugin + "; name the plugin's .so file");
     const auto work = [&](const Post& post) {
       for (const PluginInfo& plugin : Runtime({.plugins = {ConfigOfTested(options_)}}).Plugins()) {
         if (plugin.name != kTested) continue;

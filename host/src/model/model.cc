@@ -112,6 +112,8 @@ Model::Saver Model::SaverOrDefault() {
 void Model::Save(const std::filesystem::path& prefix) {
   const Saver saver = SaverOrDefault();
   if (!saver.save) internal::Fail(Code::kFailedPrecondition, "the model's saver can only restore");
+  std::error_code ignored;  // the save says what is wrong with the folder
+  std::filesystem::create_directories(prefix.parent_path(), ignored);
   session_.Run({{saver.filename, Tensor::Scalar(prefix.string())}}, {}, {saver.save});
 }
 

@@ -123,7 +123,8 @@ class Reader {
   }
 
   size_t Bytes(const toml::table& table, std::string_view key) const {
-    static constexpr std::array<std::string_view, 4> kUnits = {"KiB", "MiB", "GiB", "TiB"};
+    static constexpr std::array<std::string_view, 8> kUnits = {"KiB", "KB", "MiB", "MB",
+                                                               "GiB", "GB", "TiB", "TB"};
     std::istringstream text(table.get(key)->value_or(std::string()));
     text.imbue(std::locale::classic());
     double count = 0;
@@ -134,8 +135,9 @@ class Reader {
       Refuse(*table.get(key),
              fmt::format(R"('{}' must be a size such as "512 MiB" or "1.5 GiB")", key));
     }
-    return static_cast<size_t>(
-        std::ldexp(count, 10 * static_cast<int>(found - kUnits.begin() + 1)));
+    const ptrdiff_t index = found - kUnits.begin();
+    const ptrdiff_t power = index / 2 + 1;
+    return static_cast<size_t>(count * std::pow(index % 2 == 0 ? 1024 : 1000, power));
   }
 
   std::filesystem::path Resolve(const std::string& path) const {

@@ -130,7 +130,7 @@ bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
     } catch (...) {
       // One message for each level of a deep recursion would drown the cause.
       if (step.node == nullptr || (step.kind != Kind::kKernel && run.depth > 2)) throw;
-      RethrowIn(Label(step.name, step.node->op_name));
+      RethrowIn(Label(step.name, step.fusion != nullptr ? step.kernel->op : step.node->op_name));
     }
     if (state.queue != nullptr) return false;
     // An anonymous variable is a new one each time.

@@ -160,7 +160,7 @@ TEST(Conform, ExplainsWhatStopsIt) {
     return ConformPlanted("none", "--cases " + folder.Write("mine.txt", line).string());
   };
   for (const auto& [result, message] : {
-           std::pair(Conform("missing.so"), "No such file"),
+           std::pair(Conform("missing.so"), "no file missing.so"),
            {ConformPlanted("crash-in-init"), "while it is loaded"},
            {ConformPlanted("none", "--op Conv2D"), "select none"},
            {ConformPlanted("none", "--case Relu/9"), "no case is called"},

@@ -169,6 +169,7 @@ std::string ReadFile(const std::filesystem::path& path) {
 }
 
 ProcessResult Shell(const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the tests write these commands themselves.
   FILE* pipe = popen(("(" + command + ") 2>&1").c_str(), "r");
   if (pipe == nullptr) throw std::system_error(errno, std::generic_category());
   ProcessResult result;

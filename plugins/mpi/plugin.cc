@@ -8,8 +8,7 @@
 namespace mpi {
 namespace {
 
-constexpr uint32_t kExternal = 1U << 5U;
-constexpr uint32_t kCollective = OD_OP_STATEFUL | kExternal;
+constexpr uint32_t kCollective = OD_OP_STATEFUL | OD_OP_EXTERNAL;
 
 void Scalars(od::Inference& node) {
   for (int i = 0; i < node.output_count(); ++i) node.Set(i, od::Shape::Scalar());

@@ -164,7 +164,10 @@ class Lowering {
         if (step_of_[earlier] != kNone) step.predecessors.push_back(step_of_[earlier]);
       });
     }
-    if (item.kernel != nullptr) plan().plugins.insert(item.kernel->plugin);
+    if (item.kernel != nullptr) {
+      plan().plugins.insert(item.kernel->plugin);
+      plan().needs_others |= item.node->op->Has(OD_OP_WAITS | OD_OP_EXTERNAL);
+    }
     plan().steps.push_back(std::move(step));
     result_.instances.push_back(std::move(item.instance));
   }

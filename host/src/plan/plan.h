@@ -56,6 +56,7 @@ struct Plan {
   // Whether steps may overtake one that waits. A loop then moves as a whole, and the slots outside
   // loops are released only at the end.
   bool reorders = false;
+  bool needs_others = false;  // it waits for other runs, or talks to other processes
   std::vector<std::shared_ptr<const Body>> bodies;
   std::set<const Plugin*> plugins;  // whose kernels it uses
 };

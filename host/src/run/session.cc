@@ -56,7 +56,7 @@ std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<con
                         runtime().journal().WantsSpans();
   if (profiles) run.trace = &spans;
   std::unique_ptr<Sample> sample;
-  if (generation.shadow != nullptr && !executable.plan().reorders)
+  if (generation.shadow != nullptr && !executable.plan().needs_others)
     sample = sampler_.Take(*generation.shadow, feeds, fetches, targets);
   std::vector<Tensor> results = Execute(run, executable, feeds);
   if (sample != nullptr) sampler_.Compare(plans->generation(), std::move(sample));

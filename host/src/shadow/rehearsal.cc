@@ -37,6 +37,8 @@ std::string OutputName(const Step& step, size_t index) {
 class Side : public Probe {
  public:
   bool Before(RunContext& run, const Step& step, std::span<Tensor> slots) override {
+    Require(!step.node->op->Has(OD_OP_WAITS | OD_OP_EXTERNAL),
+            "it needs other runs or processes, so its run cannot be compared");
     step_ = &step;
     inputs_.clear();
     written_.clear();
@@ -154,7 +156,7 @@ Rehearsal::Rehearsal(SessionState& session, std::shared_ptr<const Generation> ac
 
 Comparison Rehearsal::Compare(Sample& sample) {
   const Executable& executable = active_->FindOrPlan(sample.feeds, sample.fetches, sample.targets);
-  Require(!executable.plan().reorders, "a run that waits for other runs cannot be compared");
+
   // A kernel's first call builds its caches, which would spoil the times.
   if (warmed_.insert(&executable).second) CompareOnce(sample);
   return CompareOnce(sample);

@@ -238,7 +238,9 @@ enum {
   /* Output i is input i. The host does that itself, and asks for no kernel. */
   OD_OP_FORWARDS = 1U << 3U,
   /* It has no inputs, and gives the same handles throughout a session. The host may keep them. */
-  OD_OP_HANDLE = 1U << 4U
+  OD_OP_HANDLE = 1U << 4U,
+  /* It talks to other processes, so a run that has it is never replayed for a comparison. */
+  OD_OP_EXTERNAL = 1U << 5U
 };
 
 /* What an op is. The signature has this form:
@@ -324,7 +326,8 @@ enum {
 typedef struct od_subgraph_node {
   size_t struct_size;
   const od_node* node;
-  const od_edge* inputs;     /* none for a tensor that comes from outside, such as a feed */
+  /* A tensor from outside, such as a feed, has a negative `node`. Equal edges are one tensor. */
+  const od_edge* inputs;
   const int32_t* use_counts; /* for each output, how many inputs and fetches read it */
   /* Whether this claimer may take the node: no other has, no rule or preferred plugin holds it,
    * and it is neither a constant nor part of control flow. */
@@ -349,7 +352,8 @@ typedef struct od_claim {
   /* The kernel's outputs. They include every output of a claimed node that is read outside. */
   const od_edge* outputs;
   int32_t output_count;
-  /* Its `op` is a label for reports. `create` gets the last of `nodes`, and may not decline. */
+  /* Its `op` is a label for reports, and its bits of arguments number the arrays above. `create`
+   * gets the last of `nodes`, and may not decline. */
   const od_kernel* kernel;
   /* Frees `kernel->data` after the last instance, or at once if the claim fails. Optional. */
   void (*release)(void* data);
@@ -467,7 +471,7 @@ typedef struct od_host {
   /* -- In a claimer -- */
 
   /* OD_FAILED_PRECONDITION means that these nodes cannot run as one, as when a path leaves them
-   * and comes back. The claimer may free that status and go on. */
+   * and comes back, or they are on different branches. The claimer may free it and go on. */
   od_status* (*claim)(od_subgraph* graph, const od_claim* claim);
 
   /* -- In `compute`. Results stay valid until it returns -- */

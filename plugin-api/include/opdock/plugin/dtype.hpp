@@ -18,11 +18,16 @@ class Half {
   Half() = default;
   template <class T>
     requires std::is_arithmetic_v<T>
-  explicit Half(T value) : value_(static_cast<_Float16>(value)) {}
+  explicit Half(T value) : value_(static_cast<Storage>(value)) {}
   operator float() const { return static_cast<float>(value_); }
 
  private:
-  _Float16 value_;
+#ifdef __aarch64__
+  using Storage = __fp16;  // GCC 12 has no _Float16 in C++ for Arm
+#else
+  using Storage = _Float16;
+#endif
+  Storage value_;
 };
 
 class BFloat16 {

@@ -78,6 +78,7 @@ class Kitchen {
  private:
   std::string Choose(const std::string& text) {
     const std::vector<std::string> choices = Split(text, '|');
+    if (std::ranges::count(choices, order_.op) > 0) return order_.op;  // the op under test
     return choices.empty() ? "" : choices_.Pick(choices);
   }
 

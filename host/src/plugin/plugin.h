@@ -134,7 +134,7 @@ class Plugin {
 // The one table that all plugins get.
 const od_host& HostTable();
 
-// Where <name>.so is looked for: the folder `opdock` beside the host library.
+// The first <name>.so on the search path that docs/installing.md gives, or where it would be.
 std::filesystem::path InstalledPluginPath(const std::string& name);
 
 }  // namespace opdock::internal

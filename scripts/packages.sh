@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
   libprotobuf-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
 )
 DEMO_PACKAGES=(dataset-fashion-mnist)
-TEST_PACKAGES=(libgmock-dev libgtest-dev pkgconf wordnet-base)
+TEST_PACKAGES=(libgmock-dev libgtest-dev locales pkgconf wordnet-base)
 TEST_PACKAGES+=(ocl-icd-opencl-dev opencl-headers pocl-opencl-icd)
 TEST_PACKAGES+=(libopenmpi-dev openmpi-bin)
 TEST_PACKAGES+=(clang-19 libbenchmark-dev rustc)

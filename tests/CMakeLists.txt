@@ -21,7 +21,7 @@ function(opdock_add_tests folder)
 endfunction()
 
 opdock_add_tests(std-ops)
-opdock_add_tests(cpu-portable)
+opdock_add_tests(cpu-portable opdock::cpp)
 opdock_add_tests(checkpoint opdock::cpp ${CMAKE_DL_LIBS})
 set_target_properties(checkpoint-test PROPERTIES ENABLE_EXPORTS ON)  # see file_hooks.h
 if(IS_DIRECTORY /dev/shm)

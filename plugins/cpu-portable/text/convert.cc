@@ -15,6 +15,25 @@
 namespace portable {
 namespace {
 
+// Gives this thread the C locale for a while, whichever the program has chosen.
+class InCLocale {
+ public:
+  InCLocale() : locale_(newlocale(LC_ALL_MASK, "C", nullptr)) {
+    if (locale_ == nullptr) throw std::bad_alloc();
+    earlier_ = uselocale(locale_);
+  }
+  InCLocale(const InCLocale&) = delete;
+  InCLocale& operator=(const InCLocale&) = delete;
+  ~InCLocale() {
+    uselocale(earlier_);
+    freelocale(locale_);
+  }
+
+ private:
+  locale_t locale_;
+  locale_t earlier_;
+};
+
 template <class... Values>
 void AppendFormatted(std::string& text, const char* format, Values... values) {
   const size_t start = text.size();
@@ -49,6 +68,7 @@ class AsString {
   }
 
   void operator()(od::Call& call, od::Tensor input) {
+    const InCLocale for_snprintf;
     const int width = static_cast<int>(width_);
     const auto real = [&](std::string& text, double value) {
       AppendFormatted(text, format_.c_str(), width,

@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "drivers/files.h"
+#include "drivers/scratch_memory.h"
 #include "families.h"
 
 namespace portable {
@@ -12,15 +13,9 @@ class Vocabulary {
  public:
   // Reads no more than `limit` lines, unless that is -1.
   Vocabulary(od::Call& call, od::In<od::String> file, std::string_view what, int64_t limit)
-      : path_(PathArgument(file, what)), content_(ReadFile(call, path_)) {
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    std::string_view rest = content_;
-    if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
-    tokens_ = SplitLines(rest, limit, path_);
+      : path_(PathArgument(file, what)), tokens_(ReadLines(call, path_, limit)) {
     if (tokens_.empty()) od::Fail(OD_OUT_OF_RANGE, "no tokens were read from '", path_, "'");
   }
-  Vocabulary(const Vocabulary&) = delete;
-  Vocabulary& operator=(const Vocabulary&) = delete;
 
   const std::string& path() const { return path_; }
   int64_t size() const { return std::ssize(tokens_); }
@@ -28,8 +23,7 @@ class Vocabulary {
 
  private:
   std::string path_;
-  std::string content_;
-  std::vector<std::string_view> tokens_;
+  std::span<const std::string_view> tokens_;
 };
 
 class GenerateVocabRemapping {
@@ -47,11 +41,12 @@ class GenerateVocabRemapping {
     od::Require(old_size_ <= old.size(), "'", old.path(), "' has ", old.size(),
                 " lines, too few for old_vocab_size ", old_size_);
 
-    std::unordered_map<std::string_view, int64_t> lines(old.size());
+    ScratchMemory memory(call);
+    std::pmr::unordered_map<std::string_view, int64_t> lines(old.size(), &memory);
     for (int64_t line = 0; line < old.size(); ++line) {
       if (const auto [first, is_new] = lines.emplace(old[line], line); !is_new) {
         od::Fail(OD_FAILED_PRECONDITION, "'", old.path(), "' has the token '", old[line],
-                 "' on lines ", first->second + 1, " and ", line + 1);
+                 "' on lines ", first->second + 1, " and ", line + 1, "; keep one of them");
       }
     }
     const od::Out<int64_t> remapping = call.Output<int64_t>(0, {&count_, 1});

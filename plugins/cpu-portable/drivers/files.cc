@@ -1,24 +1,83 @@
 #include "drivers/files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <memory>
 #include <system_error>
 
 namespace portable {
 namespace {
 
-using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+constexpr size_t kLargestFile = size_t{4} << 30U;
+constexpr size_t kBlock = size_t{16} << 20U;  // what is read between checks for cancelling
 
-[[noreturn]] void FailTo(std::string_view verb, const std::string& path, int error) {
-  const od_code code = error == ENOENT   ? OD_NOT_FOUND
-                       : error == EACCES ? OD_PERMISSION_DENIED
-                       : error == ENOSPC ? OD_RESOURCE_EXHAUSTED
-                                         : OD_FAILED_PRECONDITION;
-  od::Fail(code, "cannot ", verb, " '", path, "': ", std::generic_category().message(error));
-}
+// Opening never blocks, as it would on a pipe whose other end is closed.
+class File {
+ public:
+  File(const std::string& path, od::Access access)
+      : path_(path),
+        writes_(access == od::Access::kWrite),
+        descriptor_(open(
+            path.c_str(),
+            (writes_ ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+            DEFFILEMODE)) {
+    if (descriptor_ >= 0) return;
+    errno == ENXIO ? FailAsIrregular(false) : FailWithErrno();
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { close(descriptor_); }
+
+  // Fails unless the file is regular. A device such as /dev/null may be written to.
+  size_t CheckedSize() const {
+    struct stat status{};
+    if (fstat(descriptor_, &status) != 0) FailWithErrno();
+    if (!S_ISREG(status.st_mode) && !(writes_ && S_ISCHR(status.st_mode)))
+      FailAsIrregular(S_ISDIR(status.st_mode));
+    return status.st_size;
+  }
+  void RequireWithinLimit(size_t size) const {
+    if (size > kLargestFile)
+      Fail(OD_RESOURCE_EXHAUSTED, "it is larger than the limit of 4 GiB; split it");
+  }
+
+  // Gives 0 only at the end.
+  size_t Read(std::span<char> room) const {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor_, room.data(), room.size()));
+    if (count < 0) FailWithErrno();
+    return count;
+  }
+  void Write(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
+      if (count <= 0) FailWithErrno();
+      bytes.remove_prefix(count);
+    }
+  }
+
+ private:
+  [[noreturn]] void Fail(od_code code, std::string_view problem) const {
+    od::Fail(code, "cannot ", writes_ ? "write" : "read", " '", path_, "': ", problem);
+  }
+  [[noreturn]] void FailAsIrregular(bool is_folder) const {
+    Fail(OD_FAILED_PRECONDITION, is_folder ? "it is a folder; name a file"
+                                           : "it is a pipe, socket or device; name a regular file");
+  }
+  [[noreturn]] void FailWithErrno() const {
+    const int error = errno;
+    Fail(error == ENOENT   ? OD_NOT_FOUND
+         : error == EACCES ? OD_PERMISSION_DENIED
+         : error == ENOSPC ? OD_RESOURCE_EXHAUSTED
+                           : OD_FAILED_PRECONDITION,
+         std::generic_category().message(error));
+  }
+
+  std::string_view path_;
+  bool writes_;
+  int descriptor_;
+};
 
 }  // namespace
 
@@ -29,19 +88,24 @@ std::string PathArgument(od::In<od::String> path, std::string_view what) {
   return std::string(text);
 }
 
-std::string ReadFile(od::Call& call, const std::string& path) {
+std::string_view ReadFile(od::Call& call, const std::string& path) {
   call.CheckFileAccess(path, od::Access::kRead);
-  const File file(std::fopen(path.c_str(), "rb"), &std::fclose);
-  if (file == nullptr) FailTo("read", path, errno);
-  std::string content;
-  std::array<char, 1 << 14> block{};
-  for (size_t count = block.size(); count == block.size();) {
-    count = std::fread(block.data(), 1, block.size(), file.get());
-    if (std::ferror(file.get()) != 0) FailTo("read", path, errno);
-    content.append(block.data(), count);
+  const File file(path, od::Access::kRead);
+  const size_t expected = file.CheckedSize();
+  file.RequireWithinLimit(expected);
+  std::span<char> room = call.Scratch<char>(expected + 1);
+  size_t size = 0;
+  while (const size_t count = file.Read(room.subspan(size, std::min(room.size() - size, kBlock)))) {
+    size += count;
+    file.RequireWithinLimit(size);
     call.CheckCancelled();
+    if (size < room.size()) continue;
+    // The file is growing, or does not know its size, as those in /proc.
+    const std::span<char> larger = call.Scratch<char>(2 * size);
+    std::ranges::copy(room, larger.begin());
+    room = larger;
   }
-  return content;
+  return {room.data(), size};
 }
 
 void WriteFile(od::Call& call, const std::string& path, std::string_view content) {
@@ -50,23 +114,34 @@ void WriteFile(od::Call& call, const std::string& path, std::string_view content
   for (size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
     mkdir(path.substr(0, end).c_str(), ACCESSPERMS);
   }
-  const File file(std::fopen(path.c_str(), "wb"), &std::fclose);
-  if (file == nullptr ||
-      (!content.empty() && std::fwrite(content.data(), content.size(), 1, file.get()) != 1) ||
-      std::fflush(file.get()) != 0) {
-    FailTo("write", path, errno);
-  }
+  const File file(path, od::Access::kWrite);
+  file.CheckedSize();
+  file.Write(content);
 }
 
-std::vector<std::string_view> SplitLines(std::string_view text, int64_t limit,
-                                         const std::string& path) {
-  std::vector<std::string_view> lines;
-  while (!text.empty() && std::ssize(lines) != limit) {
+std::span<const std::string_view> ReadLines(od::Call& call, const std::string& path,
+                                            int64_t limit) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string_view text = ReadFile(call, path);
+  od::Require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"), "line 1 of '", path,
+              "' starts with the mark of UTF-16; save the file as UTF-8");
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  od::Require(
+      text.find('\n') != std::string_view::npos || text.find('\r') >= text.find_last_not_of('\r'),
+      "line 1 of '", path, "' ends in a lone CR; save the file with LF or CRLF");
+  const size_t last = text.find_last_not_of("\r\n");
+  text = text.substr(0, last == std::string_view::npos ? 0 : text.find('\n', last));
+
+  const int64_t count = text.empty() ? 0 : std::ranges::count(text, '\n') + 1;
+  const std::span lines =
+      call.Scratch<std::string_view>(limit < 0 ? count : std::min(count, limit));
+  for (size_t i = 0; i < lines.size(); ++i) {
     std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.ends_with('\r')) line.remove_suffix(1);
-    od::Require(!line.empty(), "line ", lines.size() + 1, " of '", path, "' is blank");
-    lines.push_back(line);
+    od::Require(!line.empty(), "line ", i + 1, " of '", path,
+                "' is blank; delete it, or put a token there to keep the later lines' numbers");
+    lines[i] = line;
   }
   return lines;
 }

@@ -11,7 +11,7 @@ namespace portable {
 namespace {
 
 void ReadWholeFile(od::Call& call, Strings filename) {
-  call.Output<od::String>(0, {})[0] = call.Keep(ReadFile(call, PathArgument(filename, "filename")));
+  call.Output<od::String>(0, {})[0] = ReadFile(call, PathArgument(filename, "filename"));
 }
 
 void WriteWholeFile(od::Call& call, Strings filename, Strings contents) {

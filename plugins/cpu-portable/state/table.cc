@@ -179,24 +179,28 @@ void Table::Remove(const std::byte* keys, int64_t count) {
   if (left < size()) Replace(Detach(rows.first(left)));
 }
 
-void Table::RequireValues(const Entries& wanted, std::string_view problem) const {
+void Table::RequireValues(const Entries& wanted, std::string_view problem,
+                          std::string_view file) const {
   const std::span<const int64_t> rows = Find(wanted.keys, wanted.count);
   const int64_t width = value_bytes();
   const Rows kind(spec().value_dtype, width);
   const std::byte* values = entries().values;
   for (int64_t i = 0; i < wanted.count; ++i) {
     if (rows[i] >= 0 && kind.Equal(values + rows[i] * width, wanted.values + i * width)) continue;
-    od::Fail(OD_FAILED_PRECONDITION, "table '", name(), "' ", problem, ": see entry ", i);
+    od::Fail(OD_FAILED_PRECONDITION, "table '", name(), "' ", problem, ": see ",
+             file.empty() ? od::Text("entry ", i)
+                          : od::Text("line ", i + 1, " of '", file,
+                                     "', whose key comes again; keep one of them"));
   }
 }
 
-void Table::Replace(const Entries& fresh) {
+void Table::Replace(const Entries& fresh, std::string_view file) {
   if (!spec().is_mutable && is_initialized())
-    return RequireValues(fresh, "is already initialized with other entries");
+    return RequireValues(fresh, "is already initialized with other entries", file);
   Reset(fresh.count);
   Add(fresh);
   if (!spec().is_mutable && size() < fresh.count)
-    RequireValues(fresh, "is given two values for one key");
+    RequireValues(fresh, "is given two values for one key", file);
   record_.WriteState<State>().is_initialized = state_.is_initialized = true;
 }
 

@@ -48,8 +48,8 @@ class Table {
   void Insert(const Entries& more);
   void Remove(const std::byte* keys, int64_t count);
   // Sets all entries. A table that is not mutable takes no key with two values, and no entries but
-  // those that it already has.
-  void Replace(const Entries& fresh);
+  // those that it already has. `file` is the one whose lines they are, if any.
+  void Replace(const Entries& fresh, std::string_view file = "");
 
   // TensorFlow's dense tables set keys aside to mark free buckets, and their checkpoints hold them.
   void Reserve(int index, od::Tensor key) const;
@@ -72,7 +72,7 @@ class Table {
   void Add(const Entries& more);
   // The entries at `rows`, in scratch memory that outlives the table's own.
   Entries Detach(std::span<const int64_t> rows) const;
-  void RequireValues(const Entries& wanted, std::string_view problem) const;
+  void RequireValues(const Entries& wanted, std::string_view problem, std::string_view file) const;
 
   od::Call& call_;
   od::Record record_;

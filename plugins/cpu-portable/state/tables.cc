@@ -173,21 +173,21 @@ class InitializeFromFile {
     od::Require(!table.spec().is_mutable, "only a HashTable can be filled from a file");
     if (table.is_initialized()) return;
     const std::string path = PathArgument(filename, "filename");
-    const std::vector<std::string_view> lines =
-        SplitLines(call.Keep(ReadFile(call, path)), size_, path);
+    const std::span<const std::string_view> lines = ReadLines(call, path, size_);
     od::Require(size_ <= std::ssize(lines), "'", path, "' has ", lines.size(),
                 " lines, too few for vocab_size ", size_);
-    table.Replace({Column(call, lines, key_column_, table.spec().key_dtype, path),
-                   Column(call, lines, value_column_, table.spec().value_dtype, path),
-                   std::ssize(lines)});
+    table.Replace(
+        {Column(call, lines, key_column_, table.spec().key_dtype, path),
+         Column(call, lines, value_column_, table.spec().value_dtype, path), std::ssize(lines)},
+        path);
   }
 
  private:
   static constexpr int64_t kWholeLine = -2;
   static constexpr int64_t kLineNumber = -1;
 
-  const std::byte* Column(od::Call& call, const std::vector<std::string_view>& lines,
-                          int64_t column, od_dtype dtype, const std::string& path) const {
+  const std::byte* Column(od::Call& call, std::span<const std::string_view> lines, int64_t column,
+                          od_dtype dtype, const std::string& path) const {
     od::Require(column != kLineNumber || dtype == OD_INT64, "line numbers need a column of int64");
     std::byte* elements = call.Scratch<std::byte>(lines.size() * od::SizeOf(dtype)).data();
     for (int64_t i = 0; i < std::ssize(lines); ++i) {
@@ -199,8 +199,10 @@ class InitializeFromFile {
       std::string_view field = lines[i];
       for (int64_t skipped = 0; skipped < column; ++skipped) {
         const size_t end = field.find(delimiter_[0]);
-        od::Require(end != std::string_view::npos, "line ", i + 1, " of '", path,
-                    "' has no column ", column);
+        if (end == std::string_view::npos)
+          od::Fail(OD_INVALID_ARGUMENT, "line ", i + 1, " of '", path, "' has no column ", column,
+                   "; columns count from 0, and are parted by ",
+                   delimiter_ == "\t" ? "tabs" : od::Text("'", delimiter_, "'"));
         field.remove_prefix(end + 1);
       }
       if (column != kWholeLine) field = field.substr(0, field.find(delimiter_[0]));
@@ -208,7 +210,7 @@ class InitializeFromFile {
         *static_cast<od::String*>(element) = field;
       } else {
         od::Require(ParseNumber(field, dtype, element), "'", field, "' on line ", i + 1, " of '",
-                    path, "' is no ", od::NameOf(dtype));
+                    path, "' is no ", od::NameOf(dtype), "; write plain numbers, and no header");
       }
     }
     return elements;

@@ -47,7 +47,7 @@ opdock_add_tests(conform)
 target_compile_definitions(conform-test PRIVATE PLANTED_PLUGIN="$<TARGET_FILE:planted>")
 opdock_add_tests(abi)
 
-opdock_add_tests(cpp opdock::cpp)
+opdock_add_tests(cpp opdock::cpp opdock-generator)
 opdock_add_tests(examples opdock::cpp)
 add_dependencies(examples-test fashion-mnist text-classifier word-vectors parallel-workers)
 

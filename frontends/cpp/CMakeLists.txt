@@ -1,8 +1,11 @@
 find_package(fmt REQUIRED)
 
-file(GLOB generator_sources CONFIGURE_DEPENDS generator/*.cc)
-add_executable(opdock-generate-ops ${generator_sources})
-target_link_libraries(opdock-generate-ops PRIVATE opdock::opdock fmt::fmt)
+add_library(opdock-generator STATIC
+  generator/builder.cc generator/cpp.cc generator/escape.cc generator/reference.cc)
+target_include_directories(opdock-generator INTERFACE generator)
+target_link_libraries(opdock-generator PUBLIC opdock::opdock fmt::fmt)
+add_executable(opdock-generate-ops generator/main.cc)
+target_link_libraries(opdock-generate-ops PRIVATE opdock-generator)
 set_target_properties(opdock-generate-ops PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 
 # The generator leaves an unchanged file alone, so that a change to the host recompiles no builder.

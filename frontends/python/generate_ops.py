@@ -38,11 +38,15 @@ ATTR_TYPES = {
 
 
 def identifier(name: str) -> str:
+    """A signature's name as one that Python allows, and that hides none of PREAMBLE's."""
+    if not name[0].isalpha():
+        return "x" + name
     return name + "_" if keyword.iskeyword(name) or name == "scope" else name
 
 
 def field_name(output: ArgSpec) -> str:
-    return output.name + "_" if hasattr(tuple, output.name) else identifier(output.name)
+    name = identifier(output.name)
+    return name + "_" if hasattr(tuple, name) else name
 
 
 def literal(value: object) -> str:
@@ -50,8 +54,8 @@ def literal(value: object) -> str:
         return "(" + "".join(literal(item) + "," for item in value) + ")"
     if isinstance(value, DType):
         return f"_opdock.DType.{value.name}"
-    if isinstance(value, float) and math.isinf(value):
-        return "_math.inf" if value > 0 else "-_math.inf"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"{'-' if value < 0 else ''}_math.{abs(value)}"
     return repr(value)
 
 
@@ -86,7 +90,7 @@ def builder(op: OpInfo) -> str:
     call = f"_build(scope, {op.name!r}, [{inputs}], {{{values}}})"
     text = ""
     if len(op.outputs) > 1:
-        result = f"{op.name}Outputs"
+        result = identifier(f"{op.name}Outputs")
         call = f"{result}(*{call})"
         text = f"\n\nclass {result}(_typing.NamedTuple):\n"
         text += "".join(f"    {field_name(it)}: {output_type(it)}\n" for it in op.outputs)
@@ -94,7 +98,7 @@ def builder(op: OpInfo) -> str:
         result = output_type(op.outputs[0]) if op.outputs else "_opdock.Operation"
         call = f"_typing.cast({result!r}, {call})"
     return (
-        f"{text}\n\ndef {op.name}({', '.join(parameters)}) -> {result}:\n"
+        f"{text}\n\ndef {identifier(op.name)}({', '.join(parameters)}) -> {result}:\n"
         f"    {op.summary or op.signature!r}\n"
         f"    return {call}\n"
     )

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "escape.h"
 #include "generator.h"
 
 namespace opdock::generator {
@@ -13,12 +14,6 @@ using Texts = std::vector<std::string>;
 constexpr std::string_view kNotice = "// Generated from the signatures of the ops. Do not edit.\n";
 
 std::string Join(const Texts& texts) { return fmt::to_string(fmt::join(texts, ", ")); }
-
-// An attribute's name in C++.
-std::string Identifier(const AttrSpec& attr) {
-  constexpr std::array kKeywords = {"class", "default", "operator", "template"};
-  return std::ranges::count(kKeywords, attr.name) > 0 ? attr.name + "_" : attr.name;
-}
 
 // Types are qualified, since ops such as Shape hide them.
 std::string ElementType(AttrKind kind) {
@@ -56,18 +51,23 @@ std::string Literal(DType dtype) {
   }
 }
 
+std::string Literal(float number) {
+  if (std::isnan(number)) return "NAN";
+  if (std::isinf(number)) return number < 0 ? "-INFINITY" : "INFINITY";
+  return fmt::format("{:#}F", number);
+}
+
+std::string Quote(std::string_view text) { return '"' + Escape(text, "\"") + '"'; }
+
 std::string Literal(const AttrValue& value) {
   if (!value.tensors().empty() || !value.functions().empty()) {
     throw std::runtime_error("a tensor or a function cannot be an attribute's default");
   }
   Texts items;
   for (const int64_t number : value.ints()) items.push_back(fmt::to_string(number));
-  for (const float number : value.floats()) {
-    items.push_back(std::isinf(number) ? fmt::format("{}INFINITY", number < 0 ? "-" : "")
-                                       : fmt::format("{:#}F", number));
-  }
+  for (const float number : value.floats()) items.push_back(Literal(number));
   for (const uint8_t flag : value.bools()) items.emplace_back(flag != 0 ? "true" : "false");
-  for (const std::string& text : value.strings()) items.push_back(fmt::format("{:?}", text));
+  for (const std::string& text : value.strings()) items.push_back(Quote(text));
   for (const DType dtype : value.types()) items.push_back(Literal(dtype));
   for (const Shape& shape : value.shapes()) {
     items.push_back(shape.has_rank()
@@ -84,32 +84,34 @@ std::string OutputType(const ArgSpec& output) {
 std::string ResultType(const Signature& signature) {
   if (signature.outputs.empty()) return "Operation";
   if (signature.outputs.size() == 1) return OutputType(signature.outputs[0]);
-  return signature.name + "Outputs";
+  return Identifier(signature.name + "Outputs");
 }
 
 std::string Prototype(const Builder& builder, std::string_view options_default) {
   const Signature& signature = builder.op.signature;
   Texts parameters = {"const Scope& scope"};
   for (const ArgSpec& input : signature.inputs) {
-    parameters.push_back((input.is_list() ? "const InputList& " : "const Input& ") + input.name);
+    parameters.push_back((input.is_list() ? "const InputList& " : "const Input& ") +
+                         Identifier(input.name));
   }
   for (const AttrSpec& attr : builder.required) {
-    parameters.push_back(ParameterType(attr) + " " + Identifier(attr));
+    parameters.push_back(ParameterType(attr) + " " + Identifier(attr.name));
   }
   if (!builder.optional.empty()) {
-    parameters.push_back(
-        fmt::format("const {}Options& options{}", signature.name, options_default));
+    parameters.push_back(fmt::format("const {}& options{}", Identifier(signature.name + "Options"),
+                                     options_default));
   }
-  return fmt::format("{} {}({})", ResultType(signature), signature.name, Join(parameters));
+  return fmt::format("{} {}({})", ResultType(signature), Identifier(signature.name),
+                     Join(parameters));
 }
 
 std::string Declaration(const Builder& builder) {
   const Signature& signature = builder.op.signature;
   std::string text = "\n";
   if (!builder.optional.empty()) {
-    text += fmt::format("struct {}Options {{\n", signature.name);
+    text += fmt::format("struct {} {{\n", Identifier(signature.name + "Options"));
     for (const AttrSpec& attr : builder.optional) {
-      text += fmt::format("  {} {} = {};{}\n", MemberType(attr), Identifier(attr),
+      text += fmt::format("  {} {} = {};{}\n", MemberType(attr), Identifier(attr.name),
                           Literal(*attr.default_value),
                           attr.name == builder.held_attr ? "  // that of the variable" : "");
     }
@@ -118,26 +120,26 @@ std::string Declaration(const Builder& builder) {
   if (signature.outputs.size() > 1) {
     text += fmt::format("struct {} {{\n", ResultType(signature));
     for (const ArgSpec& output : signature.outputs) {
-      text += fmt::format("  {} {};\n", OutputType(output), output.name);
+      text += fmt::format("  {} {};\n", OutputType(output), Identifier(output.name));
     }
     text += "};\n";
   }
-  if (!builder.op.summary.empty()) text += "// " + builder.op.summary + "\n";
+  if (!builder.op.summary.empty()) text += "// " + Escape(builder.op.summary) + "\n";
   return text + Prototype(builder, " = {}") + ";\n";
 }
 
 std::string BuildCall(const Builder& builder) {
   Texts arguments;
   for (const ArgSpec& input : builder.op.signature.inputs) {
-    arguments.push_back(
-        fmt::format("{{{}, {}, {:?}}}", input.name, Literal(input.dtype), input.type_attr));
+    arguments.push_back(fmt::format("{{{}, {}, {:?}}}", Identifier(input.name),
+                                    Literal(input.dtype), input.type_attr));
   }
   Texts attributes;
   for (const AttrSpec& attr : builder.required) {
-    attributes.push_back(fmt::format("{{{:?}, {}}}", attr.name, Identifier(attr)));
+    attributes.push_back(fmt::format("{{{:?}, {}}}", attr.name, Identifier(attr.name)));
   }
   for (const AttrSpec& attr : builder.optional) {
-    attributes.push_back(fmt::format("{{{:?}, options.{}}}", attr.name, Identifier(attr)));
+    attributes.push_back(fmt::format("{{{:?}, options.{}}}", attr.name, Identifier(attr.name)));
   }
   return fmt::format("builders::Build(scope, {:?}, {{{}}}, {{{}}}, {:?})",
                      builder.op.signature.name, Join(arguments), Join(attributes),

@@ -1,6 +1,7 @@
 // The op reference, in Markdown.
 #include <fmt/format.h>
 
+#include "escape.h"
 #include "generator.h"
 
 namespace opdock::generator {
@@ -18,12 +19,12 @@ The names in braces are optional. An attribute that the call leaves out is infer
 )";
 
 std::string Call(const Builder& builder) {
-  std::string text = "ops::" + builder.op.signature.name + "(scope";
-  for (const ArgSpec& input : builder.op.signature.inputs) text += ", " + input.name;
-  for (const AttrSpec& attr : builder.required) text += ", " + attr.name;
+  std::string text = "ops::" + Identifier(builder.op.signature.name) + "(scope";
+  for (const ArgSpec& input : builder.op.signature.inputs) text += ", " + Identifier(input.name);
+  for (const AttrSpec& attr : builder.required) text += ", " + Identifier(attr.name);
   std::vector<std::string> options;
   options.reserve(builder.optional.size());
-  for (const AttrSpec& attr : builder.optional) options.push_back("." + attr.name);
+  for (const AttrSpec& attr : builder.optional) options.push_back("." + Identifier(attr.name));
   if (!options.empty()) text += fmt::format(", {{{}}}", fmt::join(options, ", "));
   return text + ")";
 }
@@ -42,7 +43,7 @@ std::string Describe(const AttrSpec& attr) {
   if (!attr.allowed_strings.empty()) text += " in " + AttrValue(attr.allowed_strings).ToString();
   if (attr.minimum) text += fmt::format(" >= {}", *attr.minimum);
   if (attr.default_value) text += " = " + attr.default_value->ToString();
-  return "`" + attr.name + ": " + text + "`";
+  return "`" + attr.name + ": " + Escape(text, "`") + "`";
 }
 
 template <class Spec>
@@ -53,10 +54,24 @@ std::string Item(std::string_view title, const std::vector<Spec>& specs) {
   return texts.empty() ? "" : fmt::format("- {}: {}\n", title, fmt::join(texts, ", "));
 }
 
+// A summary may not start a heading, a tag, a link or code.
+std::string Paragraph(std::string_view summary) {
+  const std::string line = Escape(summary);
+  std::string text;
+  for (size_t i = 0; i < line.size(); ++i) {
+    const std::string_view rest = std::string_view(line).substr(i);
+    if (rest.find_first_of("#`~") == 0 || rest.starts_with("](") || rest.starts_with("]:") ||
+        (rest[0] == '<' && !rest.starts_with("< ") && !rest.starts_with("<= ")))
+      text += '\\';
+    text += rest[0];
+  }
+  return text;
+}
+
 std::string Entry(const Builder& builder) {
   const OpInfo& op = builder.op;
   std::string text = "\n## " + op.signature.name + "\n\n";
-  if (!op.summary.empty()) text += op.summary + "\n\n";
+  if (!op.summary.empty()) text += Paragraph(op.summary) + "\n\n";
   text += "    " + Call(builder) + "\n\n" + Item("Inputs", op.signature.inputs) +
           Item("Outputs", op.signature.outputs) + Item("Attributes", op.signature.attrs);
   return op.is_stateful ? text + "- Stateful\n" : text;

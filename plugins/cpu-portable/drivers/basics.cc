@@ -1,6 +1,17 @@
 #include "drivers/basics.h"
 
 namespace portable {
+namespace {
+
+// Lists of sizes and axes live on the heap and appear in messages, so they may not be any length.
+od::DimVector ShortList(od::Tensor tensor, std::string_view what) {
+  constexpr int64_t kLongest = 1 << 16;
+  od::Require(tensor.size() <= kLongest, what, " has ", tensor.size(),
+              " elements, more than the limit of ", kLongest);
+  return tensor.Indices();
+}
+
+}  // namespace
 
 int Axis(int64_t axis, int rank, std::string_view what) {
   od::Require(axis >= -rank && axis < rank, what, " ", axis, " is not in [", -rank, ", ", rank,
@@ -17,12 +28,12 @@ od::DimVector IndexVector(od::Tensor tensor, std::string_view what, int64_t coun
   tensor.RequireRank(1, what);
   od::Require(count == od::kUnknown || tensor.size() == count, what, " must have ", count,
               " elements, but has ", tensor.size());
-  return tensor.Indices();
+  return count == od::kUnknown ? ShortList(tensor, what) : tensor.Indices();
 }
 
 od::DimVector ShapeArgument(od::Tensor tensor, std::string_view what) {
   od::Require(tensor.rank() <= 1, what, " must be a vector, but has shape ", tensor.dims());
-  od::DimVector dims = tensor.Indices();
+  od::DimVector dims = ShortList(tensor, what);
   int64_t bound = 1;
   for (const int64_t size : dims) {
     od::Require(size >= 0, what, " ", dims, " has a negative size");

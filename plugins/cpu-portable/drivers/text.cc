@@ -25,11 +25,14 @@ bool Parse(std::string_view text, T& value) {
 
 }  // namespace
 
-void StringBuilder::Output(od::Call& call, int index, od::Dims dims) const {
-  CopyTo(call.Output<od::String>(index, dims).data());
+StringBuilder::StringBuilder(od::Call& call) : memory_(call) {
+  // A short string would lie within the builder, which the output outlives.
+  constexpr size_t kFirstRoom = 1000;
+  bytes_.reserve(kFirstRoom);
 }
 
-void StringBuilder::CopyTo(od::String* strings) const {
+void StringBuilder::CopyTo(od::Out<od::String> output) const {
+  od::String* strings = output.data();
   size_t begin = 0;
   for (const size_t end : ends_) {
     *strings++ = std::string_view(bytes_.data() + begin, end - begin);
@@ -71,7 +74,7 @@ int32_t TakeCodePoint(std::string_view& text) {
   return static_cast<int32_t>(code_point);
 }
 
-void AppendUtf8(std::string& text, uint32_t code_point) {
+void AppendUtf8(Chars& text, uint32_t code_point) {
   static constexpr std::array<uint32_t, 4> kLeads = {0, 0xc0, 0xe0, 0xf0};
   int tails = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
   text += static_cast<char>(kLeads[tails] | code_point >> 6 * tails);
@@ -83,14 +86,15 @@ std::string Summary(od::Tensor tensor, int64_t most) {
   if ((od::Where("", kPrintable).dtypes & OD_DTYPE_BIT(tensor.dtype())) == 0) {
     return od::Text(od::NameOf(tensor.dtype()), tensor.dims());
   }
-  const int64_t shown = most < 0 ? tensor.size() : std::min(most, tensor.size());
+  constexpr size_t kLongest = size_t{16} << 20U;
   std::string text;
-  for (int64_t i = 0; i < shown; ++i) {
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (i == most || text.size() > kLongest) return text + "...";
     if (i > 0) text += ' ';
     Dispatch(tensor.dtype(), kPrintable,
              [&]<class T>() { text += od::Text(od::Wide<T>(Elements<T>(tensor)[i])); });
   }
-  return shown < tensor.size() ? text + "..." : text;
+  return text;
 }
 
 }  // namespace portable

@@ -1,46 +1,48 @@
 // Making strings, and reading numbers and characters from them.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "drivers/basics.h"
+#include "drivers/scratch_memory.h"
 
 namespace portable {
 
 using Strings = od::In<od::String>;
+using Chars = std::pmr::string;
 
-// Strings built piece by piece. A kernel keeps one as a member, so that its memory is used again
-// and outlives the call, as an output's strings must.
+// Strings built piece by piece, in scratch memory.
 class StringBuilder {
  public:
-  void Clear() {
-    bytes_.clear();
-    ends_.clear();
-  }
+  explicit StringBuilder(od::Call& call);
+  StringBuilder(const StringBuilder&) = delete;
+  StringBuilder& operator=(const StringBuilder&) = delete;
+
   // What is appended to this goes into the string under construction.
-  std::string& text() { return bytes_; }
+  Chars& text() { return bytes_; }
   void End() { ends_.push_back(bytes_.size()); }
   int64_t size() const { return std::ssize(ends_); }
-
-  // `dims` must have size() elements.
-  void Output(od::Call& call, int index, od::Dims dims) const;
-
-  // Sets output 0 to what `make(i, text)` appends to `text` for each element i.
-  template <class Make>
-  void Map(od::Call& call, od::Dims dims, const Make& make) {
-    Clear();
-    const od::Out<od::String> output = call.Output(0, dims);
-    for (int64_t i = 0; i < output.size(); ++i) {
-      make(i, bytes_);
-      End();
-    }
-    CopyTo(output.data());
-  }
+  // `output` must have size() elements.
+  void CopyTo(od::Out<od::String> output) const;
 
  private:
-  void CopyTo(od::String* strings) const;
-
-  std::string bytes_;
-  std::vector<size_t> ends_;
+  ScratchMemory memory_;
+  Chars bytes_{&memory_};
+  std::pmr::vector<size_t> ends_{&memory_};
 };
+
+// Sets output 0 to what `make(i, text)` appends to `text` for each element i.
+template <class Make>
+void OutputStrings(od::Call& call, od::Dims dims, const Make& make) {
+  const od::Out<od::String> output = call.Output(0, dims);
+  StringBuilder strings(call);
+  for (int64_t i = 0; i < output.size(); ++i) {
+    make(i, strings.text());
+    strings.End();
+  }
+  strings.CopyTo(output);
+}
 
 constexpr bool IsSpace(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 std::string_view Strip(std::string_view text);
@@ -52,9 +54,10 @@ bool ParseNumber(std::string_view text, od_dtype dtype, void* element);
 constexpr bool IsUtf8Tail(char c) { return (static_cast<uint8_t>(c) & 0xc0U) == 0x80U; }
 // Removes the first character of `text`, which is not empty. Gives -1 for a malformed one.
 int32_t TakeCodePoint(std::string_view& text);
-void AppendUtf8(std::string& text, uint32_t code_point);
+void AppendUtf8(Chars& text, uint32_t code_point);
 
-// The first `most` elements, or all if that is negative, with spaces between them.
+// The first `most` elements, or all if that is negative, with spaces between them. It is cut
+// short at 16 MiB.
 std::string Summary(od::Tensor tensor, int64_t most);
 
 }  // namespace portable

@@ -66,21 +66,18 @@ class UnicodeEncode : UnicodeKernel {
  public:
   explicit UnicodeEncode(const od::Node& node) : UnicodeKernel(node, node.Str("output_encoding")) {}
 
-  void operator()(od::Call& call, od::In<int32_t> codes, od::Tensor row_splits) {
+  void operator()(od::Call& call, od::In<int32_t> codes, od::Tensor row_splits) const {
     const std::span<const int64_t> splits = AllIndices(call, row_splits);
     od::Require(!splits.empty() && splits[0] == 0 && splits.back() == codes.size() &&
                     std::ranges::is_sorted(splits),
                 "input_splits must rise from 0 to the number of values, ", codes.size());
-    strings_.Map(call, Sizes(splits.size() - 1), [&](int64_t row, std::string& text) {
+    OutputStrings(call, Sizes(splits.size() - 1), [&](int64_t row, Chars& text) {
       for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
         if (const int32_t code = IsCharacter(codes[i]) ? codes[i] : Substitute(); code >= 0)
           AppendUtf8(text, code);
       }
     });
   }
-
- private:
-  StringBuilder strings_;
 };
 
 // The alphabet that is safe in URLs.
@@ -91,8 +88,8 @@ class EncodeBase64 {
  public:
   explicit EncodeBase64(const od::Node& node) : pads_(node.Bool("pad")) {}
 
-  void operator()(od::Call& call, Strings input) {
-    strings_.Map(call, input.dims(), [&](int64_t i, std::string& text) {
+  void operator()(od::Call& call, Strings input) const {
+    OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
       uint32_t bits = 0;
       uint32_t count = 0;
       for (const char byte : input[i].view()) {
@@ -106,30 +103,24 @@ class EncodeBase64 {
 
  private:
   bool pads_;
-  StringBuilder strings_;
 };
 
-struct DecodeBase64 {
-  void operator()(od::Call& call, Strings input) {
-    strings.Map(call, input.dims(), [&](int64_t i, std::string& text) {
-      std::string_view digits = input[i];
-      if (digits.size() % 4 == 0)
-        digits.remove_suffix(digits.ends_with("==") ? 2 : digits.ends_with('=') ? 1 : 0);
-      od::Require(digits.size() % 4 != 1, "string ", i, " has a length that base64 cannot have");
-      uint32_t bits = 0;
-      uint32_t count = 0;
-      for (const char digit : digits) {
-        const size_t value = kBase64.find(digit);
-        od::Require(value != std::string_view::npos, "string ", i,
-                    " is not base64 with '-' and '_'");
-        bits = bits << 6U | value;
-        for (count += 6; count >= 8; count -= 8) text += static_cast<char>(bits >> (count - 8));
-      }
-    });
-  }
-
-  StringBuilder strings;
-};
+void DecodeBase64(od::Call& call, Strings input) {
+  OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
+    std::string_view digits = input[i];
+    if (digits.size() % 4 == 0)
+      digits.remove_suffix(digits.ends_with("==") ? 2 : digits.ends_with('=') ? 1 : 0);
+    od::Require(digits.size() % 4 != 1, "string ", i, " has a length that base64 cannot have");
+    uint32_t bits = 0;
+    uint32_t count = 0;
+    for (const char digit : digits) {
+      const size_t value = kBase64.find(digit);
+      od::Require(value != std::string_view::npos, "string ", i, " is not base64 with '-' and '_'");
+      bits = bits << 6U | value;
+      for (count += 6; count >= 8; count -= 8) text += static_cast<char>(bits >> (count - 8));
+    }
+  });
+}
 
 // DecodePaddedRaw has a second input, the length to which each string is cut or padded.
 class DecodeRaw {
@@ -206,21 +197,28 @@ class DecodeCsv {
   }
 
  private:
+  // The quotes in `field` come in pairs, of which each stands for one.
+  static std::string_view Unquote(od::Call& call, std::string_view field) {
+    if (field.find('"') == std::string_view::npos) return field;
+    char* copy = call.Scratch<char>(field.size()).data();
+    size_t size = 0;
+    for (size_t at = 0; at < field.size(); at += field[at] == '"' ? 2 : 1) copy[size++] = field[at];
+    return {copy, size};
+  }
+
   // `rest` is nothing after the last field.
   std::string_view TakeField(od::Call& call, std::optional<std::string_view>& rest) const {
     const std::string_view text = *rest;
     size_t end = std::min(text.find(delimiter_[0]), text.size());
     std::string_view field = text.substr(0, end);
     if (has_quotes_ && text.starts_with('"')) {
-      char* copy = call.Scratch<char>(text.size()).data();
-      size_t size = 0;
-      for (end = 1; end < text.size() && (text[end] != '"' || text.substr(end, 2) == "\"\"");
-           end += text[end] == '"' ? 2 : 1)
-        copy[size++] = text[end];
+      end = 1;
+      while (end < text.size() && (text[end] != '"' || text.substr(end, 2) == "\"\""))
+        end += text[end] == '"' ? 2 : 1;
       ++end;
       od::Require(end == text.size() || (end < text.size() && text[end] == delimiter_[0]),
                   "a quoted field must end in a quote");
-      field = {copy, size};
+      field = Unquote(call, text.substr(1, end - 2));
     } else {
       od::Require(!has_quotes_ || field.find('"') == std::string_view::npos,
                   "a field with a quote must be quoted");

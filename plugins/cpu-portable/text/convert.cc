@@ -35,7 +35,7 @@ class InCLocale {
 };
 
 template <class... Values>
-void AppendFormatted(std::string& text, const char* format, Values... values) {
+void AppendFormatted(Chars& text, const char* format, Values... values) {
   const size_t start = text.size();
   for (size_t room = 32;;) {
     text.resize(start + room);
@@ -67,14 +67,14 @@ class AsString {
                                                  : ".*f");
   }
 
-  void operator()(od::Call& call, od::Tensor input) {
+  void operator()(od::Call& call, od::Tensor input) const {
     const InCLocale for_snprintf;
     const int width = static_cast<int>(width_);
-    const auto real = [&](std::string& text, double value) {
+    const auto real = [&](Chars& text, double value) {
       AppendFormatted(text, format_.c_str(), width,
                       static_cast<int>(std::max<int64_t>(precision_, -1)), value);
     };
-    strings_.Map(call, input.dims(), [&](int64_t i, std::string& text) {
+    OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
       Dispatch(input.dtype(), kNumbers + od::Types<bool, od::String>{}, [&]<class T>() {
         const T value = Elements<T>(input)[i];
         if constexpr (std::is_same_v<T, od::String>) {
@@ -103,7 +103,6 @@ class AsString {
   int64_t width_;
   int64_t precision_;
   std::string format_;
-  StringBuilder strings_;
 };
 
 // Fills each placeholder of a template with a tensor, in nested brackets.
@@ -116,8 +115,8 @@ class Format {
     od::Require(!placeholder_.empty(), "placeholder is empty");
   }
 
-  void operator()(od::Call& call) {
-    strings_.Map(call, {}, [&](int64_t /*only*/, std::string& text) {
+  void operator()(od::Call& call) const {
+    OutputStrings(call, {}, [&](int64_t /*only*/, Chars& text) {
       std::string_view rest = template_;
       for (int i = 0; i <= call.input_count(); ++i) {
         const size_t at = rest.find(placeholder_);
@@ -133,7 +132,7 @@ class Format {
   }
 
  private:
-  void Show(od::Tensor tensor, int axis, int64_t index, std::string& text) const {
+  void Show(od::Tensor tensor, int axis, int64_t index, Chars& text) const {
     if (axis == tensor.rank()) return ShowElement(tensor, index, text);
     const int64_t size = tensor.dim(axis);
     const std::string gap = std::string(tensor.rank() - axis - 1, '\n') +
@@ -151,7 +150,7 @@ class Format {
     text += ']';
   }
 
-  static void ShowElement(od::Tensor tensor, int64_t index, std::string& text) {
+  static void ShowElement(od::Tensor tensor, int64_t index, Chars& text) {
     Dispatch(tensor.dtype(), kReals + od::Types<bool, od::String>{}, [&]<class T>() {
       const od::Wide<T> value = Elements<T>(tensor)[index];
       if constexpr (std::is_same_v<T, od::String>) {
@@ -166,7 +165,6 @@ class Format {
   std::string template_;
   std::string placeholder_;
   int64_t edge_;  // how many entries to show at each end of an axis; negative for all
-  StringBuilder strings_;
 };
 
 void ToNumber(od::Call& call, Strings input) {
@@ -188,9 +186,9 @@ class ChangeCase {
     if (locale_ == nullptr) od::Decline("the system lacks the locale C.UTF-8");
   }
 
-  void operator()(od::Call& call, Strings input) {
+  void operator()(od::Call& call, Strings input) const {
     const char first = lowers_ ? 'A' : 'a';
-    strings_.Map(call, input.dims(), [&](int64_t i, std::string& text) {
+    OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
       for (std::string_view rest = input[i]; !rest.empty();) {
         if (const char c = rest[0]; locale_ == nullptr || static_cast<uint8_t>(c) < 0x80) {
           text += static_cast<char>(c >= first && c < first + 26 ? c ^ 0x20 : c);
@@ -209,7 +207,6 @@ class ChangeCase {
   bool lowers_;
   std::unique_ptr<std::remove_pointer_t<locale_t>, void (*)(locale_t)> locale_{nullptr,
                                                                                &freelocale};
-  StringBuilder strings_;
 };
 
 void StripSpaces(od::Call& call, Strings input) {

@@ -100,7 +100,7 @@ class NGrams {
     od::Require(pad_ <= kWidest, "pad_width must not exceed ", kWidest);
   }
 
-  void operator()(od::Call& call, Strings data, od::Tensor data_splits) {
+  void operator()(od::Call& call, Strings data, od::Tensor data_splits) const {
     data.RequireRank(1, "data");
     data_splits.RequireRank(1, "data_splits");
     const std::span<const int64_t> splits = AllIndices(call, data_splits);
@@ -109,32 +109,36 @@ class NGrams {
                                      std::ranges::is_sorted(splits),
                 "data_splits must rise from 0 to the number of tokens, ", data.size());
     const std::span<int64_t> ends = ZeroScratch<int64_t>(call, data_splits.size());
-    grams_.Clear();
+    StringBuilder grams(call);
     for (size_t row = 1; row < splits.size(); ++row) {
       const std::span tokens(data.data() + splits[row - 1], data.data() + splits[row]);
-      for (const int64_t width : widths_)
-        Add(tokens, width, pad_ < 0 ? width - 1 : std::min(pad_, width - 1));
-      if (keeps_short_ && grams_.size() == ends[row - 1] && !tokens.empty()) {
-        od::Require(pad_ >= 0, "preserve_short_sequences needs a pad_width that is not negative");
-        Add(tokens, std::ssize(tokens) + 2 * pad_, pad_);
+      for (const int64_t width : widths_) {
+        Add(tokens, width, pad_ < 0 ? width - 1 : std::min(pad_, width - 1), grams);
+        if (width > kWidestUnchecked) call.CheckCancelled();
       }
-      ends[row] = grams_.size();
+      if (keeps_short_ && grams.size() == ends[row - 1] && !tokens.empty()) {
+        od::Require(pad_ >= 0, "preserve_short_sequences needs a pad_width that is not negative");
+        Add(tokens, std::ssize(tokens) + 2 * pad_, pad_, grams);
+      }
+      ends[row] = grams.size();
     }
-    grams_.Output(call, 0, Sizes(grams_.size()));
+    grams.CopyTo(call.Output(0, Sizes(grams.size())));
     OutputIndices(call, 1, data_splits.dims(), ends);
   }
 
  private:
   static constexpr int64_t kWidest = 1 << 12;
+  static constexpr int64_t kWidestUnchecked = 64;  // the memory limit soon ends narrower ones
 
-  void Add(std::span<const od::String> tokens, int64_t width, int64_t pad) {
+  void Add(std::span<const od::String> tokens, int64_t width, int64_t pad,
+           StringBuilder& grams) const {
     const int64_t length = std::ssize(tokens);
     for (int64_t first = -pad; first + width <= length + pad; ++first) {
       for (int64_t i = first; i < first + width; ++i) {
-        if (i > first) grams_.text() += separator_;
-        grams_.text() += i < 0 ? left_ : i >= length ? right_ : tokens[i].view();
+        if (i > first) grams.text() += separator_;
+        grams.text() += i < 0 ? left_ : i >= length ? right_ : tokens[i].view();
       }
-      grams_.End();
+      grams.End();
     }
   }
 
@@ -144,7 +148,6 @@ class NGrams {
   od::DimVector widths_;
   int64_t pad_;
   bool keeps_short_;
-  StringBuilder grams_;
 };
 
 // The axis listed first varies fastest within a joined string.
@@ -153,7 +156,7 @@ class ReduceJoin {
   explicit ReduceJoin(const od::Node& node)
       : separator_(node.Str("separator")), keeps_dims_(node.Bool("keep_dims")) {}
 
-  void operator()(od::Call& call, Strings input, od::Tensor reduction_indices) {
+  void operator()(od::Call& call, Strings input, od::Tensor reduction_indices) const {
     od::DimVector reduced;
     for (int64_t i = reduction_indices.size(); i-- > 0;) {
       const int axis = Axis(reduction_indices.Index(i), input.rank());
@@ -171,7 +174,7 @@ class ReduceJoin {
     }
     od::String* rows = call.Scratch<od::String>(input.size()).data();
     Permute(call, input.dims(), JoinDims(order, reduced), sizeof(od::String), input.data(), rows);
-    joined_.Map(call, dims, [&](int64_t row, std::string& text) {
+    OutputStrings(call, dims, [&](int64_t row, Chars& text) {
       for (int64_t i = 0; i < length; ++i)
         text.append(i > 0 ? separator_ : std::string_view()).append(rows[row * length + i].view());
     });
@@ -180,14 +183,14 @@ class ReduceJoin {
  private:
   std::string separator_;
   bool keeps_dims_;
-  StringBuilder joined_;
 };
 
 class SegmentJoin {
  public:
   explicit SegmentJoin(const od::Node& node) : separator_(node.Str("separator")) {}
 
-  void operator()(od::Call& call, Strings input, od::Tensor segment_ids, od::Tensor num_segments) {
+  void operator()(od::Call& call, Strings input, od::Tensor segment_ids,
+                  od::Tensor num_segments) const {
     const int64_t count = CountArgument(num_segments, "num_segments");
     RequireMinRank(input, segment_ids.rank(), "inputs");
     RequireDims(segment_ids, input.dims().first(segment_ids.rank()), "segment_ids");
@@ -199,7 +202,7 @@ class SegmentJoin {
     for (int64_t i = std::ssize(ids); i-- > 0;) next[i] = std::exchange(heads[ids[i]], i);
     const od::Dims row = input.dims().subspan(segment_ids.rank());
     const int64_t width = od::Product(row);
-    joined_.Map(call, JoinDims(Sizes(count), row), [&](int64_t at, std::string& text) {
+    OutputStrings(call, JoinDims(Sizes(count), row), [&](int64_t at, Chars& text) {
       for (int64_t i = heads[at / width]; i >= 0; i = next[i]) {
         text += input[i * width + at % width].view();
         if (next[i] >= 0) text += separator_;
@@ -209,7 +212,6 @@ class SegmentJoin {
 
  private:
   std::string separator_;
-  StringBuilder joined_;
 };
 
 }  // namespace

@@ -51,20 +51,34 @@ class Replace : PatternKernel {
 
   void operator()(od::Call& call, Strings input) {
     const RE2& pattern = Pattern(call);
-    if (call.input_count() > 2) rewrite_ = Strings(call.input(2)).Scalar("rewrite").view();
-    strings_.Map(call, input.dims(), [&](int64_t i, std::string& text) {
-      current_ = input[i].view();
-      replaces_all_ ? RE2::GlobalReplace(&current_, pattern, rewrite_)
-                    : RE2::Replace(&current_, pattern, rewrite_);
-      text += current_;
+    const std::string_view rewrite =
+        call.input_count() > 2 ? Strings(call.input(2)).Scalar("rewrite").view() : rewrite_;
+    const auto replace = [&](std::string& subject, std::string_view with) {
+      return replaces_all_ ? RE2::GlobalReplace(&subject, pattern, with)
+                           : static_cast<int>(RE2::Replace(&subject, pattern, with));
+    };
+    std::string current;
+    OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
+      const std::string_view source = input[i];
+      // RE2 builds its result on the heap. The memory limit must first grant room for a large one.
+      if (CheckedMultiply(std::ssize(source) + 1, std::ssize(rewrite)) > kLargestUnchecked) {
+        current = source;
+        const int64_t matches = replace(current, "");
+        const int64_t groups = std::ranges::count(rewrite, '\\');
+        text.reserve(text.size() + current.size() + matches * rewrite.size() +
+                     groups * (source.size() - current.size()));
+      }
+      current = source;
+      replace(current, rewrite);
+      text += current;
     });
   }
 
  private:
+  static constexpr int64_t kLargestUnchecked = 1 << 24;
+
   bool replaces_all_;
   std::string rewrite_;
-  std::string current_;
-  StringBuilder strings_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 // the patches, and multiplies that by the filter. A depthwise one is too thin for that, and adds up
 // its taps directly.
 #include "common/window.h"
+#include "drivers/cancellable.h"
 #include "drivers/copy.h"
 #include "drivers/gemm.h"
 #include "drivers/wide.h"
@@ -183,7 +184,7 @@ void Convolve(od::Call& call, const Geometry& g, Goal goal, const Method& method
   if (goal == Goal::kFilterGradient) grain = std::max(grain, CeilDiv(pixels, kMaxFilterParts));
   const int64_t extra_parts = goal == Goal::kFilterGradient ? CeilDiv(pixels, grain) - 1 : 0;
   T* parts = call.Scratch<T>(extra_parts * result_size).data();
-  call.ParallelFor(pixels, grain, [&](int64_t begin, int64_t end, int worker) {
+  CancellableFor(call, pixels, grain, [&](int64_t begin, int64_t end, int worker) {
     Operands<T> own = tensors;
     if (extra_parts > 0 && begin > 0) {
       own.result = parts + (begin / grain - 1) * result_size;

@@ -1,5 +1,6 @@
 // Matrix products, single and batched.
 #include "common/broadcast.h"
+#include "drivers/cancellable.h"
 #include "drivers/gemm.h"
 #include "drivers/wide.h"
 #include "families.h"
@@ -76,7 +77,7 @@ class MatMul {
       });
     };
     const int64_t cost = a.rows * b.columns / blocks * a.columns / 4;
-    call.ParallelFor(batches.count() * blocks, Grain(cost), [&](int64_t begin, int64_t end) {
+    CancellableFor(call, batches.count() * blocks, Grain(cost), [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
         batches.ForEachRow(task / blocks, task / blocks + 1,
                            [&](int64_t batch, const auto& sources, int64_t /*one*/) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "common/window.h"
+#include "drivers/cancellable.h"
 #include "drivers/wide.h"
 #include "families.h"
 
@@ -46,7 +47,7 @@ void ForEachPatch(od::Call& call, const common::WindowGeometry& g, Split split, 
       std::min(g.rows.window, g.rows.input) * std::min(g.cols.window, g.cols.input);
   int64_t grain = Grain(g.cols.output * channels * cells);
   if (split == Split::kImages) grain = CeilDiv(grain, g.rows.output) * g.rows.output;
-  call.ParallelFor(images * g.rows.output, grain, [&](int64_t begin, int64_t end) {
+  CancellableFor(call, images * g.rows.output, grain, [&](int64_t begin, int64_t end) {
     for (int64_t line = begin; line < end; ++line) {
       const common::Interval rows = g.rows.Cells(line % g.rows.output);
       const int64_t top = (line / g.rows.output * g.rows.input + rows.begin) * g.cols.input;

@@ -84,7 +84,10 @@ class NegTrain {
       : name_(node.name()),
         sampler_(node.Ints("vocab_count")),
         negatives_(node.Int("num_negative_samples")) {
-    od::Require(negatives_ >= 0, "num_negative_samples must not be negative");
+    // A step cannot be cancelled, since it would leave the weights half changed.
+    constexpr int64_t kMostNegatives = 1 << 16;
+    od::Require(negatives_ >= 0 && negatives_ <= kMostNegatives,
+                "num_negative_samples must be in [0, ", kMostNegatives, "]");
     od::Require(negatives_ == 0 || sampler_.can_draw(), "vocab_count must have a positive entry");
   }
 

@@ -53,41 +53,51 @@ bool IsList(od::Record variant) {
   return variant.type() == kListType;
 }
 
+// The depth of the variants within one at `depth`. A loop can nest them without end, and a few may
+// share their parts so as to stand for very many.
+int Deeper(od::Call& call, int depth) {
+  constexpr int kDeepest = 100;
+  od::Require(depth < kDeepest, "variants are nested deeper than the limit of ", kDeepest);
+  call.CheckCancelled();
+  return depth + 1;
+}
+
 // NOLINTBEGIN(misc-no-recursion): variants nest.
 
-void WriteZeros(od::Call& call, od::Tensor like, od::MutableTensor zeros);
+void WriteZeros(od::Call& call, od::Tensor like, od::MutableTensor zeros, int depth);
 
-od::Record Zeros(od::Call& call, od::Record like) {
+od::Record Zeros(od::Call& call, od::Record like, int depth) {
   if (IsList(like)) {
     const List list(like);
     const List zeros = List::New(call, list.dtype(), list.element_shape());
     zeros.Resize(list.size());
     for (int64_t i = 0; i < list.size(); ++i) {
-      if (const auto x = list.Find(i)) WriteZeros(call, *x, zeros.Allocate(i, x->dims()));
+      if (const auto x = list.Find(i)) WriteZeros(call, *x, zeros.Allocate(i, x->dims()), depth);
     }
     return zeros.record();
   }
   const od::Record zeros = NewVariant(call, kOptionalType);
   for (int64_t i = 0; i < like.size(); ++i) {
     const od::Tensor x = like.Read(i);
-    WriteZeros(call, x, zeros.Allocate(i, x.dtype(), x.dims()));
+    WriteZeros(call, x, zeros.Allocate(i, x.dtype(), x.dims()), depth);
   }
   return zeros;
 }
 
-void WriteZeros(od::Call& call, od::Tensor like, od::MutableTensor zeros) {
+void WriteZeros(od::Call& call, od::Tensor like, od::MutableTensor zeros, int depth) {
   ZeroBytes(call, zeros.mutable_bytes(), zeros.size() * ElementSize(zeros));
   if (like.dtype() != OD_VARIANT) return;
   for (int64_t i = 0; i < like.size(); ++i) {
     if (od_record* variant = Elements<od_record*>(like)[i]) {
-      MutableElements<od_record*>(zeros)[i] = Zeros(call, {call.raw(), variant}).raw();
+      MutableElements<od_record*>(zeros)[i] =
+          Zeros(call, {call.raw(), variant}, Deeper(call, depth)).raw();
     }
   }
 }
 
-void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum);
+void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum, int depth);
 
-od::Record SumOfLists(od::Call& call, const List& a, const List& b) {
+od::Record SumOfLists(od::Call& call, const List& a, const List& b, int depth) {
   od::Require(a.dtype() == b.dtype() && a.size() == b.size(), "cannot add a list of ", a.size(),
               " ", od::NameOf(a.dtype()), " to one of ", b.size(), " ", od::NameOf(b.dtype()));
   PartialShape shape = a.element_shape();
@@ -98,7 +108,7 @@ od::Record SumOfLists(od::Call& call, const List& a, const List& b) {
     const std::optional<od::Tensor> x = a.Find(i);
     const std::optional<od::Tensor> y = b.Find(i);
     if (x && y) {
-      WriteSum(call, *x, *y, sum.Allocate(i, x->dims()));
+      WriteSum(call, *x, *y, sum.Allocate(i, x->dims()), depth);
     } else if (const std::optional<od::Tensor> only = x ? x : y) {
       sum.Store(i, *only);
     }
@@ -107,23 +117,23 @@ od::Record SumOfLists(od::Call& call, const List& a, const List& b) {
 }
 
 // An empty variant counts as zero.
-od::Record Sum(od::Call& call, od::Record a, od::Record b) {
+od::Record Sum(od::Call& call, od::Record a, od::Record b, int depth) {
   if (a.raw() == nullptr) return b;
   if (b.raw() == nullptr) return a;
   od::Require(IsList(a) == IsList(b), "cannot add a list and an optional");
-  if (IsList(a)) return SumOfLists(call, List(a), List(b));
+  if (IsList(a)) return SumOfLists(call, List(a), List(b), depth);
   od::Require(a.size() == b.size(), "cannot add optionals of ", a.size(), " and ", b.size(),
               " tensors");
   const od::Record sum = NewVariant(call, kOptionalType);
   for (int64_t i = 0; i < a.size(); ++i) {
     const od::Tensor x = a.Read(i);
-    WriteSum(call, x, b.Read(i), sum.Allocate(i, x.dtype(), x.dims()));
+    WriteSum(call, x, b.Read(i), sum.Allocate(i, x.dtype(), x.dims()), depth);
   }
   return sum;
 }
 
 // `sum` is shaped like `x`, and may be `x`.
-void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum) {
+void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum, int depth) {
   RequireDims(y, x.dims(), "each addend");
   const Loop add = AddLoop(x.dtype());
   od::Require(x.dtype() == y.dtype() && (add != nullptr || x.dtype() == OD_VARIANT), "cannot add ",
@@ -134,17 +144,17 @@ void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum)
   for (int64_t i = 0; i < x.size(); ++i) {
     const od::Record a(call.raw(), Elements<od_record*>(x)[i]);
     const od::Record b(call.raw(), Elements<od_record*>(y)[i]);
-    MutableElements<od_record*>(sum)[i] = Sum(call, a, b).raw();
+    MutableElements<od_record*>(sum)[i] = Sum(call, a, b, Deeper(call, depth)).raw();
   }
 }
 
 // NOLINTEND(misc-no-recursion)
 
-void ZerosLike(od::Call& call, od::Tensor x) { WriteZeros(call, x, call.Output(0, x.dims())); }
+void ZerosLike(od::Call& call, od::Tensor x) { WriteZeros(call, x, call.Output(0, x.dims()), 0); }
 
 void AddN(od::Call& call, od::Tensor first) {
   const od::MutableTensor sum = call.Output(0, first.dims());
-  for (int i = 0; i < call.input_count(); ++i) WriteSum(call, sum, call.input(i), sum);
+  for (int i = 0; i < call.input_count(); ++i) WriteSum(call, sum, call.input(i), sum, 0);
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ int64_t IntegerRangeLength(const Inference& node) {
   int64_t distance = 0;
   if (__builtin_sub_overflow(std::max(*start, *limit), std::min(*start, *limit), &distance))
     return kUnknown;
-  return distance == 0 ? 0 : (distance - 1) / std::abs(*delta) + 1;
+  return distance == 0 ? 0 : std::abs((distance - 1) / *delta) + 1;
 }
 
 template <class T>

@@ -29,10 +29,10 @@ struct Classes {
 // An item that does not equal itself, as NaN, is a class of its own.
 template <class HashItem, class Equal>
 Classes Classify(od::Call& call, int64_t items, const HashItem& hash, const Equal& equal) {
+  const Classes classes{call.Scratch<int64_t>(items), call.Scratch<int64_t>(items)};
   const int bits = std::bit_width(static_cast<uint64_t>(items)) + 1;
   const std::span<int64_t> table = call.Scratch<int64_t>(size_t{1} << bits);
   std::fill(table.begin(), table.end(), -1);
-  const Classes classes{call.Scratch<int64_t>(items), call.Scratch<int64_t>(items)};
   int64_t count = 0;
   for (int64_t i = 0; i < items; ++i) {
     int64_t unlisted = -1;  // NaNs stay out of the table, where they would pile up in one place
@@ -65,18 +65,19 @@ Classes ClassifyElements(od::Call& call, od_dtype dtype, const void* elements, i
 
 // Slices are compared by the classes of their elements.
 Classes ClassifySlices(od::Call& call, const int64_t* ids, const AroundAxis& shape) {
+  const int64_t slabs = shape.inner == 0 ? 0 : shape.outer;
   const auto at = [&](int64_t slab, int64_t i) {
     return std::span(ids + (slab * shape.size + i) * shape.inner, shape.inner);
   };
   const auto hash = [&](int64_t i) {
     uint64_t sum = 0;
-    for (int64_t slab = 0; slab < shape.outer; ++slab) {
+    for (int64_t slab = 0; slab < slabs; ++slab) {
       for (const int64_t id : at(slab, i)) sum = Hash((sum ^ sum >> 32U) + id);
     }
     return sum;
   };
   return Classify(call, shape.size, hash, [&](int64_t i, int64_t j) {
-    for (int64_t slab = 0; slab < shape.outer; ++slab) {
+    for (int64_t slab = 0; slab < slabs; ++slab) {
       if (!std::ranges::equal(at(slab, i), at(slab, j))) return false;
     }
     return true;

@@ -1,5 +1,7 @@
 #include "drivers/product.h"
 
+#include "drivers/cancellable.h"
+
 namespace portable {
 namespace {
 
@@ -21,7 +23,7 @@ void MultiplyBatch(od::Call& call, od_dtype dtype, int64_t count, GemmSize size,
   const int64_t blocks = CeilDiv(size.rows, kBlockRows) * across;
   if (blocks == 0) return;
   const int64_t cost = size.rows * size.columns / blocks * size.depth / 4;
-  call.ParallelFor(count * blocks, Grain(cost), [&](int64_t begin, int64_t end) {
+  CancellableFor(call, count * blocks, Grain(cost), [&](int64_t begin, int64_t end) {
     Dispatch(dtype, od::Types<float, double, int32_t, int64_t>{} + od::kComplex, [&]<class T>() {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t index = task / blocks;

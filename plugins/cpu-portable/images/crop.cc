@@ -56,6 +56,7 @@ class Crops {
   void ForEachCell(int64_t begin, int64_t end, int worker, const Visit& visit) const {
     Sample* columns = columns_.Of(worker);
     const int64_t channels = images_[3];
+    if (channels == 0) return;
     for (int64_t box = begin; box < end; ++box) {
       const float* edges = boxes_.data() + 4 * box;
       for (int64_t j = 0; j < width_; ++j)

@@ -1,6 +1,7 @@
 // Non-maximum suppression: picking boxes by falling score, less those that overlap an earlier pick.
 #include <cmath>
 
+#include "drivers/cancellable.h"
 #include "drivers/rows.h"
 #include "images/families.h"
 
@@ -101,7 +102,9 @@ class NonMaxSuppression {
     od::Require(rules.sigma >= 0, "soft_nms_sigma must not be negative");
 
     const float* numbers = ElementsAs<float>(call, boxes);
+    int64_t comparisons = 0;
     const auto overlap = [&](int64_t i, int64_t j) {
+      if (++comparisons % kChunkCost == 0) call.CheckCancelled();
       return has_overlaps_ ? numbers[i * count + j]
                            : IntersectionOverUnion(numbers + 4 * i, numbers + 4 * j);
     };
@@ -152,8 +155,8 @@ class Combined {
     Candidate* picks = call.Scratch<Candidate>(images * classes * rules.most).data();
     const std::span<int64_t> picked = call.Scratch<int64_t>(images * classes);
     const PerWorker<Candidate> heaps(call, count);
-    call.ParallelFor(
-        images * classes, Grain(count * kFunctionCost),
+    CancellableFor(
+        call, images * classes, Grain(count * kFunctionCost),
         [&](int64_t begin, int64_t end, int worker) {
           for (int64_t task = begin; task < end; ++task) {
             const int64_t image = task / classes;

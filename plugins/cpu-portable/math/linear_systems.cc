@@ -12,12 +12,14 @@ using Complex = std::complex<double>;
 // Solves a x = b in place, for `a` of n by n and `b` of n by k, and sets the determinant. False if
 // `a` is singular.
 template <class T>
-bool Eliminate(T* a, T* b, int64_t n, int64_t k, T& determinant) {
+bool Eliminate(od::Call& call, T* a, T* b, int64_t n, int64_t k, T& determinant) {
   const auto subtract = [](T* row, const T* other, T factor, int64_t size) {
     for (int64_t j = 0; j < size; ++j) row[j] -= factor * other[j];
   };
+  const bool is_large = n * (n + k) > kChunkCost;
   determinant = 1;
   for (int64_t i = 0; i < n; ++i) {
+    if (is_large) call.CheckCancelled();
     int64_t pivot = i;
     for (int64_t row = i + 1; row < n; ++row) {
       if (std::abs(a[row * n + i]) > std::abs(a[pivot * n + i])) pivot = row;
@@ -36,6 +38,7 @@ bool Eliminate(T* a, T* b, int64_t n, int64_t k, T& determinant) {
     }
   }
   for (int64_t i = n - 1; i >= 0; --i) {
+    if (is_large) call.CheckCancelled();
     for (int64_t j = 0; j < k; ++j) b[i * k + j] /= a[i * n + i];
     for (int64_t row = 0; row < i; ++row) subtract(b + row * k, b + i * k, a[row * n + i], k);
   }
@@ -100,7 +103,7 @@ class LinearSystem {
       }
       if (adjoint_) MakeAdjoint(a + i * n * n, n);
       T determinant{};
-      const bool is_regular = Eliminate(a + i * n * n, b, n, k, determinant);
+      const bool is_regular = Eliminate(call, a + i * n * n, b, n, k, determinant);
       if (wanted_ == Wanted::kDeterminant) {
         result[i] = determinant;
       } else {

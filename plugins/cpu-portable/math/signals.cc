@@ -3,6 +3,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "drivers/cancellable.h"
 #include "drivers/rows.h"
 #include "math/families.h"
 
@@ -12,33 +13,71 @@ namespace {
 using Complex = std::complex<double>;
 using std::numbers::pi;
 
-// Cooley and Tukey's method for any size, in time proportional to the sum of its prime factors.
+bool HasLargeFactor(int64_t size) {
+  constexpr int64_t kLargestRadix = 200;  // about where Bluestein's method overtakes
+  for (int64_t radix = 2; radix <= std::min(size, kLargestRadix); ++radix) {
+    while (size % radix == 0) size /= radix;
+  }
+  return size > 1;
+}
+
+// Cooley and Tukey's method, whose time grows with the size's prime factors. For a large factor,
+// Bluestein's makes the transform a convolution, computed at a power of two. The size is not 0.
 class Fourier {
  public:
   Fourier(od::Call& call, int64_t size, bool is_inverse)
-      : roots_(call.Scratch<Complex>(size)), room_(call, CheckedMultiply(size, 3)) {
-    for (int64_t i = 0; i < size; ++i)
-      roots_[i] = std::polar(
-          1.0, (is_inverse ? 2 : -2) * pi * static_cast<double>(i) / static_cast<double>(size));
+      : roots_(
+            call.Scratch<Complex>(HasLargeFactor(size) ? std::bit_ceil<uint64_t>(2 * size) : size)),
+        room_(call, 3 * std::ssize(roots_)) {
+    const int64_t padded = std::ssize(roots_);
+    const auto root = [&](int64_t power, int64_t order) {
+      return std::polar(1.0, (is_inverse ? 2 : -2) * pi * static_cast<double>(power) /
+                                 static_cast<double>(order));
+    };
+    for (int64_t i = 0; i < padded; ++i) roots_[i] = root(i, padded);
+    if (padded == size) return;
+
+    chirp_ = call.Scratch<Complex>(size);
+    Complex* filter = room_.Of(0);
+    std::fill_n(filter, padded, 0);
+    for (int64_t i = 0, square = 0; i < size; square = (square + 2 * i + 1) % (2 * size), ++i) {
+      chirp_[i] = root(square, 2 * size);
+      filter[i] = filter[(padded - i) % padded] =
+          std::conj(chirp_[i]) / static_cast<double>(padded);
+    }
+    response_ = call.Scratch<Complex>(padded);
+    Transform(filter, 1, padded, response_.data(), filter + padded);
   }
 
   // For each row, `fill(row, signal)` writes over zeros, and `take(row, spectrum)` gets the result.
   template <class Fill, class Take>
   void ForEachRow(od::Call& call, int64_t rows, const Fill& fill, const Take& take) const {
-    const int64_t size = std::ssize(roots_);
-    call.ParallelFor(size == 0 ? 0 : rows, Grain(size * 8 * kFunctionCost),
-                     [&](int64_t begin, int64_t end, int worker) {
-                       Complex* signal = room_.Of(worker);
-                       for (int64_t row = begin; row < end; ++row) {
-                         std::fill_n(signal, size, 0);
-                         fill(row, signal);
-                         Transform(signal, 1, size, signal + size, signal + 2 * size);
-                         take(row, signal + size);
-                       }
-                     });
+    const int64_t padded = std::ssize(roots_);
+    CancellableFor(call, rows, Grain(padded * 8 * kFunctionCost),
+                   [&](int64_t begin, int64_t end, int worker) {
+                     Complex* signal = room_.Of(worker);
+                     for (int64_t row = begin; row < end; ++row) {
+                       std::fill_n(signal, padded, 0);
+                       fill(row, signal);
+                       Spectrum(signal, signal + padded, signal + 2 * padded);
+                       take(row, signal + padded);
+                     }
+                   });
   }
 
  private:
+  // This may overwrite `x`.
+  void Spectrum(Complex* x, Complex* y, Complex* spare) const {
+    const int64_t padded = std::ssize(roots_);
+    for (size_t i = 0; i < chirp_.size(); ++i) x[i] *= chirp_[i];
+    Transform(x, 1, padded, y, spare);
+    if (chirp_.empty()) return;
+    // Between two conjugations, a transform runs backwards.
+    for (int64_t i = 0; i < padded; ++i) x[i] = std::conj(y[i] * response_[i]);
+    Transform(x, 1, padded, y, spare);
+    for (size_t i = 0; i < chirp_.size(); ++i) y[i] = std::conj(y[i]) * chirp_[i];
+  }
+
   void Transform(const Complex* x, int64_t stride, int64_t size, Complex* y, Complex* spare) const {
     if (size == 1) return void(*y = *x);
     int64_t radix = 2;
@@ -58,6 +97,8 @@ class Fourier {
 
   std::span<Complex> roots_;
   PerWorker<Complex> room_;
+  std::span<Complex> chirp_;  // these two are empty without Bluestein's method
+  std::span<Complex> response_;
 };
 
 // A real transform has its length as input 1, and half a spectrum on its complex side.

@@ -2,6 +2,7 @@
 // cells.
 #include <cmath>
 
+#include "drivers/cancellable.h"
 #include "drivers/product.h"
 #include "drivers/rows.h"
 #include "nn/families.h"
@@ -28,26 +29,26 @@ class LocalResponse {
     const float* x = ElementsAs<float>(call, call.input(is_backward ? 1 : 0));
     const float* dy = is_backward ? ElementsAs<float>(call, first) : nullptr;
     const ResultAs<float> result(call, call.Output(0, first.dims()));
+    if (result.size() == 0) return;
     result.Zero();
     const int64_t depth = first.dim(3);
     const int64_t radius = std::min(radius_, depth);
-    call.ParallelFor(od::Product(first.dims().first(3)), Grain(depth * 2 * kFunctionCost),
-                     [&](int64_t begin, int64_t end) {
-                       for (int64_t row = begin * depth; row < end * depth; row += depth) {
-                         for (int64_t i = row; i < row + depth; ++i) {
-                           const int64_t low = std::max(row, i - radius);
-                           const int64_t high = std::min(row + depth, i + radius + 1);
-                           float sum = 0;
-                           for (int64_t k = low; k < high; ++k) sum += x[k] * x[k];
-                           const float norm = bias_ + alpha_ * sum;
-                           const float scaled =
-                               (is_backward ? dy[i] : x[i]) * std::pow(norm, -beta_);
-                           result[i] += scaled;
-                           for (int64_t k = low; is_backward && k < high; ++k)
-                             result[k] -= 2 * alpha_ * beta_ * scaled * x[i] / norm * x[k];
-                         }
+    CancellableFor(call, od::Product(first.dims().first(3)), Grain(depth * 2 * kFunctionCost),
+                   [&](int64_t begin, int64_t end) {
+                     for (int64_t row = begin * depth; row < end * depth; row += depth) {
+                       for (int64_t i = row; i < row + depth; ++i) {
+                         const int64_t low = std::max(row, i - radius);
+                         const int64_t high = std::min(row + depth, i + radius + 1);
+                         float sum = 0;
+                         for (int64_t k = low; k < high; ++k) sum += x[k] * x[k];
+                         const float norm = bias_ + alpha_ * sum;
+                         const float scaled = (is_backward ? dy[i] : x[i]) * std::pow(norm, -beta_);
+                         result[i] += scaled;
+                         for (int64_t k = low; is_backward && k < high; ++k)
+                           result[k] -= 2 * alpha_ * beta_ * scaled * x[i] / norm * x[k];
                        }
-                     });
+                     }
+                   });
     result.Finish();
   }
 
@@ -139,6 +140,7 @@ class Dequantize {
     od::Require(min_range.size() == shape.size && max_range.size() == shape.size,
                 "min_range and max_range must have ", shape.size, " elements");
     const ResultAs<float> output(call, call.Output(0, input.dims()));
+    if (output.size() == 0) return;
     const od_dtype dtype = input.dtype();
     const od_dtype plain = dtype == OD_QUINT8    ? OD_UINT8
                            : dtype == OD_QINT8   ? OD_INT8
@@ -227,8 +229,10 @@ class Lstm {
                                 output(4), output(5), output(6)};
     for (const ResultAs<float>& result : results) result.Zero();
     const auto& [i, cs, f, o, ci, co, h] = results;
+    if (h.size() == 0) return;
     float* sums = call.Scratch<float>(batch * 4 * cells).data();
     for (int64_t t = 0, at = 0; t < steps; ++t) {
+      call.CheckCancelled();
       Project(call, {batch, 4 * cells, width}, x + t * batch * width, hidden, cells, weights, sums);
       for (int64_t row = 0; row < batch; ++row) {
         for (int64_t k = 0; k < cells; ++k, ++at) {
@@ -270,6 +274,7 @@ void Gru(od::Call& call, od::In<float> x, od::In<float> before, od::In<float> w_
   RequireDims(b_ru, Sizes(2 * cells), "b_ru");
   const auto output = [&](int index) { return call.Output<float>(index, before.dims()); };
   const auto [r, u, c, h] = std::array{output(0), output(1), output(2), output(3)};
+  if (h.size() == 0) return;
   float* sums = call.Scratch<float>(2 * before.size()).data();
   Project(call, {x.dim(0), 2 * cells, x.dim(1)}, x.data(), before.data(), cells, w_ru.data(), sums);
   for (int64_t at = 0; at < before.size(); ++at) {

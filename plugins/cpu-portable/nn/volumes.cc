@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "common/volume.h"
+#include "drivers/cancellable.h"
 #include "drivers/copy.h"
 #include "drivers/gemm.h"
 #include "drivers/rows.h"
@@ -89,6 +90,8 @@ class Convolution : common::VolumeAttrs {
   void Convolve(od::Call& call, const Volume& g, int64_t out, T* result) const {
     constexpr int64_t kBlock = 64;
     const int64_t in = g.channels;
+    // The filter is then empty, and its other sizes may be anything.
+    if (in == 0 || out == 0) return;
     const int64_t depth = g.taps() * in;
     const int64_t pixels = g.batch * g.pixels();
     const T* x = goal_ == kInput ? nullptr : ChannelsLast<T>(call, g, call.input(kInput));
@@ -99,7 +102,7 @@ class Convolution : common::VolumeAttrs {
     const int64_t grain = goal_ == kOutput  ? kBlock * Grain(kBlock * depth * out / 4)
                           : goal_ == kInput ? g.pixels()
                                             : pixels;
-    call.ParallelFor(pixels, grain, [&](int64_t begin, int64_t end, int worker) {
+    CancellableFor(call, pixels, grain, [&](int64_t begin, int64_t end, int worker) {
       T* patches = all_patches.Of(worker);
       for (int64_t first = begin; first < end; first += kBlock) {
         const int64_t count = std::min(kBlock, end - first);
@@ -145,10 +148,10 @@ struct Pool : common::VolumeAttrs {
   // Calls `body(pixel)` for all. The pixels of one image stay together if `scatters`.
   template <class Body>
   static void ForEachPixel(od::Call& call, const Volume& g, bool scatters, const Body& body) {
-    call.ParallelFor(g.batch * g.pixels(), scatters ? g.pixels() : Grain(g.taps() * g.channels),
-                     [&](int64_t begin, int64_t end) {
-                       for (int64_t pixel = begin; pixel < end; ++pixel) body(pixel);
-                     });
+    CancellableFor(call, g.batch * g.pixels(), scatters ? g.pixels() : Grain(g.taps() * g.channels),
+                   [&](int64_t begin, int64_t end) {
+                     for (int64_t pixel = begin; pixel < end; ++pixel) body(pixel);
+                   });
   }
 
   od_dtype dtype;

@@ -78,7 +78,7 @@ void Gather(od::Call& call) {
   for (const Splits splits : nested) {
     const std::span<int64_t> ends = ZeroScratch<int64_t>(call, std::ssize(picks) + 1);
     for (size_t i = 0; i < picks.size(); ++i)
-      ends[i + 1] = ends[i] + splits[picks[i] + 1] - splits[picks[i]];
+      ends[i + 1] = CheckedAdd(ends[i], splits[picks[i] + 1] - splits[picks[i]]);
     OutputIndices(call, output++, Sizes(ends.size()), ends);
     const std::span<int64_t> inner = call.Scratch<int64_t>(ends.back());
     for (size_t i = 0; i < picks.size(); ++i)

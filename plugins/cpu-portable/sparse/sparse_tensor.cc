@@ -14,7 +14,7 @@ SparseIndices::SparseIndices(od::Call& call, od::Tensor indices, od::Tensor shap
   dims_ = IndexVector(shape, "the sparse shape", rank_);
   for (const int64_t size : dims_)
     od::Require(size >= 0, "the sparse shape ", dims_, " has a negative size");
-  for (int64_t i = 0; i < size_; ++i) {
+  for (int64_t i = 0; i < size_ && rank_ > 0; ++i) {
     od::Require(std::ranges::equal((*this)[i], dims_,
                                    [](int64_t at, int64_t size) { return at >= 0 && at < size; }),
                 "indices[", i, "] = ", (*this)[i], " is outside shape ", dims_);

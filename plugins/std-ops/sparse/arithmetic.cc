@@ -70,7 +70,8 @@ void ProductGradient(Gradient& g) {
 
 void ReducedShape(Inference& node) {
   const int64_t rank = Length(node.shape(2), "input_shape");
-  if (node.Bool("keep_dims") && rank != kUnknown) node.Set(0, Shape::OfRank(rank));
+  // A static length may be anything, but one whose values are followed is short.
+  if (node.Bool("keep_dims") && PartialValues(node.input(2))) node.Set(0, Shape::OfRank(rank));
 }
 
 void ReduceSumGradient(Gradient& g) {

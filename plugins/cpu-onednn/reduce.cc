@@ -1,5 +1,6 @@
 // Sum and Mean.
 
+#include "common/reduction.h"
 #include "context.h"
 
 namespace tuned {
@@ -11,22 +12,7 @@ class Reduce {
       : context_(context), is_mean_(node.op() == "Mean"), keeps_dims_(node.Bool("keep_dims")) {}
 
   void operator()(od::Call& call, od::In<float> x, od::Tensor axes) const {
-    od::Require(axes.rank() <= 1, "the axes must be a scalar or a vector, but have shape ",
-                axes.dims());
-    od::DimVector is_reduced(x.rank(), 0);
-    for (const int64_t axis : axes.Indices()) {
-      od::Require(axis >= -x.rank() && axis < x.rank(), "axis ", axis,
-                  " is out of range for shape ", x.dims());
-      od::Require(std::exchange(is_reduced[axis < 0 ? axis + x.rank() : axis], 1) == 0, "axis ",
-                  axis, " is listed twice");
-    }
-    od::DimVector dims;
-    int64_t terms = 1;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (is_reduced[axis] != 0) terms *= x.dim(axis);
-      if (is_reduced[axis] == 0 || keeps_dims_)
-        dims.push_back(is_reduced[axis] != 0 ? 1 : x.dim(axis));
-    }
+    const auto [is_reduced, dims, terms] = common::ReducedShape(x.dims(), axes, keeps_dims_);
     if (terms == 1) return call.Share(0, x, dims);
     const od::Out<float> y = call.Output<float>(0, dims);
     if (x.size() == 0)

@@ -1,17 +1,18 @@
 // Random tensors. Equal seeds give TensorFlow's numbers.
 #include <cmath>
 #include <numbers>
-#include <random>
 
-#include "drivers/philox.h"
+#include "common/random_stream.h"
 #include "drivers/rows.h"
 #include "families.h"
 
 namespace portable {
 namespace {
 
-// How far a run moves the stream for each element, whatever it uses.
-constexpr uint64_t kBlocksPerElement = 256;
+using common::Philox;
+using common::PhiloxPosition;
+using Stream = common::RandomStream;
+
 // A multiple of every type's elements in a block, so that chunks start on one.
 constexpr int64_t kChunkElements = 4096;
 
@@ -72,7 +73,7 @@ struct TruncatedDistribution {
   template <class T>
   static void Fill(PhiloxPosition start, int64_t begin, int64_t end, T* values) {
     for (int64_t i = begin; i < end;) {
-      Philox words(start.Skip(i * kBlocksPerElement / Philox::kWordsPerBlock));
+      Philox words(start.Skip(i * common::kPhiloxBlocksPerElement / Philox::kWordsPerBlock));
       for (const int64_t last = std::min(end, i + kPerBlock<T>); i < last;) {
         for (const auto value : NormalPair<od::Wide<T>>(words)) {
           if (i < last && std::abs(value) < 2) values[i++] = static_cast<T>(value);
@@ -80,37 +81,6 @@ struct TruncatedDistribution {
       }
     }
   }
-};
-
-// A node's stream. Its position is kept in the session, and so outlives this kernel.
-class Stream {
- public:
-  explicit Stream(const od::Node& node)
-      : name_(node.name()), seed_(node.Int("seed")), seed2_(node.Int("seed2")) {}
-
-  PhiloxPosition Reserve(od::Call& call, int64_t elements) const {
-    return ReserveBlocks(call, kBlocksPerElement * elements);
-  }
-  PhiloxPosition ReserveBlocks(od::Call& call, uint64_t blocks) const {
-    const od::Record record = call.Open(kRandomRecordType, "", name_);
-    call.Lock(record, od::Access::kWrite);
-    const bool is_new = record.FindState<PhiloxPosition>() == nullptr;
-    auto& position = record.WriteState<PhiloxPosition>();
-    if (is_new) position = Start();
-    return std::exchange(position, position.Skip(blocks));
-  }
-
- private:
-  PhiloxPosition Start() const {
-    if (seed_ != 0 || seed2_ != 0) return {seed_, seed2_, 0};
-    std::random_device entropy;
-    std::uniform_int_distribution<uint64_t> any;
-    return {any(entropy), any(entropy), 0};
-  }
-
-  std::string name_;
-  uint64_t seed_;
-  uint64_t seed2_;
 };
 
 // The stream that the two numbers in input `kInput` stand for.

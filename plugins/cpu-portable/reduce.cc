@@ -2,6 +2,7 @@
 // supplies two typed loops. Sums and products of floats are kept in double.
 #include <cmath>
 
+#include "common/reduction.h"
 #include "drivers/copy.h"
 #include "families.h"
 
@@ -210,20 +211,9 @@ class Reduction {
       : reducers_(reducers), keep_dims_(node.Bool("keep_dims")) {}
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor axes) const {
-    od::DimVector reduced(x.rank(), 0);
-    for (int64_t i = 0; i < axes.size(); ++i) {
-      const int axis = Axis(axes.Index(i), x.rank(), "reduction axis");
-      od::Require(reduced[axis] == 0, "reduction axis ", axis, " is listed twice");
-      reduced[axis] = 1;
-    }
-    od::DimVector result;
-    bool changes = false;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (reduced[axis] == 0 || keep_dims_) result.push_back(reduced[axis] == 0 ? x.dim(axis) : 1);
-      changes = changes || (reduced[axis] != 0 && x.dim(axis) != 1);
-    }
-    if (!changes) return call.Share(0, x, result);
-    Reduce(call, reducers_, x, x.dims(), reduced, result);
+    const common::ReducedShape shape(x.dims(), axes, keep_dims_);
+    if (shape.terms == 1) return call.Share(0, x, shape.result);
+    Reduce(call, reducers_, x, x.dims(), shape.is_reduced, shape.result);
   }
 
  private:

@@ -1,8 +1,8 @@
 // Training steps that are not optimizers: word2vec's, and the shrinking that ends an SDCA pass.
 #include <cmath>
 
+#include "common/random_stream.h"
 #include "drivers/basics.h"
-#include "drivers/philox.h"
 #include "families.h"
 
 namespace portable {
@@ -43,7 +43,7 @@ class WordSampler {
   bool can_draw() const { return can_draw_; }
 
   // Takes two words from the stream.
-  int64_t Draw(Philox& random) const {
+  int64_t Draw(common::Philox& random) const {
     const size_t word = uint64_t{random.Next()} * buckets_.size() >> 32U;
     return random.Next() * 0x1p-32 < buckets_[word].own_share ? word : buckets_[word].alias;
   }
@@ -94,7 +94,7 @@ class NegTrain {
   void operator()(od::Call& call, od::Tensor /*w_in*/, od::Tensor /*w_out*/, od::Tensor examples,
                   od::Tensor labels, od::In<float> lr) const {
     const std::array records = {call.Handle(0), call.Handle(1),
-                                call.Open(kRandomRecordType, "", name_)};
+                                call.Open(common::kRandomRecordType, "", name_)};
     call.Lock(records, od::Access::kWrite);
     const od::Tensor w_in = ReadVariable(records[0], OD_FLOAT32);
     w_in.RequireRank(2, "w_in");
@@ -112,9 +112,9 @@ class NegTrain {
     float* change = call.Scratch<float>(size).data();
     auto* inputs = MutableElements<float>(records[0].Write());
     auto* outputs = MutableElements<float>(records[1].Write());
-    auto& position = records[2].WriteState<PhiloxPosition>();
+    auto& position = records[2].WriteState<common::PhiloxPosition>();
     position.key = std::hash<std::string>()(name_);
-    Philox random(std::exchange(position, position.Skip(words.size() * negatives_)));
+    common::Philox random(std::exchange(position, position.Skip(words.size() * negatives_)));
     for (size_t pair = 0; pair < words.size(); ++pair) {
       float* word = inputs + words[pair] * size;
       std::fill_n(change, size, 0);

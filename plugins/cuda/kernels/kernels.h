@@ -8,6 +8,7 @@
 
 #include <span>
 
+#include "common/philox.h"
 #include "common/update_rules.h"
 #include "kernels/grid.h"
 
@@ -123,17 +124,11 @@ Kernel PoolKernel(PoolOp op, od_dtype dtype, bool vectors);
 
 // ---- Random numbers ----
 
-// The state that cpu-portable keeps too, so that a stream goes on across backends.
-struct PhiloxPosition {
-  uint64_t key, stream, block;
-};
-inline constexpr uint64_t kPhiloxBlocksPerElement = 256;
-
 enum class Distribution : int64_t { kUniform, kNormal, kTruncatedNormal };
 
 struct RandomArgs {
   Distribution distribution;
-  const PhiloxPosition* start;
+  const common::PhiloxPosition* start;
   Array output;
   int64_t count;
 };

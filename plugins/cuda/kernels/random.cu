@@ -4,21 +4,7 @@
 namespace gpu {
 namespace {
 
-using Words = std::array<uint32_t, 4>;
-
-OD_KERNEL Words Philox(const PhiloxPosition& start, uint64_t skipped) {
-  const auto low = [](uint64_t value) { return static_cast<uint32_t>(value); };
-  const auto high = [](uint64_t value) { return static_cast<uint32_t>(value >> 32U); };
-  const uint64_t block = start.block + skipped;
-  Words c = {low(block), high(block), low(start.stream), high(start.stream)};
-  for (uint32_t round = 0; round < 10; ++round) {
-    const uint64_t p = uint64_t{0xD2511F53} * c[0];
-    const uint64_t q = uint64_t{0xCD9E8D57} * c[2];
-    c = {high(q) ^ c[1] ^ (low(start.key) + round * 0x9E3779B9), low(q),
-         high(p) ^ c[3] ^ (high(start.key) + round * 0xBB67AE85), low(p)};
-  }
-  return c;
-}
+using Words = common::PhiloxPosition::Words;
 
 template <class Wide>
 struct Random {
@@ -61,8 +47,9 @@ struct Random {
       int64_t at = group * kPerBlock;
       const int64_t end = std::min(at + kPerBlock, args.count);
       // Rejection takes an unknown number of blocks, so there each group has its own stretch.
-      for (uint64_t next = truncates ? at * kPhiloxBlocksPerElement / 4 : group; at < end; ++next) {
-        const Words words = Philox(*args.start, next);
+      for (uint64_t next = truncates ? at * common::kPhiloxBlocksPerElement / 4 : group; at < end;
+           ++next) {
+        const Words words = args.start->Skip(next).Compute();
         for (const Wide value :
              args.distribution == Distribution::kUniform ? Uniform(words, bits) : Normal(words)) {
           if (at < end && (!truncates || std::abs(value) < 2)) Store(args.output, at++, value);

@@ -1,6 +1,7 @@
 // Reductions along axes.
 #include <bit>
 
+#include "common/reduction.h"
 #include "ops/ops.h"
 
 namespace gpu {
@@ -75,19 +76,10 @@ class Reduction {
       : op_(entry.op), averages_(node.op() == "Mean"), keep_dims_(node.Bool("keep_dims")) {}
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor axes) const {
-    od::DimVector reduced(x.rank(), 0);
-    int64_t terms = 1;
-    for (const int64_t listed : axes.Indices()) {
-      const int axis = Axis(listed, x.rank(), "reduction axis");
-      od::Require(reduced[axis]++ == 0, "reduction axis ", axis, " is listed twice");
-      terms *= x.dim(axis);
-    }
-    od::DimVector dims;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (reduced[axis] == 0 || keep_dims_) dims.push_back(reduced[axis] == 0 ? x.dim(axis) : 1);
-    }
-    if (terms == 1) return call.Share(0, x, dims);
-    Reduce(call, op_, x, reduced, call.Output(0, dims), averages_ ? terms : 1);
+    const common::ReducedShape shape(x.dims(), axes, keep_dims_);
+    if (shape.terms == 1) return call.Share(0, x, shape.result);
+    Reduce(call, op_, x, shape.is_reduced, call.Output(0, shape.result),
+           averages_ ? shape.terms : 1);
   }
 
  private:

@@ -154,6 +154,7 @@ void PinOpenMp() { FindOpenMp(); }
 bool Multiply(const Product& p) {
   if (p.a_rows.table != nullptr || p.a_cols.table != nullptr) return false;
   const bool a_transposed = p.a_cols.stride != 1 || p.a_rows.stride < p.k;
+  if (a_transposed && p.a_rows.stride != 1 && p.m > 1) return false;
   const OneThread one_thread;
   return dnnl_sgemm(a_transposed ? 'T' : 'N', p.b_transposed ? 'T' : 'N', p.m, p.n, p.k, 1, p.a,
                     a_transposed ? p.a_cols.stride : p.a_rows.stride, p.b, p.b_stride,
@@ -225,14 +226,13 @@ std::optional<Primitive> MakePooling(PoolingKind kind, const WindowGeometry& g) 
   const Factory factory;
   const Shapes s(g);
   const bool is_gradient = kind == PoolingKind::kAverageGradient;
-  const auto algorithm = kind == PoolingKind::kMax ? dnnl::algorithm::pooling_max
-                                                   : dnnl::algorithm::pooling_avg_exclude_padding;
+  constexpr auto kMean = dnnl::algorithm::pooling_avg_exclude_padding;
   const auto forward = factory.Forward<PoolingForward>(
-      is_gradient ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference,
-      algorithm, s.x, s.y, s.strides, s.window, s.gaps, s.before, s.after);
+      is_gradient ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference, kMean,
+      s.x, s.y, s.strides, s.window, s.gaps, s.before, s.after);
   if (!IsTuned(forward)) return std::nullopt;
   if (!is_gradient) return factory.Make(forward, {{DNNL_ARG_SRC, s.x}, {DNNL_ARG_DST, s.y}});
-  const auto backward = factory.Backward<PoolingBackward>(forward, algorithm, s.x, s.y, s.strides,
+  const auto backward = factory.Backward<PoolingBackward>(forward, kMean, s.x, s.y, s.strides,
                                                           s.window, s.gaps, s.before, s.after);
   if (!IsTuned(backward)) return std::nullopt;
   return factory.Make(backward, {{DNNL_ARG_DIFF_DST, s.y}, {DNNL_ARG_DIFF_SRC, s.x}});

@@ -40,7 +40,8 @@ struct Convolution {
   int64_t filter_floats;
 };
 
-enum class PoolingKind { kAverage, kAverageGradient, kMax };
+// oneDNN's maximum is of no use: it drops NaNs, and turns -inf into the lowest finite number.
+enum class PoolingKind { kAverage, kAverageGradient };
 
 // These give nothing if oneDNN has no tuned code for the geometry, which must not be empty.
 std::optional<Convolution> MakeConvolution(Pass pass, const common::WindowGeometry& geometry);

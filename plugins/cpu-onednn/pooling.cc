@@ -40,8 +40,7 @@ std::vector<Strip> CutIntoStrips(const WindowAxis& cols, int64_t channels, int l
 
 std::optional<Slices> SliceForOneDnn(const Context& context, PoolingKind kind,
                                      const WindowGeometry& g) {
-  // Our own gradient would have to transpose. Elsewhere oneDNN 2.6 measures no faster, and its
-  // maximum drops NaNs.
+  // Our own gradient would have to transpose. Elsewhere oneDNN 2.6 measures no faster.
   const bool is_faster = kind == PoolingKind::kAverageGradient && g.channels_first;
   if (!context.UsesOneDnn(is_faster)) return std::nullopt;
   const int64_t images = CeilDiv(4 * kGrainElements, od::Product(g.InputDims()) / g.batch);
@@ -82,7 +81,8 @@ class Forward : public PoolingKernel {
     }
     const int64_t channels = g.channels_first ? 1 : g.in_channels;
     const Plan& plan = plans_.Get(g, [&] {
-      Plan made{SliceForOneDnn(context_, is_max_ ? PoolingKind::kMax : PoolingKind::kAverage, g)};
+      Plan made;
+      if (!is_max_) made.slices = SliceForOneDnn(context_, PoolingKind::kAverage, g);
       if (channels < context_.lanes) made.strips = CutIntoStrips(g.cols, channels, context_.lanes);
       return made;
     });

@@ -17,6 +17,8 @@ TEST(TunedEinsum, ProductsAgreeInEveryLayout) {
       {"k,nk->n", {700}, {90, 700}},
       {"km,nk->nm", {6, 40}, {9, 6}},
       {"mkb,kn->bmn", {4, 5, 3}, {5, 1}},
+      {"mkb,kn->bmn", {4, 5, 6}, {5, 2}},
+      {"mkb,kn->bmn", {8, 600, 9}, {600, 1}},
       {"ak,bkc->bac", {4, 5}, {3, 5, 6}},
       {"ab,bc->ac", {3, 0}, {0, 2}}};
   for (const auto& [equation, a, b] : cases) {

@@ -173,5 +173,13 @@ TEST(TunedPooling, AgreesOnManyShapes) {
   }
 }
 
+TEST(TunedPooling, AMaximumKeepsNanAndMinusInfinity) {
+  for (const double value : {-HUGE_VAL, std::nan("")}) {
+    const Tensor x = FromDoubles(DType::kFloat32, {1, 4, 4, 16}, std::vector(256, value));
+    const Ints window = {1, 2, 2, 1};
+    ExpectAgreement("MaxPool", {x}, {{"ksize", window}, {"strides", window}, {"padding", "VALID"}});
+  }
+}
+
 }  // namespace
 }  // namespace opdock::testing

@@ -214,5 +214,11 @@ TEST(Kernels, PoolingWithAndWithoutCudnn) {
   }
 }
 
+TEST(Kernels, AMaximumKeepsMinusInfinity) {
+  const Tensor x = FromDoubles(DType::kFloat32, {1, 2, 2, 4}, std::vector(16, -HUGE_VAL));
+  const std::vector<int64_t> window = {1, 2, 2, 1};
+  Compare("MaxPool", {x}, {{"ksize", window}, {"strides", window}, {"padding", "VALID"}});
+}
+
 }  // namespace
 }  // namespace opdock::testing

@@ -115,10 +115,13 @@ const Blas& DeferredStream::blas() {
 
 const Dnn& DeferredStream::dnn() {
   device_.Select();  // an op asks cuDNN for algorithms at once
-  if (dnn_.handle == nullptr) {
-    dnn_.Check(dnn_.cudnnCreate(&dnn_.handle), "start");
-    dnn_.Check(dnn_.cudnnSetStream(dnn_.handle, stream_.get()), "take the stream");
-  }
+  if (dnn_.handle != nullptr) return dnn_;
+  // A handle without the stream would work on the default one, so only a whole one is kept.
+  cudnnHandle_t handle = nullptr;
+  dnn_.Check(dnn_.cudnnCreate(&handle), "start");
+  std::unique_ptr<cudnnContext, decltype(dnn_.cudnnDestroy)> owned(handle, dnn_.cudnnDestroy);
+  dnn_.Check(dnn_.cudnnSetStream(handle, stream_.get()), "take the stream");
+  dnn_.handle = owned.release();
   return dnn_;
 }
 
@@ -178,8 +181,13 @@ void DeferredStream::EndRun() {
   }
   site_count_ = 0;
   if (std::exchange(issue_failed_, false) || failure) {
-    Check(cudaMemsetAsync(fault_flag_.get(), 0, sizeof(int), stream_.get()), "clear a flag");
-    Synchronize();
+    try {
+      Check(cudaMemsetAsync(fault_flag_.get(), 0, sizeof(int), stream_.get()), "clear a flag");
+      Synchronize();
+    } catch (...) {
+      // After some errors every call fails, and only the first says what happened.
+      if (!failure) failure = std::current_exception();
+    }
     fault() = {};
   }
   if (failure) std::rethrow_exception(failure);

@@ -18,7 +18,7 @@ class Library {
       : title_(title) {
     if (Open(file.empty() ? soname : file)) return;
     const std::string reason = dlerror();
-    if (const char* path = std::getenv("PATH"); file.empty() && path != nullptr) {
+    if (const char* path = secure_getenv("PATH"); file.empty() && path != nullptr) {
       for (const std::string& candidate : FindInWheels(soname, path)) {
         if (Open(candidate)) return;
       }
@@ -81,7 +81,10 @@ void Blas::Check(cublasStatus_t status, const char* action) const {
 
 void Dnn::Check(cudnnStatus_t status, const char* action) const {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  od::Fail(OD_INTERNAL, "cuDNN could not ", action, ": ", cudnnGetErrorString(status));
+  const bool is_full = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+                       status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+  od::Fail(is_full ? OD_RESOURCE_EXHAUSTED : OD_INTERNAL, "cuDNN could not ", action, ": ",
+           cudnnGetErrorString(status));
 }
 
 }  // namespace gpu

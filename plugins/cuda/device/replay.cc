@@ -24,18 +24,18 @@ bool Replayer::Replay(const Queue& queue, cudaStream_t stream) {
     return false;
   }
   recent_.splice(recent_.begin(), recent_, entry);
-  if (!entry->graph && !entry->capture_failed) {
-    try {
-      entry->graph = Capture(queue, stream);
-    } catch (const od::Error& error) {
-      entry->capture_failed = true;
-      od::Host().log(load_, OD_LOG_WARNING,
-                     od::Text("a run cannot be replayed as a graph: ", error.what()).c_str());
-      cudaGetLastError();  // clears it
-    }
+  if (entry->has_failed) return false;
+  try {
+    if (!entry->graph) entry->graph = Capture(queue, stream);
+    Check(cudaGraphLaunch(entry->graph.get(), stream), "launch a graph");
+    return true;
+  } catch (const od::Error& error) {
+    entry->has_failed = true;
+    od::Host().log(load_, OD_LOG_WARNING,
+                   od::Text("a run cannot be replayed as a graph: ", error.what()).c_str());
+    cudaGetLastError();  // clears it
+    return false;
   }
-  if (entry->graph) Check(cudaGraphLaunch(entry->graph.get(), stream), "launch a graph");
-  return entry->graph != nullptr;
 }
 
 Replayer::Executable Replayer::Capture(const Queue& queue, cudaStream_t stream) {

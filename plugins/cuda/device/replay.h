@@ -25,7 +25,7 @@ class Replayer {
   struct Entry {
     std::vector<std::byte> encoded;
     Executable graph;
-    bool capture_failed = false;
+    bool has_failed = false;
   };
 
   static Executable Capture(const Queue& queue, cudaStream_t stream);

@@ -1,4 +1,4 @@
-// The pooling that cuDNN cannot describe. A gradient's threads each collect for one input cell, so
+// The pooling that is not left to cuDNN. A gradient's threads each collect for one input cell, so
 // they need no atomics and repeat bit for bit.
 #include "kernels/elements.h"
 

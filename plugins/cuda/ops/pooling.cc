@@ -5,6 +5,7 @@
 namespace gpu {
 namespace {
 
+// A mean, or its gradient.
 struct CudnnPooling {
   void Issue(cudaStream_t /*stream*/) const {
     const auto x = DescribeImages(*dnn, problem, problem.InputDims());
@@ -12,13 +13,10 @@ struct CudnnPooling {
     const auto pooling =
         NewDescriptor(*dnn, dnn->cudnnCreatePoolingDescriptor, dnn->cudnnDestroyPoolingDescriptor);
     const auto& [rows, cols] = std::tie(problem.rows, problem.cols);
-    dnn->Check(
-        dnn->cudnnSetPooling2dDescriptor(
-            pooling.get(),
-            op == PoolOp::kMax ? CUDNN_POOLING_MAX : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
-            CUDNN_PROPAGATE_NAN, rows.window, cols.window, rows.pad, cols.pad, rows.stride,
-            cols.stride),
-        "describe a pooling");
+    dnn->Check(dnn->cudnnSetPooling2dDescriptor(
+                   pooling.get(), CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING, CUDNN_PROPAGATE_NAN,
+                   rows.window, cols.window, rows.pad, cols.pad, rows.stride, cols.stride),
+               "describe a pooling");
     const void* one = Factor(1, problem.dtype == OD_FLOAT64);
     const void* zero = Factor(0, problem.dtype == OD_FLOAT64);
     // The gradient of a mean does not depend on x and y, so any tensors of their shapes serve.
@@ -41,9 +39,12 @@ struct CudnnPooling {
 template <PoolOp kOp>
 class Pooling {
  public:
-  // cuDNN does not say which of equal maxima gets the gradient.
+  // cuDNN's maximum starts from the lowest finite number, which hides -inf, and it does not say
+  // which of equal maxima gets the gradient.
   Pooling(const od::Node& node, const Settings& settings)
-      : window_(node), asks_cudnn_(settings.cudnn_pooling && kOp != PoolOp::kMaxGrad) {}
+      : window_(node),
+        asks_cudnn_(settings.cudnn_pooling &&
+                    (kOp == PoolOp::kAverage || kOp == PoolOp::kAverageGrad)) {}
 
   void operator()(od::Call& call, od::Tensor first) const {
     constexpr bool kIsGradient = kOp == PoolOp::kAverageGrad || kOp == PoolOp::kMaxGrad;

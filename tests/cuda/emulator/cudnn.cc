@@ -1,4 +1,4 @@
-// cuDNN's convolution and pooling, from their definitions.
+// cuDNN's convolution and average pooling, from their definitions.
 #include <cudnn.h>
 
 #include <vector>
@@ -63,7 +63,6 @@ struct cudnnConvolutionStruct {
 };
 
 struct cudnnPoolingStruct {
-  cudnnPoolingMode_t mode;
   int height, width;
   Sliding rows, cols;
 };
@@ -213,7 +212,10 @@ using Setup = cudnnConvolutionDescriptor_t;
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) {
   return "the emulator refused the call";
 }
-cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return Create(handle); }
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  return TheMachine().cudnn_has_room ? Create(handle)
+                                     : CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+}
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return Destroy(handle); }
 cudnnStatus_t cudnnCreateTensorDescriptor(Images* x) { return Create(x); }
 cudnnStatus_t cudnnDestroyTensorDescriptor(Images x) { return Destroy(x); }
@@ -327,9 +329,9 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* a
 cudnnStatus_t cudnnSetPooling2dDescriptor(cudnnPoolingDescriptor_t setup, cudnnPoolingMode_t mode,
                                           cudnnNanPropagation_t nans, int height, int width,
                                           int pad_h, int pad_w, int stride_h, int stride_w) {
-  *setup = {mode, height, width, {pad_h, stride_h, 1}, {pad_w, stride_w, 1}};
+  *setup = {height, width, {pad_h, stride_h, 1}, {pad_w, stride_w, 1}};
   return Status(nans == CUDNN_PROPAGATE_NAN && pad_h < height && pad_w < width &&
-                (mode == CUDNN_POOLING_MAX || mode == CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING));
+                mode == CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING);
 }
 
 cudnnStatus_t cudnnPoolingForward(cudnnHandle_t handle, cudnnPoolingDescriptor_t setup,
@@ -338,13 +340,9 @@ cudnnStatus_t cudnnPoolingForward(cudnnHandle_t handle, cudnnPoolingDescriptor_t
   const Pooling pooling{*x, *y, *setup};
   if (!pooling.IsValid(x_data, y_data) || !AreOneAndZero(*x, alpha, beta)) return Status(false);
   return Enqueue(handle, [pooling, input = x->Over(x_data), output = y->Over(y_data)] {
-    const bool is_max = pooling.setup.mode == CUDNN_POOLING_MAX;
     pooling.ForEachWindow([&](int64_t at, const std::vector<int64_t>& cells) {
-      double value = is_max ? -gpu::kInfinity<double> : 0;
-      for (const int64_t cell : cells) {
-        const auto next = gpu::Load<double>(input, cell);
-        value = is_max ? gpu::Larger(value, next) : value + next / cells.size();
-      }
+      double value = 0;
+      for (const int64_t cell : cells) value += gpu::Load<double>(input, cell) / cells.size();
       gpu::Store(output, at, value);
     });
   });
@@ -356,7 +354,7 @@ cudnnStatus_t cudnnPoolingBackward(cudnnHandle_t handle, cudnnPoolingDescriptor_
                                    const void* beta, Images dx, void* dx_data) {
   const Pooling pooling{*dx, *dy, *setup};
   if (!pooling.IsValid(dx_data, dy_data) || !Pooling{*x, *y, *setup}.IsValid(x_data, y_data) ||
-      setup->mode == CUDNN_POOLING_MAX || !AreOneAndZero(*x, alpha, beta)) {
+      !AreOneAndZero(*x, alpha, beta)) {
     return Status(false);
   }
   return Enqueue(handle, [pooling, input = dy->Over(dy_data), output = dx->Over(dx_data)] {

@@ -18,7 +18,10 @@ struct Machine {
   int major = 9;
   size_t memory = size_t{4} << 30U;
   bool can_capture = true;
+  bool can_launch_graphs = true;
   bool cublas_fails = false;
+  bool cudnn_has_room = true;
+  bool is_lost = false;  // as after an illegal address: no more work is taken
 
   struct Counts {
     int64_t allocations = 0;

@@ -93,6 +93,7 @@ bool IsDeviceMemory(const void* first, size_t bytes) {
 
 cudaError_t Enqueue(cudaStream_t stream, std::function<void()> work) {
   const auto lock = Lock();
+  if (TheMachine().is_lost) return cudaErrorIllegalAddress;
   if (stream == nullptr || stream->gpu != current_gpu) return cudaErrorInvalidResourceHandle;
   if (stream->capture) {
     stream->capture->work.push_back(std::move(work));
@@ -271,6 +272,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   const auto lock = Lock();
+  if (!TheMachine().can_launch_graphs) return cudaErrorMemoryAllocation;
   ++TheMachine().counts.graph_launches;
   return emulator::Enqueue(stream, [all = executable->work] {
     for (const auto& work : all) work();

@@ -40,8 +40,10 @@ TEST_F(Emulated, GraphsChangeNoResult) {
   const Tensor replayed = train({});
   EXPECT_EQ(
       CountsOf([&] { EXPECT_TRUE(Same(train({{"graphs", false}}), replayed)); }).graph_launches, 0);
-  machine.can_capture = false;
-  EXPECT_TRUE(Same(train({}), replayed));
+  for (const Machine& unfit : {Machine{.can_capture = false}, {.can_launch_graphs = false}}) {
+    machine = unfit;
+    EXPECT_TRUE(Same(train({}), replayed));
+  }
 }
 
 TEST_F(Emulated, SmallUpdatesAreOneLaunchAndNeedNoWait) {
@@ -118,6 +120,25 @@ TEST_F(Emulated, ALibraryThatFailsStopsTheRunsUpdates) {
   EXPECT_TRUE(Fails(Code::kInternal, {"cuBLAS could not multiply"}, [&] { model.Train(0, 1); }));
   machine.cublas_fails = false;
   EXPECT_TRUE(Same(model.Train(0, 3), DeviceModel(runtime, ConvolveAndPool).Train(0, 3)));
+}
+
+TEST_F(Emulated, CudnnMayLackMemoryAndStartLater) {
+  DeviceModel model(Runtime(EmulatedConfig()), ConvolveAndPool);
+  machine.cudnn_has_room = false;
+  EXPECT_TRUE(Fails(Code::kResourceExhausted, {"cuDNN"}, [&] { model.Train(0, 1); }));
+  machine.cudnn_has_room = true;
+  model.Train(0, 1);
+}
+
+TEST_F(Emulated, ALostGpuReportsTheFirstCallThatFailed) {
+  Graph graph((Runtime(EmulatedConfig())));
+  const Output x = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}});
+  const Operation square = graph.Add("Square", {x});
+  Session session(graph);
+  const auto run = [&] { session.Run({{x, Tensor::Scalar(2.0F)}}, {}, {square}); };
+  run();
+  machine.is_lost = true;
+  EXPECT_TRUE(Fails(Code::kInternal, {"could not upload"}, run));
 }
 
 TEST_F(Emulated, EachUnfitMachineGetsItsMessageOrAWarningAndTheCpu) {

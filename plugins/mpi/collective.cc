@@ -56,6 +56,7 @@ Site::Site(const od::Node& node, std::string_view settings)
     : label(od::Text(node.op(), settings, " '", node.name(), "' of")) {}
 
 Collective::Turn::Turn(const od::Call& call, World& joined) : world(joined) {
+  RequireUnfinalized();
   for (int64_t polls = 0;; Pause(++polls)) {
     auto state = World::State::kIdle;
     if (world.state.compare_exchange_strong(state, World::State::kBusy)) return;

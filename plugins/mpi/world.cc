@@ -75,11 +75,9 @@ void Leave(int status, void* opaque) {
 }
 
 World* Start() {
+  RequireUnfinalized();
   int is_started = 0;
-  int is_finalized = 0;
   MPI_Initialized(&is_started);
-  MPI_Finalized(&is_finalized);
-  if (is_finalized != 0) od::Fail(OD_UNAVAILABLE, "the program has already called MPI_Finalize");
   int level = MPI_THREAD_SINGLE;
   CheckMpi(is_started != 0 ? MPI_Query_thread(&level)
                            : MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
@@ -99,6 +97,12 @@ World* Start() {
 World& World::Join() {
   static World* const kWorld = Start();
   return *kWorld;
+}
+
+void RequireUnfinalized() {
+  int is_finalized = 0;
+  MPI_Finalized(&is_finalized);
+  if (is_finalized != 0) od::Fail(OD_UNAVAILABLE, "the program has already called MPI_Finalize");
 }
 
 void CheckMpi(int code) {

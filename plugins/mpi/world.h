@@ -34,6 +34,9 @@ struct World {
   size_t staging_size;
 };
 
+// Throws after MPI_Finalize, when nearly every call of MPI would abort the process.
+void RequireUnfinalized();
+
 // Throws unless `code` is MPI_SUCCESS.
 void CheckMpi(int code);
 

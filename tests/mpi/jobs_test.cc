@@ -70,6 +70,8 @@ TEST_F(Jobs, EndWithAnErrorInsteadOfHanging) {
   }
 }
 
+TEST_F(Jobs, OutliveTheProgramsOwnFinalize) { ExpectPass(2, kMemory, "Endings.Finalize"); }
+
 TEST_F(Jobs, TrainTheDemoAsOneRankDoes) {
   const auto accuracy = [&](int ranks) {
     const ProcessResult job =

@@ -1,5 +1,6 @@
 // Every rank of a job runs these tests, in step with the others.
 
+#include <dlfcn.h>
 #include <opdock/train.h>
 
 #include <thread>
@@ -131,6 +132,12 @@ TEST_F(Endings, Close) {
     session.Close();
   });
   ASSERT_TRUE(Fails(Code::kCancelled, {}, [&] { session.Run({}, {mean}); }));
+}
+
+TEST_F(Endings, Finalize) {
+  void* plugin = dlopen(OPDOCK_BUILD_DIR "/lib/opdock/mpi.so", RTLD_NOW);
+  reinterpret_cast<int (*)()>(dlsym(plugin, "MPI_Finalize"))();
+  ASSERT_TRUE(Fails(Code::kUnavailable, {"MPI_Finalize"}, [&] { CountRanks(); }));
 }
 
 TEST_F(Endings, EarlyExit) {

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <system_error>
@@ -58,6 +59,11 @@ bool TransferAll(decltype(&preadv) transfer, int descriptor, uint64_t offset,
   }
 }
 
+// A signal can interrupt an open on a network or FUSE file system.
+int OpenPath(const std::string& path, int flags) {
+  return TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, 0666));
+}
+
 std::string EscapePattern(std::string_view literal) {
   std::string pattern;
   for (const char c : literal) {
@@ -78,7 +84,7 @@ bool MayWrite(const od::Call& call, const std::string& path) noexcept {
 File File::Open(const od::Call& call, const std::string& path) {
   call.CheckFileAccess(path, od::Access::kRead);
   // Without O_NONBLOCK, opening a named pipe would hang.
-  File file(TEMP_FAILURE_RETRY(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), path);
+  File file(OpenPath(path, O_RDONLY | O_NONBLOCK), path);
   struct stat status{};
   if (file.descriptor_ < 0 || fstat(file.descriptor_, &status) != 0) FailTo("open ", path);
   if (!S_ISREG(status.st_mode)) od::Fail(OD_FAILED_PRECONDITION, path, " is not a regular file");
@@ -88,10 +94,9 @@ File File::Open(const od::Call& call, const std::string& path) {
 
 File File::Create(const od::Call& call, const std::string& path, std::string name) {
   RequireWritable(call, path);
-  constexpr int kFlags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-  File file(TEMP_FAILURE_RETRY(open(path.c_str(), kFlags, 0666)), std::move(name));
+  File file(OpenPath(path, O_WRONLY | O_CREAT | O_EXCL), std::move(name));
   if (file.descriptor_ < 0) FailTo("create ", file.path());
-  flock(file.descriptor_, LOCK_EX | LOCK_NB);
+  TEMP_FAILURE_RETRY(flock(file.descriptor_, LOCK_EX | LOCK_NB));
   return file;
 }
 
@@ -154,10 +159,11 @@ void File::Sync() const {
 }
 
 FolderLock::FolderLock(const od::Call& call, const std::string& folder, od::Access access)
-    : descriptor_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+    : descriptor_(OpenPath(folder, O_RDONLY | O_DIRECTORY)) {
   const int operation = (access == od::Access::kWrite ? LOCK_EX : LOCK_SH) | LOCK_NB;
   try {
-    while (descriptor_ >= 0 && flock(descriptor_, operation) != 0 && errno == EWOULDBLOCK) {
+    while (descriptor_ >= 0 && flock(descriptor_, operation) != 0 &&
+           (errno == EWOULDBLOCK || errno == EINTR)) {
       call.CheckCancelled();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
@@ -175,7 +181,7 @@ void FolderLock::Release() noexcept {
 
 bool IsAbandoned(const od::Call& call, const std::string& path) {
   if (!MayWrite(call, path)) return false;
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  const int descriptor = OpenPath(path, O_RDONLY | O_NONBLOCK);
   if (descriptor < 0) return false;
   const bool is_free = flock(descriptor, LOCK_SH | LOCK_NB) == 0;
   close(descriptor);
@@ -218,8 +224,9 @@ std::vector<std::string> Match(const od::Call& call, const std::string& pattern)
   const std::string escaped = EscapePattern(pattern.substr(0, literal)) + pattern.substr(literal);
   glob_t matches{};
   const std::unique_ptr<glob_t, decltype(&globfree)> owner(&matches, &globfree);
-  if (glob(escaped.c_str(), 0, nullptr, &matches) == GLOB_NOSPACE) throw std::bad_alloc();
+  if (glob(escaped.c_str(), GLOB_NOSORT, nullptr, &matches) == GLOB_NOSPACE) throw std::bad_alloc();
   std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
+  std::ranges::sort(paths);  // glob's own order follows the program's locale
   for (const std::string& path : paths) call.CheckFileAccess(path, od::Access::kRead);
   return paths;
 }
@@ -243,7 +250,7 @@ bool MakeFolder(const od::Call& call, const std::string& path) {
 }
 
 void SyncFolder(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const int descriptor = OpenPath(path, O_RDONLY | O_DIRECTORY);
   if (descriptor < 0 && errno == EACCES) return;  // a folder may allow writing but not reading
   if (descriptor < 0) FailTo("open the folder ", path);
   const int error = TEMP_FAILURE_RETRY(fsync(descriptor)) == 0 ? 0 : errno;

@@ -92,6 +92,28 @@ TEST_P(Crashes, AFaultAtEachOperation) {
   Report(count, "faults");
 }
 
+TEST_P(Crashes, AFolderThatCannotBeFlushedIsNoFault) {
+  StartAt(1);
+  const FileHook hook(path, [](const FileOperation& operation) {
+    return operation.name == "flush" && is_directory(operation.path) ? EINVAL : kProceed;
+  });
+  store.Write(2);
+  EXPECT_EQ(store.Read(), 2);
+}
+
+TEST_P(Crashes, AnInterruptedCallIsMadeAgain) {
+  StartAt(1);
+  bool interrupts = false;
+  const FileHook hook(path, [&](const FileOperation& operation) {
+    const std::set<std::string_view> slow = {"open", "read", "write", "flush"};
+    if (!slow.contains(operation.name)) return kProceed;
+    interrupts = !interrupts;
+    return interrupts ? EINTR : kProceed;
+  });
+  store.Write(2);
+  EXPECT_EQ(store.Read(), 2);
+}
+
 TEST_P(Crashes, APowerCutAtEachOperation) {
   size_t count = 0;
   for (const auto& [old_version, has_links] : {std::pair(0, true), {1, true}, {1, false}}) {

@@ -21,7 +21,7 @@ using Entry = CheckpointState::Entry;
 class FolderLock {
  public:
   explicit FolderLock(const fs::path& folder)
-      : descriptor_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+      : descriptor_(TEMP_FAILURE_RETRY(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))) {
     if (descriptor_ >= 0) TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX));
   }
   FolderLock(const FolderLock&) = delete;

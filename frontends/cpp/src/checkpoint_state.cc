@@ -67,21 +67,37 @@ std::string Quote(std::string_view text) {
 
 bool IsInFolder(std::string_view prefix) { return prefix.find('/') == std::string_view::npos; }
 
-bool Flush(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return false;
-  const bool flushed = fsync(descriptor) == 0;
-  close(descriptor);
-  return flushed;
+// These return 0, or else the errno.
+int WriteAndFlush(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor, text.data(), text.size()));
+    if (count <= 0) return count < 0 ? errno : ENOSPC;
+    text.remove_prefix(count);
+  }
+  return TEMP_FAILURE_RETRY(fsync(descriptor)) == 0 ? 0 : errno;
+}
+
+int Store(const std::filesystem::path& path, int flags, std::string_view text) {
+  const int descriptor = TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (descriptor < 0) return errno;
+  const int error = WriteAndFlush(descriptor, text);
+  close(descriptor);  // the flush has reported whatever this could
+  return error;
+}
+
+// A folder may allow writing but not reading, and some network and FUSE file systems flush none.
+int FlushFolder(const std::filesystem::path& folder) {
+  const int error = Store(folder, O_RDONLY | O_DIRECTORY, "");
+  return error == EACCES || error == EINVAL || error == ENOTSUP ? 0 : error;
 }
 
 void ReplaceFile(const std::filesystem::path& path, std::string_view text) {
   const std::string draft = path.string() + ".draft";
-  if (std::ofstream(draft) << text << std::flush && Flush(draft) &&
-      rename(draft.c_str(), path.c_str()) == 0 && Flush(absolute(path).parent_path())) {
-    return;
-  }
-  const std::string cause = std::generic_category().message(errno);
+  int error = Store(draft, O_WRONLY | O_CREAT | O_TRUNC, text);
+  if (error == 0 && rename(draft.c_str(), path.c_str()) != 0) error = errno;
+  if (error == 0) error = FlushFolder(absolute(path).parent_path());
+  if (error == 0) return;
+  const std::string cause = std::generic_category().message(error);
   unlink(draft.c_str());
   throw Error(Code::kUnavailable, fmt::format("cannot write '{}': {}", path.string(), cause));
 }

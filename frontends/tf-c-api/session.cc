@@ -70,7 +70,8 @@ void TF_SetConfig(TF_SessionOptions* options, const void* proto, size_t length, 
 TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options, TF_Status* status) {
   return Guard(status, [&] {
     const SessionOptions settings = OptionsOf(options);
-    return new TF_Session{Session(graph->Get(), settings), settings};
+    return new TF_Session{
+        Session(graph != nullptr ? graph->Get() : Graph(DefaultRuntime()), settings), settings};
   });
 }
 

@@ -38,6 +38,15 @@ TEST_F(CApi, BothTimeoutsEndAnEndlessLoop) {
   EXPECT_TRUE(Is(TF_DEADLINE_EXCEEDED));
 }
 
+TEST_F(CApi, ASessionNeedsNoGraph) {
+  TF_Session* session = TF_NewSession(nullptr, nullptr, status_);
+  ASSERT_TRUE(Is(TF_OK));
+  TF_DeviceList* devices = TF_SessionListDevices(session, status_);
+  EXPECT_EQ(TF_DeviceListCount(devices), 1);
+  TF_DeleteDeviceList(devices);
+  TF_DeleteSession(session, status_);
+}
+
 TEST_F(CApi, RunMetadataIsAnEmptyMessage) {
   Open();
   const TF_Operation* target = Add("NoOp", "target").oper;

@@ -1,6 +1,7 @@
 // `opdock checkpoint`. The checkpoint plugin's ops do all the reading and writing.
 
 #include <fmt/format.h>
+#include <opdock/escape.h>
 
 #include <map>
 
@@ -138,7 +139,7 @@ int VerifyCheckpoint(const Runtime& runtime, const CheckpointOptions& options) {
     if (problem.empty()) {
       ++sound;
     } else {
-      fmt::print("{}\n", problem);
+      fmt::print("{}\n", EscapeControls(problem));
     }
   }
   fmt::print("{}: {} of {} sound\n", options.path, sound, Counted(problems.size(), "tensor"));

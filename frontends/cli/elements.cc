@@ -1,6 +1,7 @@
 #include "elements.h"
 
 #include <fmt/core.h>
+#include <opdock/escape.h>
 
 #include <cmath>
 #include <optional>
@@ -81,16 +82,9 @@ std::string FormatElement(const Tensor& tensor, int64_t index) {
 }
 
 std::string Escape(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    const auto byte = static_cast<uint8_t>(c);
-    if (byte < ' ' || byte == 0x7f) {
-      escaped += fmt::format("\\x{:02x}", byte);
-    } else {
-      escaped.append(c == '\\' ? 2 : 1, c);
-    }
-  }
-  return escaped;
+  std::string doubled;
+  for (const char c : text) doubled.append(c == '\\' ? 2 : 1, c);
+  return EscapeControls(doubled);
 }
 
 Difference Compare(const Tensor& a, const Tensor& b) {

@@ -1,8 +1,11 @@
 // The command line of `opdock`. It exits with 1 if the work fails, and with 2 for wrong usage.
 
+#include <opdock/escape.h>
+
 #include <CLI/CLI.hpp>
 #include <functional>
 #include <iostream>
+#include <sstream>
 
 #include "commands.h"
 #include "conform/conform.h"
@@ -243,6 +246,12 @@ class Program {
   std::function<int()> plain_action_;  // for a command that must not start a runtime here
 };
 
+// Messages quote names from files.
+void PrintError(const std::string& message) {
+  std::istringstream lines("opdock: " + message);
+  for (std::string line; std::getline(lines, line);) std::cerr << EscapeControls(line) << '\n';
+}
+
 }  // namespace
 }  // namespace opdock::cli
 
@@ -250,9 +259,9 @@ int main(int argc, char** argv) {
   try {
     return opdock::cli::Program().Main(argc, argv);
   } catch (const opdock::Error& error) {
-    std::cerr << "opdock: " << NameOf(error.code()) << ": " << error.what() << '\n';
+    opdock::cli::PrintError(std::string(NameOf(error.code())) + ": " + error.what());
   } catch (const std::exception& error) {
-    std::cerr << "opdock: " << error.what() << '\n';
+    opdock::cli::PrintError(error.what());
   }
   return 1;
 }

@@ -152,6 +152,42 @@ TEST_F(Program, ComparesConfigsAndWritesACaseForTheVendor) {
               AllOf(HasSubstr("copy CPU to ABACUS:0"), HasSubstr("copy ABACUS:0 to CPU")));
 }
 
+TEST_F(Program, NamesFromAModelStayText) {
+  // A function's nodes may have any name.
+  const std::string name = R"(\033[2J\302\233\"];<x>\\\377)";
+  const std::string function =
+      R"(library { function {
+      signature { name: "F)" +
+      name + R"(" output_arg { name: "y" type: DT_INT32 } }
+      node_def { name: ")" +
+      name + R"(" op: "RandomUniformInt" input: ["s:output:0", "a:output:0", "b:output:0"]
+                 attr { key: "T" value { type: DT_INT32 } } attr { key: "Tout" value { type: DT_INT32 } } }
+      ret { key: "y" value: ")" +
+      name + R"(:output:0" } )";
+  const auto constant = [](const std::string& node, const std::string& value) {
+    return R"(node_def { op: "Const" attr { key: "dtype" value { type: DT_INT32 } } name: ")" +
+           node + R"(" attr { key: "value" value { tensor { dtype: DT_INT32 )" + value + "} } } }";
+  };
+  for (const std::string limit : {"0", "5"}) {
+    folder_.Write(limit + ".pbtxt", function + constant("s", "tensor_shape { dim { size: 0 } }") +
+                                        constant("a", "int_val: 1") +
+                                        constant("b", "int_val: " + limit) +
+                                        R"(} } node { name: "call" op: "F)" + name + "\" }");
+  }
+  for (const char* command :
+       {"show 5.pbtxt", "explain 5.pbtxt", "explain 5.pbtxt --dot", "run 0.pbtxt --fetch call",
+        "run 5.pbtxt --fetch call --profile trace.json"}) {
+    const std::string output = Run(command).output;
+    EXPECT_THAT(output, HasSubstr("x1b[2J")) << command;
+    EXPECT_EQ(output.find_first_of("\033\233"), std::string::npos) << command;
+  }
+  EXPECT_THAT(Run("explain 5.pbtxt --dot").output, HasSubstr(R"(\"];<x>\\\\)"));
+  for (const std::string& json :
+       {Run("explain 5.pbtxt --json").output, ReadFile(folder_.path() / "trace.json")}) {
+    EXPECT_THAT(nlohmann::json::parse(json).dump(), HasSubstr(R"(\u001b[2J)"));
+  }
+}
+
 TEST_F(Program, BadInputIsNamed) {
   folder_.Write("float.npy", Npy("<f4", "()", "abcd"));
   folder_.Write("short.npy", Npy("<i2", "(1000000000000,)", "ab"));

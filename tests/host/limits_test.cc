@@ -65,15 +65,67 @@ TEST(MemoryLimit, HoldsUnderAThousandShapesOnEightThreads) {
   EXPECT_LE(std::stoull(status.substr(status.find("\"peak_bytes\":") + 13)), kLimit);
 }
 
+TEST(MemoryLimit, IdlePlansGoToo) {
+  const Runtime runtime({.memory_limit = 4 << 20});
+  Graph graph(runtime);
+  const Output x = Input(graph);
+  Session session(graph);
+  Output sum = x;
+  // Together these plans have 80,000 steps, which take ten times the limit.
+  for (int i = 2; i <= 400; ++i) {
+    sum = graph.Add("Add", {sum, x});
+    ASSERT_EQ(session.Run({{x, Tensor::Scalar(1.0F)}}, {sum})[0].scalar<float>(), i);
+  }
+  const auto plans_made = [&] {
+    const std::string status = runtime.Status();
+    return std::stoi(status.substr(status.find("\"plans_made\":") + 13));
+  };
+  const int before = plans_made();
+  session.Run({{x, Tensor::Scalar(1.0F)}}, {graph.OperationAt(1)});
+  EXPECT_EQ(plans_made(), before + 1);
+}
+
+TEST(MemoryLimit, CoversTheTextOfStrings) {
+  Graph graph(Runtime({.memory_limit = 16 << 20}));
+  const Output shape = Input(graph, DType::kInt32);
+  const Output copies = graph.Add("Fill", {shape, Scalar(graph, std::string(1 << 20, 'a'))});
+  Session session(graph);
+  EXPECT_TRUE(Fails(Code::kResourceExhausted, {"Fill", "memory_limit"},
+                    [&] { session.Run({{shape, Dims({100})}}, {copies}); }));
+  EXPECT_EQ(session.Run({{shape, Dims({3})}}, {copies})[0].values<String>()[2].view().size(),
+            1 << 20);
+}
+
+TEST(MemoryLimit, CoversThePlacesOfAList) {
+  Graph graph(Runtime({.memory_limit = 16 << 20}));
+  const Output list = graph.Add("TensorListReserve", {Scalar(graph, -1), Scalar(graph, 1'000'000)},
+                                {{"element_dtype", DType::kFloat32}});
+  EXPECT_TRUE(Fails(Code::kResourceExhausted, {"memory_limit"}, [&] { Evaluate(graph, list); }));
+}
+
+TEST(Variants, AreFreedHoweverDeepTheyNest) {
+  Graph graph(Portable());
+  const Output empty = graph.Add("EmptyTensorList", {Scalar(graph, -1), Scalar(graph, -1)},
+                                 {{"element_dtype", DType::kVariant}});
+  const Output inner = Input(graph, DType::kVariant);
+  const Output outer = graph.Add("TensorListPushBack", {empty, inner});
+  Session session(graph);
+  Tensor nest = session.Run({}, {empty})[0];
+  for (int i = 0; i < 100'000; ++i) nest = session.Run({{inner, nest}}, {outer})[0];
+  EXPECT_EQ(
+      Evaluate(graph, graph.Add("TensorListLength", {inner}), {{inner, nest}}).scalar<int32_t>(),
+      1);
+}
+
 TEST(Logging, GoesToTheProgramsSink) {
   std::string lines;
   SetLogSink([&](LogLevel /*level*/, std::string_view line) { lines += line; });
-  const Runtime loud({.plugins = {TestPlugin("vendor", {{"greeting", "hello"}})}});
+  const Runtime loud({.plugins = {TestPlugin("vendor", {{"greeting", "hello\033\n"}})}});
   SetLogLevel(LogLevel::kError);
   const Runtime quiet({.plugins = {TestPlugin("vendor", {{"greeting", "again"}})}});
   SetLogLevel(LogLevel::kNotice);
   SetLogSink({});
-  EXPECT_EQ(lines, "vendor: hello");
+  EXPECT_EQ(lines, "vendor: hello\\x1b\\x0a");
 }
 
 TEST(Cancelling, WakesARunThatWaits) {

@@ -141,5 +141,17 @@ TEST(Libraries, PluginBuildsOnItsOwnAgainstTheInstalledApi) {
   EXPECT_TRUE(Same(RunOp("Cube", {Floats({2})}, {}, runtime)[0], Floats({8})));
 }
 
+TEST(Loading, ANewRuntimeGetsTheBuildThatTheFileNowHolds) {
+  const TempFolder folder;
+  const auto path = folder.Write("tagger.so", ReadFile(TestPlugin("tagger-ONE").path));
+  const Config config{.plugins = {{"tagger", path}}};
+  const Runtime first(config);
+  const Runtime same(config);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+  rename(folder.Write("new.so", ReadFile(TestPlugin("tagger-TWO").path)), path);
+  EXPECT_EQ(RunOp("Tag", {}, {}, Runtime(config))[0].scalar<int32_t>(), 2);
+  EXPECT_EQ(RunOp("Tag", {}, {}, first)[0].scalar<int32_t>(), 1);
+}
+
 }  // namespace
 }  // namespace opdock::testing

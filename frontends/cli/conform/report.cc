@@ -84,8 +84,9 @@ void Report::Add(UnitResult unit) {
              failed > 0 ? "FAIL" : result, std::ssize(unit.cases) - failed - skipped, failed,
              skipped, note.empty() ? "" : "  ", Escape(note));
   for (const CaseResult& one : options_.verbose ? unit.cases : std::vector<CaseResult>()) {
-    fmt::print("  {}  {}  {}  {}\n", one.name, kKindNames.at(static_cast<size_t>(one.verdict.kind)),
-               one.graph, Escape(one.verdict.note));
+    fmt::print("  {}  {}  {}  {}\n", Escape(one.name),
+               kKindNames.at(static_cast<size_t>(one.verdict.kind)), Escape(one.graph),
+               Escape(one.verdict.note));
   }
   units_.push_back(std::move(unit));
 }
@@ -118,8 +119,9 @@ int Report::Finish() const {
     for (const CaseResult& result : unit.cases) {
       if (result.verdict.kind != Kind::kFailed) continue;
       if (++count == 1) fmt::print("\n");
-      fmt::print("{}: {}\n", result.name, Escape(result.verdict.note));
-      if (count <= kMostShown && !result.graph.empty()) fmt::print("    {}\n", result.graph);
+      fmt::print("{}: {}\n", Escape(result.name), Escape(result.verdict.note));
+      if (count <= kMostShown && !result.graph.empty())
+        fmt::print("    {}\n", Escape(result.graph));
       fmt::print("    {}\n", CommandFor(result));
     }
   }

@@ -1,3 +1,4 @@
+#include <opdock/escape.h>
 #include <opdock/log.h>
 
 #include <atomic>
@@ -34,12 +35,13 @@ void SetLogLevel(LogLevel least) { TheLogger().least = least; }
 void Log(LogLevel level, std::string_view line) {
   Logger& logger = TheLogger();
   if (level < logger.least) return;
+  const std::string text = EscapeControls(line);
   const std::lock_guard lock(logger.mutex);
-  if (logger.sink) return logger.sink(level, line);
+  if (logger.sink) return logger.sink(level, text);
   const char* label = level == LogLevel::kError     ? "error: "
                       : level == LogLevel::kWarning ? "warning: "
                                                     : "";
-  std::fputs(fmt::format("opdock: {}{}\n", label, line).c_str(), stderr);
+  std::fputs(fmt::format("opdock: {}{}\n", label, text).c_str(), stderr);
 }
 
 }  // namespace opdock

@@ -3,11 +3,10 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/limits.h"
 
 namespace opdock::internal {
 namespace {
-
-constexpr int64_t kLongestList = 1 << 20;
 
 const std::string& LengthAttr(const ArgSpec& arg) {
   return arg.count_attr.empty() ? arg.type_list_attr : arg.count_attr;

@@ -249,9 +249,9 @@ class Importer {
     if (!follows_imported) {
       std::ranges::copy(NodesOf(options_.control_inputs), std::back_inserter(spec.controls));
     }
-    static const Attrs kNoBindings;
+    const AttrContext context{nodes_.library().runtime().budget(), bindings};
     for (const auto& [name, attr] : def.attr()) {
-      const AttrValue value = FromProto(attr, bindings != nullptr ? *bindings : kNoBindings);
+      const AttrValue value = FromProto(attr, context);
       const bool names_nodes = name == "_class" && value.kind() == AttrKind::kString;
       spec.attrs.emplace(name, names_nodes ? Prefixed(value) : value);
     }
@@ -305,6 +305,23 @@ proto::Graph Parse(std::string_view bytes, GraphFormat format) {
   return graph;
 }
 
+// Before any of them is allocated.
+void RequireRoomForConstants(const proto::Graph& graph, const MemoryBudget& budget) {
+  double bytes = 0;
+  const auto add = [&](const NodeDefs& defs) {
+    for (const proto::Node& def : defs) {
+      for (const auto& [name, attr] : def.attr()) bytes += TensorBytesIn(attr);
+      if (bytes <= static_cast<double>(budget.limit())) continue;
+      Fail(Code::kResourceExhausted,
+           "with {}, the constants need {:.0f} bytes, and the limit is {}. Raise `memory_limit` in "
+           "the config",
+           Label(def.name(), def.op()), bytes, budget.limit());
+    }
+  };
+  add(graph.node());
+  for (const proto::Function& function : graph.library().function()) add(function.node_def());
+}
+
 ImportResults Import(NodeSet& nodes, const proto::Graph& graph, const ImportOptions& options) {
   Require(graph.versions().min_consumer() <= kGraphVersion &&
               std::ranges::count(graph.versions().bad_consumers(), kGraphVersion) == 0,
@@ -313,6 +330,7 @@ ImportResults Import(NodeSet& nodes, const proto::Graph& graph, const ImportOpti
   for (const auto& [key, output] : options.input_map) {
     key.second < 0 ? nodes.RequireOwn(output.operation().node()) : nodes.RequireOwn(EdgeOf(output));
   }
+  RequireRoomForConstants(graph, *nodes.library().runtime().budget());
   nodes.library().Add(graph.library());
 
   Importer importer(nodes, graph.node(), options);

@@ -98,6 +98,7 @@ void InferFromBodies(Library& library, Node& node, const std::vector<FunctionRef
       return;
     }
   }
+  if (first_argument == 0) node.inlined_size = bodies[0]->inlined_size;  // a branch stays a call
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     ValueInfo& output = node.outputs[i];
     CopyKnowledge(bodies[0]->results[i].info(), output);

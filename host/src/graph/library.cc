@@ -1,6 +1,7 @@
 #include "graph/library.h"
 
 #include "base/errors.h"
+#include "base/limits.h"
 #include "graph/gradients.h"
 #include "graph/import.h"
 #include "graph/proto.h"
@@ -83,7 +84,7 @@ void Library::Add(const proto::Function& function) {
   added->op.role = Role::kFunction;
   added->op.abi.flags = function.signature().is_stateful() ? OD_OP_STATEFUL : 0;
   try {
-    added->op.signature = FromProto(function.signature());
+    added->op.signature = FromProto(function.signature(), {runtime_->budget()});
   } catch (...) {
     RethrowIn("function " + name);
   }
@@ -155,6 +156,9 @@ std::unique_ptr<Body> Library::Build(const FunctionRef& function,
   const Binding binding = Bind(op.signature, infos, attrs);
   ImportBody(by_name_.at(function.name)->definition, op.signature, attrs, *body);
   body->RequireResults(binding.outputs);
+  for (int id = 0; id < body->nodes.size(); ++id) {
+    body->inlined_size += 1 + std::min(body->nodes[id].inlined_size, kMostInlinedNodes);
+  }
   return body;
 }
 
@@ -171,6 +175,9 @@ std::shared_ptr<const Body> Library::Cached(std::string_view kind, const Functio
   if (const auto found = bodies_.find(key); found != bodies_.end()) return found->second;
   Require(std::ssize(instantiating_) < kDeepestCall, "calls nest deeper than the limit of {}",
           kDeepestCall);
+  if (instantiating_.empty()) bodies_for_call_ = 0;
+  Require(++bodies_for_call_ <= kMostBodiesForCall,
+          "one call leads to more than the limit of {} distinct calls", kMostBodiesForCall);
   instantiating_.emplace_back(function.name);
   try {
     std::shared_ptr<const Body> body = make();

@@ -15,9 +15,6 @@ class Library;
 
 namespace opdock::internal {
 
-// How deep calls may nest, when planned and when run.
-inline constexpr int kDeepestCall = 100;
-
 // A function with its attributes bound: checked nodes, like a graph's.
 struct Body {
   Body(Library& library, std::string function) : name(std::move(function)), nodes(library) {}
@@ -30,6 +27,7 @@ struct Body {
   std::vector<Edge> arguments;
   std::vector<Edge> results;
   std::vector<const Node*> effects;  // run whether or not a result needs them
+  int64_t inlined_size = 0;          // see Node
 };
 
 // What a node that calls one function calls.
@@ -93,6 +91,7 @@ class Library {
   std::vector<std::pair<std::string, std::string>> gradients_;
   std::unordered_map<std::string, std::shared_ptr<const Body>> bodies_;
   std::vector<std::string_view> instantiating_;
+  int bodies_for_call_ = 0;  // begun since `instantiating_` was last empty
 };
 
 }  // namespace opdock::internal

@@ -48,6 +48,8 @@ struct Node {
   std::vector<bool> takes_ref;  // for each input
   std::vector<const Node*> controls;
   std::vector<ValueInfo> outputs;
+  // For a call: the nodes that it is known to become, or any number above kMostInlinedNodes.
+  int64_t inlined_size = 0;
 
   Role role() const { return op->role; }
   // Throws if the attribute is missing or of another kind.

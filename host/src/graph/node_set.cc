@@ -15,7 +15,16 @@ const Op* StructuralOp(Role role) {
   return role == Role::kArgument ? &kArgument : &kOpaque;
 }
 
+// Roughly, and without the tensors in its attributes.
+size_t BytesOf(const Node& node) {
+  return sizeof node + node.name.size() + node.inputs.size() * sizeof(Edge) +
+         node.outputs.size() * sizeof(ValueInfo) +
+         node.attrs.size() * 2 * sizeof(Attrs::value_type);
+}
+
 }  // namespace
+
+NodeSet::NodeSet(Library& library) : library_(library), charge_(library.runtime().budget()) {}
 
 void RequireValidName(std::string_view name) {
   const auto may_start = [](char c) {
@@ -101,6 +110,7 @@ Node NodeSet::Start(NodeSpec& spec, const Op* op) {
 }
 
 const Node& NodeSet::Append(Node node) {
+  charge_.Add(BytesOf(node));
   const Node& added = nodes_.emplace_back(std::move(node));
   by_name_.emplace(added.name, &added);
   return added;
@@ -166,6 +176,7 @@ void NodeSet::CloseLoop(const Node& merge, size_t input, Edge source) {
 void NodeSet::Truncate(int size) {
   while (this->size() > size) {
     by_name_.erase(nodes_.back().name);
+    charge_.Remove(BytesOf(nodes_.back()));
     nodes_.pop_back();
   }
 }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/binding.h"
+#include "tensor/memory_budget.h"
 
 namespace opdock::internal {
 
@@ -24,7 +25,7 @@ struct NodeSpec {
 // Not thread-safe: the library's mutex guards every set that uses it.
 class NodeSet {
  public:
-  explicit NodeSet(Library& library) : library_(library) {}
+  explicit NodeSet(Library& library);
   NodeSet(const NodeSet&) = delete;
   NodeSet& operator=(const NodeSet&) = delete;
 
@@ -62,6 +63,7 @@ class NodeSet {
   const Node& Append(Node node);
 
   Library& library_;
+  MemoryCharge charge_;
   std::deque<Node> nodes_;
   std::unordered_map<std::string_view, const Node*> by_name_;
   std::unordered_map<std::string, int> next_suffix_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/limits.h"
 #include "tensor/tensor_access.h"
 
 namespace opdock::internal {
@@ -83,7 +84,7 @@ void FillPackedStrings(Tensor& tensor, std::string_view content) {
   TensorAccess::Seal(tensor);
 }
 
-Tensor TensorFromProto(const proto::Tensor& source) {
+Tensor TensorFromProto(const proto::Tensor& source, const AttrContext& context) {
   const DType dtype = TypeFromProto(source.dtype());
   const Shape shape = ShapeFromProto(source.tensor_shape());
   const std::string& content = source.tensor_content();
@@ -93,7 +94,8 @@ Tensor TensorFromProto(const proto::Tensor& source) {
             "{} bytes are not the content of a {}{} tensor", content.size(), NameOf(dtype),
             shape.ToString());
   }
-  Tensor tensor(dtype, shape);
+  Require(shape.has_rank(), "a tensor's shape must be known");
+  Tensor tensor = TensorAccess::New(dtype, shape.dims(), context.budget);
   auto* bytes = static_cast<char*>(TensorAccess::Raw(tensor)->data);
   if (content.empty()) {
     FillFromList(tensor, source);
@@ -105,6 +107,22 @@ Tensor TensorFromProto(const proto::Tensor& source) {
     std::ranges::copy(content, bytes);
   }
   return tensor;
+}
+
+double BytesOf(const proto::Tensor& tensor) {
+  auto bytes = static_cast<double>(SizeOf(TypeFromProto(tensor.dtype())));
+  double count = 1;
+  for (const proto::Shape::Dim& dim : tensor.tensor_shape().dim())
+    count = std::clamp(count * static_cast<double>(dim.size()), 0.0, 1e30);
+  if (const auto& strings = tensor.string_val(); !strings.empty() && strings.size() < count)
+    bytes += static_cast<double>(strings.rbegin()->size());
+  return count * bytes;
+}
+
+double BytesOf(const proto::FunctionRef& function) {
+  double bytes = 0;
+  for (const auto& [name, attr] : function.attr()) bytes += TensorBytesIn(attr);
+  return bytes;
 }
 
 proto::Tensor TensorToProto(const Tensor& tensor) {
@@ -121,11 +139,30 @@ proto::Tensor TensorToProto(const Tensor& tensor) {
   return result;
 }
 
-FunctionRef FunctionFromProto(const proto::FunctionRef& source, const Attrs& bindings) {
+// Values that placeholders brought in are shared, so this counts them as if they were written out.
+void RequireModest(const FunctionRef& function, int depth, size_t& bytes) {
+  Require(depth < kDeepestMessage, "functions in attributes nest deeper than the limit of {}",
+          kDeepestMessage);
+  bytes += function.name.size();
+  for (const auto& [name, value] : function.attrs) {
+    bytes += name.size() + sizeof value + value.size() * sizeof(int64_t);
+    for (const std::string& text : value.strings()) bytes += text.size();
+    for (const Shape& shape : value.shapes()) bytes += shape.dims().size() * sizeof(int64_t);
+    for (const Tensor& tensor : value.tensors()) bytes += tensor.bytes().size();
+    Require(bytes <= kLargestFunctionAttr,
+            "a function's attributes take more than the limit of {} MiB; pass them as inputs",
+            kLargestFunctionAttr >> 20U);
+    for (const FunctionRef& inner : value.functions()) RequireModest(inner, depth + 1, bytes);
+  }
+}
+
+FunctionRef FunctionFromProto(const proto::FunctionRef& source, const AttrContext& context) {
   FunctionRef function{source.name(), {}};
   for (const auto& [name, attr] : source.attr()) {
-    function.attrs.emplace(name, FromProto(attr, bindings));
+    function.attrs.emplace(name, FromProto(attr, context));
   }
+  size_t bytes = 0;
+  RequireModest(function, 0, bytes);
   return function;
 }
 
@@ -144,15 +181,17 @@ auto Map(const List& list, const Convert& convert) {
   return values;
 }
 
-AttrValue ListFromProto(const proto::Attr::List& list, const Attrs& bindings) {
+AttrValue ListFromProto(const proto::Attr::List& list, const AttrContext& context) {
   if (list.s_size() > 0) return std::vector<std::string>(list.s().begin(), list.s().end());
   if (list.f_size() > 0) return std::vector<float>(list.f().begin(), list.f().end());
   if (list.b_size() > 0) return std::vector<bool>(list.b().begin(), list.b().end());
   if (list.type_size() > 0) return Map(list.type(), TypeFromProto);
   if (list.shape_size() > 0) return Map(list.shape(), ShapeFromProto);
-  if (list.tensor_size() > 0) return Map(list.tensor(), TensorFromProto);
+  if (list.tensor_size() > 0) {
+    return Map(list.tensor(), [&](const auto& item) { return TensorFromProto(item, context); });
+  }
   if (list.func_size() > 0) {
-    return Map(list.func(), [&](const auto& item) { return FunctionFromProto(item, bindings); });
+    return Map(list.func(), [&](const auto& item) { return FunctionFromProto(item, context); });
   }
   return std::vector<int64_t>(list.i().begin(), list.i().end());
 }
@@ -170,10 +209,10 @@ proto::Attr::List ListToProto(const AttrValue& value) {
   return list;
 }
 
-AttrSpec SpecFromProto(const proto::Signature::AttrSpec& source) {
+AttrSpec SpecFromProto(const proto::Signature::AttrSpec& source, const AttrContext& context) {
   AttrSpec spec = Signature::Parse("F() -> () {a: " + source.type() + "}").attrs.at(0);
   spec.name = source.name();
-  if (source.has_default_value()) spec.default_value = FromProto(source.default_value());
+  if (source.has_default_value()) spec.default_value = FromProto(source.default_value(), context);
   if (source.has_minimum()) spec.minimum = source.minimum();
   const proto::Attr::List& allowed = source.allowed_values().list();
   spec.allowed_types = Map(allowed.type(), TypeFromProto);
@@ -200,7 +239,7 @@ ArgSpec ArgFromProto(const proto::Signature::Arg& source, const Signature& signa
 
 }  // namespace
 
-AttrValue FromProto(const proto::Attr& attr, const Attrs& bindings) {
+AttrValue FromProto(const proto::Attr& attr, const AttrContext& context) {
   switch (attr.value_case()) {
     case proto::Attr::kS: return attr.s();
     case proto::Attr::kI: return attr.i();
@@ -208,16 +247,24 @@ AttrValue FromProto(const proto::Attr& attr, const Attrs& bindings) {
     case proto::Attr::kB: return attr.b();
     case proto::Attr::kType: return TypeFromProto(attr.type());
     case proto::Attr::kShape: return ShapeFromProto(attr.shape());
-    case proto::Attr::kTensor: return TensorFromProto(attr.tensor());
-    case proto::Attr::kFunc: return FunctionFromProto(attr.func(), bindings);
+    case proto::Attr::kTensor: return TensorFromProto(attr.tensor(), context);
+    case proto::Attr::kFunc: return FunctionFromProto(attr.func(), context);
     case proto::Attr::kPlaceholder: {
-      const auto found = bindings.find(attr.placeholder());
-      Require(found != bindings.end(), "the caller sets no attribute '{}'", attr.placeholder());
-      return found->second;
+      Require(context.bindings != nullptr && context.bindings->contains(attr.placeholder()),
+              "the caller sets no attribute '{}'", attr.placeholder());
+      return context.bindings->at(attr.placeholder());
     }
     // Old writers left an empty list out altogether.
-    default: return ListFromProto(attr.list(), bindings);
+    default: return ListFromProto(attr.list(), context);
   }
+}
+
+double TensorBytesIn(const proto::Attr& attr) {
+  double bytes = (attr.has_tensor() ? BytesOf(attr.tensor()) : 0) +
+                 (attr.has_func() ? BytesOf(attr.func()) : 0);
+  for (const proto::Tensor& tensor : attr.list().tensor()) bytes += BytesOf(tensor);
+  for (const proto::FunctionRef& function : attr.list().func()) bytes += BytesOf(function);
+  return bytes;
 }
 
 proto::Attr ToProto(const AttrValue& value) {
@@ -239,8 +286,10 @@ proto::Attr ToProto(const AttrValue& value) {
   return attr;
 }
 
-Signature FromProto(const proto::Signature& signature) {
-  Signature result{.name = signature.name(), .attrs = Map(signature.attr(), SpecFromProto)};
+Signature FromProto(const proto::Signature& signature, const AttrContext& context) {
+  Signature result{.name = signature.name()};
+  result.attrs =
+      Map(signature.attr(), [&](const auto& spec) { return SpecFromProto(spec, context); });
   const auto convert = [&](const proto::Signature::Arg& arg) { return ArgFromProto(arg, result); };
   result.inputs = Map(signature.input_arg(), convert);
   result.outputs = Map(signature.output_arg(), convert);
@@ -255,13 +304,12 @@ void ParseText(std::string text, std::string_view kind, google::protobuf::Messag
     std::string text;
   };
 
-  constexpr int kDeepest = 100;
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
   parser.AllowUnknownField(true);  // such as debug information, which we do not keep
-  parser.SetRecursionLimit(kDeepest);
+  parser.SetRecursionLimit(kDeepestMessage);
   parser.RecordErrorsTo(&error);
   const google::protobuf::LogSilencer quiet;
   const bool parsed = parser.ParseFromString(text, &message);

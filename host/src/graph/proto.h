@@ -4,13 +4,20 @@
 #include <opdock/signature.h>
 
 #include "proto/opdock_graph.pb.h"
+#include "tensor/memory_budget.h"
 
 namespace opdock::internal {
 
-// `bindings` gives the values of a function's attribute placeholders.
-AttrValue FromProto(const proto::Attr& attr, const Attrs& bindings = {});
+struct AttrContext {
+  std::shared_ptr<MemoryBudget> budget;  // that tensors count against, if any
+  const Attrs* bindings = nullptr;       // the values of a function's attribute placeholders
+};
+
+AttrValue FromProto(const proto::Attr& attr, const AttrContext& context = {});
+// What the attribute's tensors will take. A tensor of any size may be one value, to be repeated.
+double TensorBytesIn(const proto::Attr& attr);
 proto::Attr ToProto(const AttrValue& value);
-Signature FromProto(const proto::Signature& signature);
+Signature FromProto(const proto::Signature& signature, const AttrContext& context);
 
 // Skips unknown fields. `kind` names the message for an error.
 void ParseText(std::string text, std::string_view kind, google::protobuf::Message& message);

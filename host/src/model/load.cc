@@ -46,7 +46,9 @@ ModelSignature ReadSignature(const Graph& graph, const proto::CallSignature& def
   for (const auto& [key, value] : def.defaults()) {
     proto::Attr attr;
     *attr.mutable_tensor() = value;
-    signature.defaults[key] = internal::FromProto(attr).tensors()[0];
+    signature.defaults[key] =
+        internal::FromProto(attr, {internal::GraphState::Of(graph).library.runtime().budget()})
+            .tensors()[0];
   }
   return signature;
 }

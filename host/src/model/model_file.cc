@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/limits.h"
 #include "graph/proto.h"
 
 namespace opdock::internal {
@@ -27,6 +28,8 @@ void RefuseOtherFormats(const fs::path& path, std::string_view start) {
     refuse("a zip archive", "Unpack it or, if it is a Keras model, call model.export(folder)");
   }
   if (start.starts_with("\x89HDF")) refuse("an HDF5 file of Keras", kExportFromKeras);
+  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff"))
+    refuse("text in UTF-16", "Save it as UTF-8");
   if (start.starts_with("\x1f\x8b")) refuse("compressed with gzip", "Unpack it");
   if (start.size() >= 8 && start.substr(4, 4) == "TFL3")
     refuse("a TensorFlow Lite model", "Use the SavedModel or GraphDef that it was converted from");
@@ -46,6 +49,13 @@ bool IsText(std::string_view start) {
 }
 
 void Parse(const fs::path& path, const char* kind, google::protobuf::Message& message) {
+  // Opening a pipe may wait for ever, and a device may never end.
+  if (std::error_code error; fs::exists(path, error)) {
+    Require(fs::is_regular_file(path), "{} is no regular file; copy it into one", path.string());
+    Require(
+        fs::file_size(path) <= kLargestModelFile,
+        "it is larger than the limit of 2 GiB; keep large tensors in variables and checkpoints");
+  }
   std::ifstream file(path, std::ios::binary);
   if (!file)
     Fail(errno == ENOENT ? Code::kNotFound : Code::kPermissionDenied, "{}",

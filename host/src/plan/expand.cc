@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/limits.h"
 #include "plan/work_graph.h"
 
 namespace opdock::internal {
 namespace {
 
 constexpr int kNone = -1;
-constexpr int kDeepestLoop = 100;
 
 // A tensor as its consumers see it. A dropped node leaves its control inputs behind as the gate,
 // which each consumer takes on as a control input of its own.
@@ -88,7 +88,8 @@ Kind KindOf(Role role) {
 
 class Expander {
  public:
-  Expander(Library& library, const Request& request) : library_(library), request_(request) {}
+  Expander(Library& library, const Request& request)
+      : library_(library), request_(request), charge_(library.runtime().budget()) {}
 
   WorkGraph Run() && {
     Scope scope{.prefix = request_.prefix};
@@ -140,6 +141,7 @@ class Expander {
     }
     for (const int control : item.controls) inherit(control, graph_.items[control].may_be_dead);
     item.may_be_dead |= item.loop != kNoLoop;
+    charge_.Add(sizeof item + item.name.size() + item.inputs.size() * sizeof(Input));
     graph_.items.push_back(std::move(item));
     return static_cast<int>(graph_.items.size()) - 1;
   }
@@ -331,6 +333,9 @@ class Expander {
             ? library_.InstantiateGradient(CalleeOf(node), node.InputInfos(), node.outputs.size())
             : library_.Instantiate(CalleeOf(node), node.InputInfos());
     body->RequireResults(node.outputs);
+    Require(inlined_ + body->inlined_size <= kMostInlinedNodes,
+            "the run's calls expand to more than the limit of {} nodes", kMostInlinedNodes);
+    inlined_ += body->nodes.size();
     graph_.bodies.push_back(body);
 
     Scope scope{.prefix = caller.prefix + node.name + "/", .depth = caller.depth + 1};
@@ -365,7 +370,9 @@ class Expander {
 
   Library& library_;
   const Request& request_;
+  MemoryCharge charge_;
   WorkGraph graph_;
+  int64_t inlined_ = 0;                               // nodes
   std::map<std::pair<int, std::string>, int> loops_;  // by parent and frame name
 };
 

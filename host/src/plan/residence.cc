@@ -10,6 +10,9 @@ namespace {
 
 bool HasBit(uint64_t set, size_t bit) { return bit < 64 && (set >> bit & 1U) != 0; }
 
+// Whatever the locale.
+char Upper(char letter) { return letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter; }
+
 // For each flat input or output, the number of its argument.
 std::vector<size_t> ArgumentsOf(const Item& item, const std::vector<ArgSpec>& args, size_t count) {
   std::vector<size_t> arguments;
@@ -39,8 +42,7 @@ DeviceWish DeviceWish::Parse(std::string_view text) {
   DeviceWish wish;
   for (const auto piece : std::views::split(text, '/')) {
     std::string part(piece.begin(), piece.end());
-    for (char& letter : part)
-      letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
+    std::ranges::transform(part, part.begin(), Upper);
     if (part.starts_with("DEVICE:")) {
       part.erase(0, part.find(':') + 1);
     } else if (!part.starts_with("CPU:") && !part.starts_with("GPU:")) {
@@ -56,7 +58,7 @@ DeviceWish DeviceWish::Parse(std::string_view text) {
 
 bool DeviceWish::Allows(const Device* device) const {
   if (device == nullptr) return !names_accelerator();
-  return (name.empty() || strcasecmp(name.c_str(), device->info().name.c_str()) == 0) &&
+  return (name.empty() || std::ranges::equal(name, device->info().name, {}, {}, Upper)) &&
          (ordinal < 0 || ordinal == device->info().ordinal);
 }
 

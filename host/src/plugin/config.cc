@@ -69,10 +69,12 @@ class Reader {
     }
     internal::Require(!std::filesystem::is_directory(path_),
                       "config {} is a folder; name a .toml file", path_.string());
-    std::string text(kLargestFile + 1, '\0');
-    text.resize(file.read(text.data(), std::ssize(text)).gcount());
+    std::string text;
+    for (char letter = 0; text.size() <= kLargestFile && file.get(letter);) text += letter;
     internal::Require(text.size() <= kLargestFile, "config {} is larger than the limit of 1 MiB",
                       path_.string());
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+      Refuse(1, "the file is in UTF-16; save it as UTF-8");
     std::istringstream lines(text);
     size_t number = 1;
     for (std::string line; std::getline(lines, line); ++number) {
@@ -207,6 +209,7 @@ class Reader {
     PluginConfig plugin{.name = Text(table, "name"),
                         .optional = Flag(table, "optional", false),
                         .watch = Flag(table, "watch", false)};
+    if (plugin.name.empty()) Refuse(table, "'name' may not be empty");
     if (table.contains("path")) plugin.path = Resolve(Text(table, "path"));
     if (const toml::node* options = table.get("options")) {
       if (!options->is_table()) Refuse(*options, "'options' must be a table: { key = value }");

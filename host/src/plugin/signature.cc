@@ -1,7 +1,7 @@
 #include <opdock/signature.h>
 
-#include <cctype>
 #include <charconv>
+#include <locale>
 #include <set>
 #include <utility>
 
@@ -85,8 +85,9 @@ class Parser {
 
   std::string Word() {
     SkipSpace();
-    const auto* end = std::ranges::find_if(
-        rest_, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; });
+    const auto* end = std::ranges::find_if(rest_, [](char letter) {
+      return !std::isalnum(letter, std::locale::classic()) && letter != '_';
+    });
     std::string word(rest_.begin(), end);
     if (word.empty()) Expected("a name");
     rest_.remove_prefix(word.size());

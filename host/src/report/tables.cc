@@ -1,5 +1,6 @@
 // Reports for people to read.
 
+#include <opdock/escape.h>
 #include <opdock/profile.h>
 
 #include "base/errors.h"
@@ -9,12 +10,6 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-// Names come from models, and must not steer a terminal.
-std::string Printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text;
-}
-
 std::string Table(const std::vector<Row>& rows) {
   std::vector<size_t> widths(rows[0].size());
   for (const Row& row : rows) {
@@ -23,8 +18,8 @@ std::string Table(const std::vector<Row>& rows) {
   std::string text;
   for (const Row& row : rows) {
     for (size_t i = 0; i + 1 < row.size(); ++i)
-      text += fmt::format("{:{}}  ", Printable(row[i]), widths[i]);
-    text += Printable(row.back()) + "\n";
+      text += fmt::format("{:{}}  ", EscapeControls(row[i]), widths[i]);
+    text += EscapeControls(row.back()) + "\n";
   }
   return text;
 }
@@ -82,7 +77,7 @@ std::string Comparison::ToString() const {
             ? "the candidate fails"
             : fmt::format("node '{}' ({}) on {} diverges first", divergence->node, divergence->op,
                           divergence->plugin);
-    return text + Printable(where + ": " + divergence->detail) + "\n";
+    return text + EscapeControls(where + ": " + divergence->detail) + "\n";
   }
   if (runs == 0) return "no run has been compared\n";
   return text + (ops.empty() ? "both sides run every node on the same build\n"

@@ -66,8 +66,9 @@ void Call::Run(RunContext& run, const Step& step, void* instance, const od_tenso
 
 void Call::Finish() {
   // Strings may point into scratch memory, and a locked record must not be seen before it is whole.
+  const bool may_be_stored = (is_exclusive_ && !locked_.empty()) || !opened_.empty();
   od_status* failure = Guard([&] {
-    for (const Tensor& tensor : unsealed_) TensorAccess::Seal(tensor);
+    for (const Tensor& tensor : unsealed_) TensorAccess::Seal(tensor, may_be_stored);
   });
   unsealed_.clear();
   temporaries_.clear();

@@ -1,6 +1,7 @@
 // The steps that the host runs itself: passing tensors on, branches and loops.
 
 #include "base/errors.h"
+#include "base/limits.h"
 #include "run/frame.h"
 #include "run/session_state.h"
 

@@ -8,9 +8,24 @@
 #include "run/session_state.h"
 
 namespace opdock::internal {
+namespace {
+
+// Roughly. Each of a step's short lists takes a block of the heap.
+size_t BytesOf(const Plan& plan) {
+  constexpr size_t kListBytes = 256;
+  size_t bytes = sizeof plan;
+  for (const Step& step : plan.steps) {
+    bytes += sizeof step + kListBytes + step.name.size() + step.inputs.size() * sizeof(int);
+  }
+  return bytes;
+}
+
+}  // namespace
 
 Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> instances)
     : plan_(plan),
+      charge_(pool.budget(), sizeof(Frame) + plan.slot_count * sizeof(Tensor) +
+                                 plan.steps.size() * sizeof(StepState)),
       cache_(pool),
       slots_(plan.slot_count),
       is_kept_(plan.is_lasting),
@@ -170,7 +185,7 @@ void Frame::Release(const std::vector<int>& slots) {
 }
 
 Executable::Executable(Planned planned, BufferPool& pool)
-    : plan_(std::move(planned.plan)), pool_(pool) {
+    : plan_(std::move(planned.plan)), charge_(pool.budget(), BytesOf(plan_)), pool_(pool) {
   idle_.emplace_back(std::thread::id(),
                      std::make_unique<Frame>(plan_, pool_, std::move(planned.instances)));
 }

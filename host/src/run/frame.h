@@ -65,6 +65,7 @@ class Frame {
   static Executable& Callee(RunContext& run, const Step& step, StepState& state, size_t index);
 
   const Plan& plan_;
+  MemoryCharge charge_;
   BufferCache cache_;
   std::vector<Tensor> slots_;
   std::vector<const od_tensor*> inputs_;
@@ -100,6 +101,7 @@ class Executable {
 
  private:
   const Plan plan_;
+  MemoryCharge charge_;
   BufferPool& pool_;
   std::mutex mutex_;
   std::vector<std::pair<std::thread::id, std::unique_ptr<Frame>>> idle_;  // with their last users

@@ -19,35 +19,36 @@ void PlanSet::Validate(const Request& request) const {
   for (const Node* target : request.targets) graph_.nodes.RequireOwn(target);
 }
 
-Executable& PlanSet::FindOrPlan(std::span<const Feed> feeds, std::span<const Output> fetches,
-                                std::span<const Operation> targets) {
+std::shared_ptr<Executable> PlanSet::FindOrPlan(std::span<const Feed> feeds,
+                                                std::span<const Output> fetches,
+                                                std::span<const Operation> targets) {
   size_t hash = feeds.size();
   for (const Feed& feed : feeds) hash = Mix(hash, FedEdge(feed).node, feed.output.index());
   for (const Output& fetch : fetches) hash = Mix(hash, fetch.operation().node(), fetch.index());
   for (const Operation& target : targets) hash = Mix(hash, target.node(), 0);
-  const auto find = [&]() -> Executable* {
+  const auto find = [&]() -> std::shared_ptr<Executable> {
     const std::shared_lock lock(mutex_);
     for (auto [entry, end] = plans_.equal_range(hash); entry != end; ++entry) {
       const Request& request = entry->second.request;
       if (std::ranges::equal(request.feeds, feeds, {}, {}, FedEdge) &&
           std::ranges::equal(request.fetches, fetches, {}, {}, EdgeOf) &&
           std::ranges::equal(request.targets, targets, {}, {}, &Operation::node)) {
-        return entry->second.executable.get();
+        return entry->second.executable;
       }
     }
     return nullptr;
   };
-  if (Executable* found = find()) return *found;
+  if (auto found = find()) return found;
 
   // Warm runs go on while this thread plans.
   const std::lock_guard planning(graph_.library.mutex);
-  if (Executable* found = find()) return *found;
+  if (auto found = find()) return found;
   Entry entry{{.fetches = EdgesOf(fetches), .targets = NodesOf(targets)}};
   std::ranges::transform(feeds, std::back_inserter(entry.request.feeds), FedEdge);
   Validate(entry.request);
-  entry.executable = std::make_unique<Executable>(MakePlan(planner_, entry.request), buffers_);
+  entry.executable = std::make_shared<Executable>(MakePlan(planner_, entry.request), buffers_);
   const std::lock_guard lock(mutex_);
-  return *plans_.emplace(hash, std::move(entry))->second.executable;
+  return plans_.emplace(hash, std::move(entry))->second.executable;
 }
 
 Executable& PlanSet::Callee(const Node& caller, size_t index) {
@@ -78,6 +79,11 @@ void PlanSet::DropIdleFrames() {
   }
 }
 
+void PlanSet::DropIdlePlans() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(plans_, [](const auto& plan) { return plan.second.executable.use_count() == 1; });
+}
+
 std::vector<Placement> PlanSet::Explain(Request request) const {
   const std::lock_guard lock(graph_.library.mutex);
   Validate(request);
@@ -103,11 +109,15 @@ void PlanSet::RequireSameNodes(const PlanSet& old, const Request& request,
 void PlanSet::Replan(const PlanSet& old, std::string_view plugin) {
   // The old set gains plans only under this lock.
   const std::lock_guard lock(graph_.library.mutex);
-  for (const auto& [hash, entry] : old.plans_) {
-    if (!plugin.empty()) RequireSameNodes(old, entry.request, plugin);
-    Planned planned = MakePlan(planner_, entry.request);
+  std::vector<std::pair<size_t, Request>> requests;
+  {
+    const std::shared_lock reading(old.mutex_);
+    for (const auto& [hash, entry] : old.plans_) requests.emplace_back(hash, entry.request);
+  }
+  for (const auto& [hash, request] : requests) {
+    if (!plugin.empty()) RequireSameNodes(old, request, plugin);
     plans_.emplace(
-        hash, Entry{entry.request, std::make_unique<Executable>(std::move(planned), buffers_)});
+        hash, Entry{request, std::make_shared<Executable>(MakePlan(planner_, request), buffers_)});
   }
   for (const auto& [body, callee] : old.callees_) PlanOf(body);
 }

@@ -22,9 +22,11 @@ class PlanSet {
   const std::shared_ptr<const Generation>& generation() const { return generation_; }
   // With their kernels' caches. It never waits for a plan that is being made.
   void DropIdleFrames();
+  void DropIdlePlans();
 
-  Executable& FindOrPlan(std::span<const Feed> feeds, std::span<const Output> fetches,
-                         std::span<const Operation> targets);
+  std::shared_ptr<Executable> FindOrPlan(std::span<const Feed> feeds,
+                                         std::span<const Output> fetches,
+                                         std::span<const Operation> targets);
   // The plan of the index-th function that a branch or a loop calls.
   Executable& Callee(const Node& caller, size_t index);
   std::vector<Placement> Explain(Request request) const;
@@ -36,7 +38,7 @@ class PlanSet {
  private:
   struct Entry {
     Request request;
-    std::unique_ptr<Executable> executable;
+    std::shared_ptr<Executable> executable;
   };
 
   void Validate(const Request& request) const;
@@ -48,7 +50,7 @@ class PlanSet {
   BufferPool& buffers_;
   const Planner planner_;
 
-  std::shared_mutex mutex_;
+  mutable std::shared_mutex mutex_;               // never held while memory is charged
   std::unordered_multimap<size_t, Entry> plans_;  // by a hash of the request
   // Guarded by the library's mutex.
   std::map<std::shared_ptr<const Body>, std::unique_ptr<Executable>> callees_;

@@ -16,8 +16,9 @@ void WakeWaiters(const Record& record) {
   for (const Waiter& waiter : record.waiters) waiter.signal->Raise();
 }
 
-void Resize(Record& record, int64_t size) {
+void Resize(Record& record, int64_t size, const std::shared_ptr<MemoryBudget>& budget) {
   Require(size >= 0 && size <= kMostPlaces, "a {} cannot hold {} tensors", record.type, size);
+  record.ChargeFor(size, record.byte_count, budget);
   record.tensors.resize(size);
 }
 
@@ -97,7 +98,7 @@ Record& Call::Change(Record* record) {
 Tensor& Call::Place(Record* record, int64_t index) {
   Require(index >= 0, "a record has no place {}", index);
   if (index >= std::ssize(Change(record).tensors))
-    Resize(*record, std::min(index, kMostPlaces) + 1);
+    Resize(*record, std::min(index, kMostPlaces) + 1, cache_.budget());
   return record->tensors[index];
 }
 
@@ -115,6 +116,7 @@ Record* Call::EditVariant(int index) {
     record = source->shared_from_this();
   } else {
     record = std::make_shared<Record>(source->type, source->name);
+    record->ChargeFor(source->tensors.size(), source->byte_count, cache_.budget());
     record->CopyContents(*source);
   }
   needs_finish_ = true;
@@ -154,8 +156,9 @@ void AddRecordEntries(od_host& host) {
     return od_string{reinterpret_cast<const char*>(record->storage.data()), record->byte_count};
   };
 
-  host.resize_record = [](od_call* call, od_record* record, int64_t size) {
-    return Guard([&] { Resize(Call::Of(call).Change(record), size); });
+  host.resize_record = [](od_call* raw, od_record* record, int64_t size) {
+    Call& call = Call::Of(raw);
+    return Guard([&] { Resize(call.Change(record), size, call.cache_.budget()); });
   };
   host.store_tensor = [](od_call* raw, od_record* record, int64_t index, const od_tensor* tensor) {
     return Guard([&] {
@@ -202,6 +205,7 @@ void AddRecordEntries(od_host& host) {
   host.write_bytes = [](od_call* call, od_record* raw, size_t size, void** out_bytes) {
     return Guard([&] {
       Record& record = Call::Of(call).Change(raw);
+      record.ChargeFor(record.tensors.size(), size, Call::Of(call).cache_.budget());
       record.storage.resize(size / sizeof(std::max_align_t) + 1);
       auto* bytes = reinterpret_cast<char*>(record.storage.data());
       if (size > record.byte_count) std::fill(bytes + record.byte_count, bytes + size, 0);

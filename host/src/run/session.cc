@@ -46,19 +46,19 @@ std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<con
     constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
     run.deadline = RunContext::Clock::now() + std::min(timeout, kLongest);
   }
-  Executable& executable = plans->FindOrPlan(feeds, fetches, targets);
+  const std::shared_ptr<Executable> executable = plans->FindOrPlan(feeds, fetches, targets);
   const Generation& generation = *plans->generation();
   if (generation.shadow == nullptr && generation.config().profile.empty())
-    return Execute(run, executable, feeds);
+    return Execute(run, *executable, feeds);
 
   std::vector<Span> spans;
   const bool profiles = !generation.config().profile.empty() && run.trace == nullptr &&
                         runtime().journal().WantsSpans();
   if (profiles) run.trace = &spans;
   std::unique_ptr<Sample> sample;
-  if (generation.shadow != nullptr && !executable.plan().needs_others)
+  if (generation.shadow != nullptr && !executable->plan().needs_others)
     sample = sampler_.Take(*generation.shadow, feeds, fetches, targets);
-  std::vector<Tensor> results = Execute(run, executable, feeds);
+  std::vector<Tensor> results = Execute(run, *executable, feeds);
   if (sample != nullptr) sampler_.Compare(plans->generation(), std::move(sample));
   if (profiles) runtime().journal().AddSpans(generation.config().profile, std::move(spans));
   return results;
@@ -88,6 +88,8 @@ void SessionState::DropIdle() {
   plans()->DropIdleFrames();
   buffers_->DropIdle();
 }
+
+void SessionState::DropPlans() { plans()->DropIdlePlans(); }
 
 std::shared_ptr<PlanSet> SessionState::plans() const {
   const std::lock_guard lock(plans_mutex_);

@@ -41,6 +41,7 @@ class SessionState final : public Subscriber, public IdleMemory {
   void Switch() override;
   void Discard() override;
   void DropIdle() override;
+  void DropPlans() override;
 
   RuntimeState& runtime() const { return graph_->library.runtime(); }
 

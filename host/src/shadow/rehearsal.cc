@@ -155,10 +155,10 @@ Rehearsal::Rehearsal(SessionState& session, std::shared_ptr<const Generation> ac
       tolerance_(tolerance) {}
 
 Comparison Rehearsal::Compare(Sample& sample) {
-  const Executable& executable = active_->FindOrPlan(sample.feeds, sample.fetches, sample.targets);
+  const auto executable = active_->FindOrPlan(sample.feeds, sample.fetches, sample.targets);
 
   // A kernel's first call builds its caches, which would spoil the times.
-  if (warmed_.insert(&executable).second) CompareOnce(sample);
+  if (warmed_.insert(executable.get()).second) CompareOnce(sample);
   return CompareOnce(sample);
 }
 
@@ -171,7 +171,7 @@ void Rehearsal::Run(PlanSet& plans, Sample& sample, RecordTable& records, Probe&
                  .closing = never,
                  .deadline = RunContext::Clock::now() + kLongestRehearsal,
                  .probe = &probe};
-  SessionState::Execute(run, plans.FindOrPlan(sample.feeds, sample.fetches, sample.targets),
+  SessionState::Execute(run, *plans.FindOrPlan(sample.feeds, sample.fetches, sample.targets),
                         sample.feeds);
 }
 

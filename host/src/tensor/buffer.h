@@ -40,6 +40,8 @@ class alignas(64) Buffer {
   Device* device() const { return device_; }
   int32_t device_number() const { return device_number_; }  // as od_tensor gives it
 
+  const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }  // may be null
+
   // See `tensor_stamp` in od_host.
   uint64_t Stamp() {
     const uint64_t stamp = stamp_.load(std::memory_order_relaxed);
@@ -122,6 +124,7 @@ class BufferCache {
   Buffer* Take(size_t bytes);
   // Drops one reference, and keeps the buffer if that was the last.
   void Give(Buffer* buffer);
+  const std::shared_ptr<MemoryBudget>& budget() const { return pool_.budget(); }
 
  private:
   static constexpr int kSmallestShift = 6;

@@ -17,9 +17,11 @@ void MemoryBudget::Charge(size_t bytes) {
   if (TryCharge(bytes)) return;
   if (bytes <= limit_) {
     const std::lock_guard lock(mutex_);
-    for (IdleMemory* holder : holders_) {
-      holder->DropIdle();
-      if (TryCharge(bytes)) return;
+    for (const auto drop : {&IdleMemory::DropIdle, &IdleMemory::DropPlans}) {
+      for (IdleMemory* holder : holders_) {
+        (holder->*drop)();
+        if (TryCharge(bytes)) return;
+      }
     }
   }
   Fail(

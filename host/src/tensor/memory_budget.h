@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <set>
 
@@ -11,8 +12,10 @@ namespace opdock::internal {
 // Something that holds memory only to save time.
 class IdleMemory {
  public:
-  // May be called on any thread, also on one that is allocating through this very object.
+  // These may be called on any thread, also on one that is allocating through this very object.
   virtual void DropIdle() = 0;
+  // The last resort: what takes long to make again.
+  virtual void DropPlans() {}
 
  protected:
   ~IdleMemory() = default;
@@ -43,6 +46,32 @@ class MemoryBudget {
   std::atomic<size_t> peak_ = 0;
   std::mutex mutex_;
   std::set<IdleMemory*> holders_;
+};
+
+// Stands for memory that is not a tensor's, for as long as it lives. Not thread-safe.
+class MemoryCharge {
+ public:
+  explicit MemoryCharge(std::shared_ptr<MemoryBudget> budget, size_t bytes = 0)
+      : budget_(std::move(budget)) {
+    Add(bytes);
+  }
+  MemoryCharge(const MemoryCharge&) = delete;
+  MemoryCharge& operator=(const MemoryCharge&) = delete;
+  ~MemoryCharge() { budget_->Refund(bytes_); }
+
+  void Add(size_t bytes) {
+    budget_->Charge(bytes);
+    bytes_ += bytes;
+  }
+  void Remove(size_t bytes) {
+    budget_->Refund(bytes);
+    bytes_ -= bytes;
+  }
+  void Set(size_t bytes) { bytes > bytes_ ? Add(bytes - bytes_) : Remove(bytes_ - bytes); }
+
+ private:
+  std::shared_ptr<MemoryBudget> budget_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace opdock::internal

@@ -8,7 +8,10 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
+
+#include "tensor/memory_budget.h"
 
 namespace opdock::internal {
 
@@ -38,7 +41,11 @@ struct Waiter {
 struct od_record : std::enable_shared_from_this<od_record> {
   od_record(std::string record_type, std::string record_name)
       : type(std::move(record_type)), name(std::move(record_name)) {}
+  ~od_record();
 
+  // Comes before it takes on this size. Throws at the memory limit.
+  void ChargeFor(size_t places, size_t bytes,
+                 const std::shared_ptr<opdock::internal::MemoryBudget>& budget);
   void CopyContents(const od_record& source) {
     tensors = source.tensors;
     storage = source.storage;
@@ -60,6 +67,7 @@ struct od_record : std::enable_shared_from_this<od_record> {
   std::vector<std::max_align_t> storage;
   size_t byte_count = 0;
   std::vector<opdock::internal::Waiter> waiters;  // first come first
+  std::optional<opdock::internal::MemoryCharge> charge;
 };
 
 namespace opdock::internal {

@@ -129,10 +129,18 @@ void Tensor::RequireOneElement() const {
 namespace internal {
 namespace {
 
-void SealStrings(Buffer& buffer, std::span<od_string> strings) {
+std::shared_ptr<char[]> AllocateText(size_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
+  constexpr size_t kUncountedBytes = 4096;
+  if (bytes < kUncountedBytes) return std::make_shared_for_overwrite<char[]>(bytes + 1);
+  Buffer* buffer = Buffer::New(bytes, budget);
+  return {static_cast<char*>(buffer->data()), [buffer](char* /*text*/) { buffer->Release(); }};
+}
+
+void SealStrings(Buffer& buffer, std::span<od_string> strings, bool must_succeed) {
   size_t total = 0;
   for (const od_string& string : strings) total += string.size;
-  const std::shared_ptr<char[]> text = std::make_shared_for_overwrite<char[]>(total + 1);
+  const std::shared_ptr<char[]> text =
+      AllocateText(total, must_succeed ? nullptr : buffer.budget());
   char* next = text.get();
   for (od_string& string : strings) {
     const char* source = std::exchange(string.data, next);
@@ -151,6 +159,15 @@ void SealRecords(Buffer& buffer, std::span<od_record*> records) {
     if (record != nullptr) held->push_back(record->shared_from_this());
   }
   buffer.pointees = held;
+}
+
+size_t BytesFor(DType dtype, Dims dims, int64_t count) {
+  size_t bytes = 0;
+  Require(SizeOf(dtype) != 0, "dtype {} is not supported", static_cast<int>(dtype));
+  if (__builtin_mul_overflow(count, SizeOf(dtype), &bytes)) {
+    Fail(Code::kResourceExhausted, "shape {} is too large to allocate", Shape(dims).ToString());
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -187,16 +204,21 @@ void TensorAccess::Attach(Tensor& tensor, Buffer* buffer, DType dtype, Dims dims
 void TensorAccess::Allocate(Tensor& tensor, DType dtype, Dims dims, BufferCache* cache,
                             Device* device) {
   const int64_t count = ElementCount(dims);
-  size_t bytes = 0;
-  Require(SizeOf(dtype) != 0, "dtype {} is not supported", static_cast<int>(dtype));
-  if (__builtin_mul_overflow(count, SizeOf(dtype), &bytes)) {
-    Fail(Code::kResourceExhausted, "shape {} is too large to allocate", Shape(dims).ToString());
-  }
+  const size_t bytes = BytesFor(dtype, dims, count);
   Buffer* buffer = device != nullptr && !HasPointees(dtype) ? Buffer::OnDevice(*device, bytes)
                    : cache != nullptr                       ? cache->Take(bytes)
                                                             : Buffer::New(bytes);
   Attach(tensor, buffer, dtype, dims, count);
   if (HasPointees(dtype)) std::memset(tensor.raw_.data, 0, bytes);
+}
+
+Tensor TensorAccess::New(DType dtype, Dims dims, const std::shared_ptr<MemoryBudget>& budget) {
+  const int64_t count = ElementCount(dims);
+  const size_t bytes = BytesFor(dtype, dims, count);
+  Tensor tensor;
+  Attach(tensor, Buffer::New(bytes, budget), dtype, dims, count);
+  if (HasPointees(dtype)) std::memset(tensor.raw_.data, 0, bytes);
+  return tensor;
 }
 
 void TensorAccess::Alias(Tensor& tensor, const Tensor& source, DType dtype, Dims dims) {
@@ -229,10 +251,10 @@ Tensor TensorAccess::Clone(const od_tensor& source, BufferCache* cache) {
   return copy;
 }
 
-void TensorAccess::Seal(const Tensor& tensor) {
+void TensorAccess::Seal(const Tensor& tensor, bool must_succeed) {
   const auto count = static_cast<size_t>(tensor.size());
   if (tensor.dtype() == DType::kString) {
-    SealStrings(*tensor.buffer_, {static_cast<od_string*>(tensor.raw_.data), count});
+    SealStrings(*tensor.buffer_, {static_cast<od_string*>(tensor.raw_.data), count}, must_succeed);
   } else if (HasPointees(tensor.dtype())) {
     SealRecords(*tensor.buffer_, {static_cast<od_record**>(tensor.raw_.data), count});
   }

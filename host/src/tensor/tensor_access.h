@@ -30,6 +30,8 @@ struct TensorAccess {
   // Gives an empty `tensor` new elements, on `device`, or else from `cache` if there is one.
   static void Allocate(Tensor& tensor, DType dtype, Dims dims, BufferCache* cache,
                        Device* device = nullptr);
+  // A new tensor that counts against `budget`, if there is one.
+  static Tensor New(DType dtype, Dims dims, const std::shared_ptr<MemoryBudget>& budget);
   // The elements in `buffer`, under the dtype and shape of `like`.
   static Tensor View(Buffer& buffer, const Tensor& like);
   // The same elements under a header of their own, to which a run may attach copies.
@@ -43,8 +45,9 @@ struct TensorAccess {
 
   // A tensor with its own copy of the elements.
   static Tensor Clone(const od_tensor& source, BufferCache* cache = nullptr);
-  // Makes the buffer own the strings or records that its elements point to now.
-  static void Seal(const Tensor& tensor);
+  // Makes the buffer own the strings or records that its elements point to now. Unless that
+  // `must_succeed`, much text counts against the buffer's budget.
+  static void Seal(const Tensor& tensor, bool must_succeed = false);
 
   // Empties `tensor`, and hands over its reference.
   static Buffer* Detach(Tensor& tensor) {

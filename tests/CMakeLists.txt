@@ -5,6 +5,9 @@ target_include_directories(test-support PUBLIC . "${PROJECT_SOURCE_DIR}/plugins"
 target_link_libraries(test-support PUBLIC opdock::opdock GTest::gmock GTest::gtest_main)
 target_compile_definitions(test-support PUBLIC
   OPDOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}" OPDOCK_BUILD_DIR="${PROJECT_BINARY_DIR}")
+if(OPDOCK_SANITIZE)
+  target_compile_definitions(test-support PUBLIC OPDOCK_SANITIZED)
+endif()
 # The work is in the libraries under test, and unoptimized tests compile three times as fast.
 target_compile_options(test-support PUBLIC -O0)
 
@@ -46,10 +49,19 @@ add_subdirectory(conform/plugin)
 opdock_add_tests(conform)
 target_compile_definitions(conform-test PRIVATE PLANTED_PLUGIN="$<TARGET_FILE:planted>")
 opdock_add_tests(abi)
+include(compat/tests.cmake)
+include(fuzz/tests.cmake)
+opdock_add_tests(soak opdock::cpp)
 
 opdock_add_tests(cpp opdock::cpp opdock-generator)
 opdock_add_tests(examples opdock::cpp)
 add_dependencies(examples-test fashion-mnist text-classifier word-vectors parallel-workers)
+
+# What ThreadSanitizer runs.
+set(concurrent host soak checkpoint cpu-portable frontends)
+set_tests_properties(${concurrent} PROPERTIES LABELS concurrent)
+list(TRANSFORM concurrent APPEND -test)
+add_custom_target(concurrent-tests DEPENDS ${concurrent} plugins test-plugins opdock-cli)
 
 # OpenCL drivers are not built for the sanitizers.
 if(NOT OPDOCK_SANITIZE)
@@ -77,5 +89,5 @@ endif()
 
 # scripts/check-packages builds these against each package. This target only tells the linter how.
 add_library(packaging-programs OBJECT EXCLUDE_FROM_ALL
-  packaging/consumer/train.cc packaging/other_protobuf.cc packaging/train.c)
+  packaging/consumer/train.cc packaging/other_protobuf.cc)
 target_link_libraries(packaging-programs PRIVATE opdock::cpp tensorflow)

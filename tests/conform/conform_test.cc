@@ -37,7 +37,7 @@ class PlantedFault : public ::testing::TestWithParam<Planted> {};
 
 TEST_P(PlantedFault, IsCaughtAndRepeats) {
   const auto& [fault, cases, finding] = GetParam();
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef OPDOCK_SANITIZED
   if (std::ranges::count(std::array{"leak", "race", "overread"}, std::string_view(fault)) > 0) {
     GTEST_SKIP() << "a sanitizer takes over the heap and the signals";
   }

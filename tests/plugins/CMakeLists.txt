@@ -19,3 +19,6 @@ foreach(build ONE TWO NO_KERNEL WRONG NEW_SIGNATURE SANITIZED)
   target_compile_definitions(tagger-${build} PRIVATE BUILD_${build})
   target_compile_options(tagger-${build} PRIVATE -O0)
 endforeach()
+
+get_directory_property(all BUILDSYSTEM_TARGETS)
+add_custom_target(test-plugins DEPENDS ${all})

@@ -57,6 +57,11 @@ opdock_add_tests(cpp opdock::cpp opdock-generator)
 opdock_add_tests(examples opdock::cpp)
 add_dependencies(examples-test fashion-mnist text-classifier word-vectors parallel-workers)
 
+if(OPDOCK_SANITIZE)
+  # Only then do they get the sanitizers' C++ runtime, which the libraries need.
+  set_target_properties(tf-process v0.1-client-c PROPERTIES LINKER_LANGUAGE CXX)
+endif()
+
 # What ThreadSanitizer runs.
 set(concurrent host soak checkpoint cpu-portable frontends)
 set_tests_properties(${concurrent} PROPERTIES LABELS concurrent)

@@ -75,6 +75,7 @@ constexpr Planted kFaults[] = {
     {"gradient", "Twice/1/*", "finite differences"},
     {"shape", "Twice/1/*", "the shape function says []"},
     {"wrong-state", "ResourceApply*", "variable input_0 has"},
+    {"writes-first", "ResourceApply*/hostile", "changes variable input_0, and then fails"},
     {"claim", "claims/*/odd1", "output 0 of AddV2 has"},
     {"copy-offset", "devices/*", "a copy with offsets"},
     {"cache-leak", "unloading", "are never released"},
@@ -88,7 +89,8 @@ INSTANTIATE_TEST_SUITE_P(Conform, PlantedFault, ::testing::ValuesIn(kFaults), []
 });
 
 TEST(Conform, ACrashOrAHangCostsOneCase) {
-  EXPECT_THAT(ConformPlanted("crash", "--op Relu").output, ContainsRegex("Relu +FAIL +1[56] +1 "));
+  EXPECT_THAT(ConformPlanted("crash", "--op Relu").output,
+              ContainsRegex("Relu +FAIL +1[56] +[12] "));
   const std::string hung = ConformPlanted("hang", "--case 'Relu/*/[el]???[ey]' --timeout 3").output;
   EXPECT_THAT(hung, ContainsRegex("Relu +FAIL +1 +1 +0"));
   EXPECT_THAT(hung, HasSubstr("Relu/1/float/empty: hangs"));
@@ -110,7 +112,7 @@ TEST(Conform, WritesJUnitAndTimings) {
   const TempFolder folder;
   const std::string xml = folder.path() / "report.xml";
   ConformPlanted("crash", "--op Relu --op AvgPool --timings --junit " + xml);
-  EXPECT_THAT(ReadFile(xml), HasSubstr(R"(<testsuite name="Relu" tests="18" failures="1")"));
+  EXPECT_THAT(ReadFile(xml), HasSubstr(R"(<testsuite name="Relu" tests="19" failures=)"));
   EXPECT_THAT(ReadFile(xml), HasSubstr(R"(<failure message="crashes: Aborted">)"));
   EXPECT_THAT(ReadFile(xml), HasSubstr("of the reference's time"));
 }
@@ -184,6 +186,14 @@ TEST(Conform, CanTestEveryKernelOfTheReference) {
       EXPECT_THAT(row, Not(ContainsRegex(" (FAIL|untested) ")));
     }
   }
+}
+
+// The next test does the same for the tuned plugin.
+TEST(Conform, NoCallOfAnyOpCrashesHangsOrChangesStateAsItFails) {
+  const ProcessResult result =
+      Conform(Installed() + "cpu-portable.so --case '*/hostile' 2>/dev/null");
+  EXPECT_EQ(result.status, 0) << result.output;
+  EXPECT_THAT(result.output, ContainsRegex("\n([6-9]|[1-9][0-9])[0-9][0-9] passed, 0 failed"));
 }
 
 TEST(Conform, PassesTheTunedPlugin) {

@@ -98,7 +98,8 @@ Config ConfigOfReference(const ConformOptions& options) {
   // Not the machine's number, so that a case repeats on another, and chunks overlap even on one
   // core.
   constexpr int kThreads = 2;
-  Config config{.threads = kThreads};
+  // Below 2^31, so that a wild size is refused on any machine.
+  Config config{.threads = kThreads, .memory_limit = 2'000'000'000};
   // Seeded strings may be taken for paths.
   config.files.write = {{"/dev/null"}};
   if (!options.reference.empty()) config.plugins.push_back({"reference", options.reference});
@@ -157,7 +158,7 @@ Verdict CheckResults(Lab& lab, const std::string& op, const Case& test, const Ca
   }
 
   lab.probe.handling = {.filler = '\x7b'};
-  const Outcome again = Trial(*lab.tested, test, 1).Run(test);
+  const Outcome again = Trial(*lab.tested, test, {.threads = 1}).Run(test);
   if (const std::string why = Mismatch(again, got, {.is_exact = true}); !why.empty()) {
     return Verdict::Failed(
         "the result does not repeat on one thread, with other bytes in uninitialized memory: " +

@@ -1,6 +1,8 @@
 // The ways in which a case is judged.
 #pragma once
 
+#include <functional>
+
 #include "conform/conform.h"
 #include "conform/cook.h"
 #include "conform/probe.h"
@@ -25,12 +27,17 @@ struct Lab {
   Ops ops;
 };
 
+// Is told the graph and the shapes of a case before the plugin sees them.
+using Announce = std::function<void(const std::string&)>;
+
 // In each, `op` is the op whose node the plugin must run, or kClaims. `other` is another helping.
 
 // Against the reference, if it has a kernel, and against a second run on one thread. Then the warm
 // kernel gets `other`, if given, and may write over its inputs.
 Verdict CheckResults(Lab& lab, const std::string& op, const Case& test, const Case* other);
 Verdict CheckGradient(Lab& lab, const std::string& op, const Case& test, Random random);
+Verdict CheckHostile(Lab& lab, const std::string& op, const Case& test, Random random,
+                     const Announce& announce);
 Verdict CheckConcurrency(Lab& lab, const std::string& op, const std::vector<Case>& helpings);
 Verdict CheckLeaks(Lab& lab, const std::string& op, const Case& test);
 Verdict Time(Lab& lab, const std::string& op, const Case& test);

@@ -92,6 +92,7 @@ class Attempt {
     const std::string& op = order_.op;
     if (kind == "gradient") return CheckGradient(lab_, op, test, random_);
     if (kind == "concurrent") return CheckConcurrency(lab_, op, {test, Make(1).test, Make(2).test});
+    if (kind == "hostile") return CheckHostile(lab_, op, test, random_, announce_);
     if (kind == "leak") return CheckLeaks(lab_, op, test);
     if (kind == "timing") return Time(lab_, op, test);
     if (kind != "odd" && kind != "wide") return CheckResults(lab_, op, test, nullptr);
@@ -150,6 +151,7 @@ void AddJobs(Lab& lab, const std::string& op, const std::shared_ptr<const Recipe
         !recipe->is_script && (is_first || dtype == DType::kFloat64)) {
       kinds.emplace_back("gradient");
     }
+    if (is_first || dtype == DType::kInt32) kinds.emplace_back("hostile");
     if (is_first) kinds.insert(kinds.end(), {"concurrent", "leak"});
     if (is_first && number == 1 && lab.options.timings) kinds.emplace_back("timing");
     is_first = false;

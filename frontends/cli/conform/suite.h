@@ -10,9 +10,6 @@ namespace opdock::cli::conform {
 inline constexpr const char* kDevices = "devices";
 inline constexpr const char* kUnloading = "unloading";
 
-// Is told the graph and the shapes of a case before the plugin sees them.
-using Announce = std::function<void(const std::string&)>;
-
 struct Job {
   std::string name;  // such as "Conv2D/2/float/empty", for the op's second recipe
   std::function<Verdict(const Announce&)> run;

@@ -41,8 +41,8 @@ std::string Case::ToString() const {
   return text;
 }
 
-Trial::Trial(const Runtime& runtime, const Case& test, int threads)
-    : graph_(runtime), session_(graph_, {.threads = threads}) {
+Trial::Trial(const Runtime& runtime, const Case& test, const SessionOptions& options)
+    : graph_(runtime), session_(graph_, options) {
   std::vector<Output> inputs;
   inputs.reserve(test.inputs.size());
   for (const Case::Input& input : test.inputs) inputs.push_back(AddInput(input, test.hides_shapes));
@@ -123,6 +123,17 @@ Outcome Trial::Run(const Case& test) try {
   return outcome;
 } catch (const Error& error) {
   return {.error = error};
+}
+
+std::string Trial::ChangedVariable(const Case& test) {
+  if (test.nodes.size() != 1 || variables_.empty()) return "";
+  const std::vector<Tensor> now = session_.Run({}, variables_);
+  session_.Run(FeedsOf(test), {}, initializers_);
+  const std::vector<Tensor> initial = session_.Run({}, variables_);
+  for (size_t i = 0; i < now.size(); ++i) {
+    if (!Mismatch(now[i], initial[i], {.is_exact = true}).empty()) return variable_labels_[i];
+  }
+  return "";
 }
 
 std::string Trial::AgainstStaticShapes(const Outcome& outcome) const {

@@ -44,12 +44,14 @@ struct Outcome {
 class Trial {
  public:
   // Throws if the graph cannot be built.
-  Trial(const Runtime& runtime, const Case& test, int threads = 0);
+  Trial(const Runtime& runtime, const Case& test, const SessionOptions& options = {});
 
   // Of the case's own nodes.
   std::vector<Placement> Placements();
   // `test` may differ from the first in the values that are fed. Variables start afresh.
   Outcome Run(const Case& test);
+  // After a run of one node: the first variable that no longer has its initial value, or nothing.
+  std::string ChangedVariable(const Case& test);
   // How a run's outputs contradict what the shape functions said, or nothing.
   std::string AgainstStaticShapes(const Outcome& outcome) const;
   // For each of `inputs`, the gradient of the sum of weights[i] * values[i]. A weight that holds

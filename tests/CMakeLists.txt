@@ -7,6 +7,8 @@ target_compile_definitions(test-support PUBLIC
   OPDOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}" OPDOCK_BUILD_DIR="${PROJECT_BINARY_DIR}")
 if(OPDOCK_SANITIZE)
   target_compile_definitions(test-support PUBLIC OPDOCK_SANITIZED)
+  # RE2 never frees its constants, which look like leaks once it is unloaded with a plugin.
+  target_link_libraries(test-support PUBLIC -Wl,--push-state,--no-as-needed,-lre2,--pop-state)
 endif()
 # The work is in the libraries under test, and unoptimized tests compile three times as fast.
 target_compile_options(test-support PUBLIC -O0)

@@ -4,10 +4,6 @@
 
 #include <clocale>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
-
 #include "table.h"
 
 namespace opdock::testing {
@@ -21,9 +17,6 @@ class GlobalLocale {
     const ProcessResult made = Shell("localedef -i " + name.substr(0, dot) + " -f " +
                                      name.substr(dot + 1) + " " + (folder_.path() / name).string());
     if (made.status != 0) throw std::runtime_error("install the package locales: " + made.output);
-#ifdef __SANITIZE_ADDRESS__
-    const __lsan::ScopedDisabler newlocale_leaks_locpath;
-#endif
     setenv("LOCPATH", folder_.path().c_str(), 1);
     std::locale::global(std::locale(name));
     unsetenv("LOCPATH");

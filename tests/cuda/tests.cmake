@@ -3,6 +3,11 @@ add_subdirectory(cuda/emulator)
 # This program also runs on a GPU, so it must not link the emulator.
 opdock_add_tests(cuda opdock::cpp)
 add_dependencies(cuda-test cuda-emulated)
+if(OPDOCK_SANITIZE)
+  # A sanitizer's dlopen knows nothing of the caller's RPATH.
+  set_tests_properties(cuda PROPERTIES
+    ENVIRONMENT "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda/emulator")
+endif()
 
 foreach(folder machine parts)
   file(GLOB sources CONFIGURE_DEPENDS cuda/${folder}/*.cc)

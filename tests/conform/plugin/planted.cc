@@ -141,8 +141,9 @@ struct Descend : Planted {
     const od::Record variable = call.Handle(0);
     call.Lock(variable, od::Access::kWrite);
     const od::Out<float> x = variable.Write();
-    if (fault_ == "writes-first" && x.size() > 0 && rate.rank() > 0) x[0] += 1;
-    od::Require(rate.rank() == 0 && std::ranges::equal(x.dims(), g.dims()), "wrong shapes");
+    const bool fits = rate.rank() == 0 && std::ranges::equal(x.dims(), g.dims());
+    if (fault_ == "writes-first" && !fits && x.size() > 0) x[0] += 1;
+    od::Require(fits, "wrong shapes");
     for (int64_t i = fault_ == "wrong-state" ? 1 : 0; i < x.size(); ++i) x[i] -= rate[0] * g[i];
   }
 };

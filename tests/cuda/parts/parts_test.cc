@@ -56,7 +56,7 @@ TEST(SizeClasses, WasteAtMostAnEighth) {
 
 class Queuing : public ::testing::Test {
  protected:
-  Queuing() { queue.Reset(staging, nullptr); }
+  Queuing() { queue.Reset(staging, staging.data()); }
 
   void Add(int kernel, int written, int read, int64_t blocks = 1) {
     const std::array<const void*, 2> memory = {&things[written], &things[read]};

@@ -18,6 +18,7 @@ struct ModelOptions {
   std::string out;
   std::string profile;
   int64_t steps = 1;
+  double timeout = 0;  // of each run, in seconds; 0 means none
   bool as_dot = false;
 
   // For seeded inputs.

@@ -217,6 +217,8 @@ LoadOptions LoadOptionsOf(const ModelOptions& options) {
   LoadOptions load{.checkpoint = options.restore,
                    .allows_no_checkpoint = !options.initializers.empty()};
   if (!options.tags.empty()) load.tags = options.tags;
+  load.session.timeout =
+      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(options.timeout));
   return load;
 }
 

@@ -84,6 +84,10 @@ class Program {
     AddNames(command, "--init", model_.initializers, "NAME", "Node to run first, on its own");
     command.add_option("--restore", model_.restore, "Checkpoint to start from")
         ->type_name("PREFIX");
+    command
+        .add_option("--timeout", model_.timeout, "Ends a run that takes longer, also in loading")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.001, 1e9).description(""));
     return command;
   }
 

@@ -188,6 +188,17 @@ TEST_F(Program, NamesFromAModelStayText) {
   }
 }
 
+TEST_F(Program, TimeoutEndsARunThatWaits) {
+  Graph graph(Portable());
+  const Output empty =
+      graph.Add("ConditionalAccumulator", {}, {{"dtype", DType::kFloat32}, {"shape", Shape()}});
+  graph.Add("AccumulatorTakeGradient", {empty, graph.Constant(Tensor::Scalar(1))},
+            {{"dtype", DType::kFloat32}}, "never");
+  folder_.Write("wait.pb", graph.Export());
+  EXPECT_THAT(Run("run wait.pb --fetch never --timeout 0.01").output,
+              HasSubstr("DEADLINE_EXCEEDED"));
+}
+
 TEST_F(Program, BadInputIsNamed) {
   folder_.Write("float.npy", Npy("<f4", "()", "abcd"));
   folder_.Write("short.npy", Npy("<i2", "(1000000000000,)", "ab"));

@@ -103,6 +103,17 @@ TEST(MemoryLimit, CoversThePlacesOfAList) {
   EXPECT_TRUE(Fails(Code::kResourceExhausted, {"memory_limit"}, [&] { Evaluate(graph, list); }));
 }
 
+TEST(FileAccess, AListThatIsLeftOutIsEmpty) {
+  const TempFolder folder;
+  const Tensor file = Tensor::Scalar(folder.Write("a", "text").string());
+  EXPECT_TRUE(Fails(Code::kPermissionDenied, {"write"}, [&] {
+    RunOp("WriteFile", {file, file}, {}, Runtime({.files = {.read = {{folder.path()}}}}));
+  }));
+  EXPECT_TRUE(Fails(Code::kPermissionDenied, {"read"}, [&] {
+    RunOp("ReadFile", {file}, {}, Runtime({.files = {.write = {{folder.path() / "other"}}}}));
+  }));
+}
+
 TEST(Variants, AreFreedHoweverDeepTheyNest) {
   Graph graph(Portable());
   const Output empty = graph.Add("EmptyTensorList", {Scalar(graph, -1), Scalar(graph, -1)},

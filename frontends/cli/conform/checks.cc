@@ -101,7 +101,7 @@ Config ConfigOfReference(const ConformOptions& options) {
   // Below 2^31, so that a wild size is refused on any machine.
   Config config{.threads = kThreads, .memory_limit = 2'000'000'000};
   // Seeded strings may be taken for paths.
-  config.files.write = {{"/dev/null"}};
+  config.files = {.read = {{"/"}}, .write = {{"/dev/null"}}};
   if (!options.reference.empty()) config.plugins.push_back({"reference", options.reference});
   return config;
 }

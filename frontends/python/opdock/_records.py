@@ -57,7 +57,7 @@ class Optimizations:
 
 @dataclass
 class FileAccess:
-    """The folders in which ops may open files. None allows all."""
+    """The folders in which ops may open files. With both None they may open any."""
 
     read: Sequence[Path] | None = None
     write: Sequence[Path] | None = None

@@ -42,7 +42,7 @@ struct Optimizations {
   bool reuse = true;  // let kernels write into inputs that nothing else will read
 };
 
-// The folders, with all below them, in which ops may open files. Unset allows all.
+// The folders, with all below them, in which ops may open files. Neither set allows all.
 struct FileAccess {
   std::optional<std::vector<std::filesystem::path>> read;
   std::optional<std::vector<std::filesystem::path>> write;  // ops may read these too

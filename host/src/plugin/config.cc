@@ -261,6 +261,8 @@ class Reader {
       std::vector<std::filesystem::path> paths;
       if (const toml::array* list = table[key].as_array(); list != nullptr && list->empty())
         return paths;
+      if (table.contains(key) && !table[key].is_array())
+        Refuse(*table.get(key), fmt::format("'{}' must be a list of folders", key));
       for (const std::string& folder : Patterns(table, key)) paths.push_back(Resolve(folder));
       return paths;
     };

@@ -21,9 +21,11 @@ std::string Dump(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-Json Folders(const std::optional<std::vector<std::filesystem::path>>& folders) {
-  return folders ? Json(std::vector<std::string>(folders->begin(), folders->end()))
-                 : Json("anywhere");
+Json Folders(const FileAccess& access, bool writes) {
+  if (!access.read && !access.write) return "anywhere";
+  const auto folders =
+      (writes ? access.write : access.read).value_or(std::vector<std::filesystem::path>());
+  return std::vector<std::string>(folders.begin(), folders.end());
 }
 
 Json Describe(const Config& config) {
@@ -45,7 +47,7 @@ Json Describe(const Config& config) {
         {"fold", optimize.fold},
         {"fuse", optimize.fuse},
         {"reuse", optimize.reuse}}},
-      {"files", {{"read", Folders(config.files.read)}, {"write", Folders(config.files.write)}}}};
+      {"files", {{"read", Folders(config.files, false)}, {"write", Folders(config.files, true)}}}};
 }
 
 Json Describe(const internal::Plugin& plugin) {

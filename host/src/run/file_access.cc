@@ -42,7 +42,7 @@ bool IsInside(const fs::path& path, const std::optional<std::vector<fs::path>>& 
 }  // namespace
 
 void RequireFileAccess(const FileAccess& access, const fs::path& path, bool writes) {
-  if (!(writes ? access.write : access.read)) return;
+  if (!access.read && !access.write) return;
   const std::optional<fs::path> destination = Destination(path);
   if (destination &&
       (IsInside(*destination, access.write) || (!writes && IsInside(*destination, access.read))))

@@ -20,6 +20,7 @@ class EqualityKernel : public BinaryKernel {
         strict_(node.Bool("incompatible_shape_error")),
         result_if_unequal_(node.op() == "NotEqual") {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
     if (strict_ || CanBroadcast(x.dims(), y.dims())) return BinaryKernel::operator()(call, x, y);
     call.Output<bool>(0, {})[0] = result_if_unequal_;

@@ -138,8 +138,9 @@ TEST_F(Program, ComparesConfigsAndWritesACaseForTheVendor) {
   graph.Add("Square", {graph.Add("AddV2", {x, x})}, {}, "square");
   folder_.Write("square.pb", graph.Export());
   const std::string plugins = OPDOCK_BUILD_DIR "/tests/plugins/";
+  const std::string entry = "[[plugin]]\nname = 'p'\npath = '" + plugins;
   for (const std::string name : {"tagger-ONE", "tagger-WRONG", "abacus"})
-    folder_.Write(name + ".toml", "[[plugin]]\nname = 'p'\npath = '" + plugins + name + ".so'");
+    folder_.Write(name + ".toml", entry + name + ".so'");
   EXPECT_EQ(Run("compare square.pb --against tagger-ONE.toml").status, 0);
   const ProcessResult wrong =
       Run("compare square.pb --config tagger-ONE.toml --against tagger-WRONG.toml --case case");
@@ -168,12 +169,13 @@ TEST_F(Program, NamesFromAModelStayText) {
     return R"(node_def { op: "Const" attr { key: "dtype" value { type: DT_INT32 } } name: ")" +
            node + R"(" attr { key: "value" value { tensor { dtype: DT_INT32 )" + value + "} } } }";
   };
-  for (const std::string limit : {"0", "5"}) {
-    folder_.Write(limit + ".pbtxt", function + constant("s", "tensor_shape { dim { size: 0 } }") +
-                                        constant("a", "int_val: 1") +
-                                        constant("b", "int_val: " + limit) +
-                                        R"(} } node { name: "call" op: "F)" + name + "\" }");
-  }
+  const auto model = [&](const std::string& limit) {
+    return function + constant("s", "tensor_shape { dim { size: 0 } }") +
+           constant("a", "int_val: 1") + constant("b", "int_val: " + limit) +
+           R"(} } node { name: "call" op: "F)" + name + "\" }";
+  };
+  folder_.Write("0.pbtxt", model("0"));
+  folder_.Write("5.pbtxt", model("5"));
   for (const char* command :
        {"show 5.pbtxt", "explain 5.pbtxt", "explain 5.pbtxt --dot", "run 0.pbtxt --fetch call",
         "run 5.pbtxt --fetch call --profile trace.json"}) {

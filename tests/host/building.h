@@ -21,7 +21,7 @@ inline Output Input(Graph& graph, DType dtype = DType::kFloat32,
 }
 
 template <class T>
-Output Scalar(Graph& graph, T value) {
+Output Scalar(Graph& graph, const T& value) {
   return graph.Constant(Tensor::Scalar(value));
 }
 

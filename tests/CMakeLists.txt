@@ -5,6 +5,7 @@ target_include_directories(test-support PUBLIC . "${PROJECT_SOURCE_DIR}/plugins"
 target_link_libraries(test-support PUBLIC opdock::opdock GTest::gmock GTest::gtest_main)
 target_compile_definitions(test-support PUBLIC
   OPDOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}" OPDOCK_BUILD_DIR="${PROJECT_BINARY_DIR}")
+target_compile_definitions(test-support PRIVATE OPDOCK_ONEDNN=$<BOOL:${OPDOCK_ONEDNN}>)
 if(OPDOCK_SANITIZE)
   target_compile_definitions(test-support PUBLIC OPDOCK_SANITIZED)
   # RE2 never frees its constants, which look like leaks once it is unloaded with a plugin.

@@ -64,7 +64,8 @@ const Runtime& Portable() {
 }
 
 const Runtime& Tuned() {
-  static const Runtime kRuntime{Config{.plugins = {{.name = "cpu-onednn"}}}};
+  static const Runtime kRuntime{
+      Config{.plugins = {{.name = "cpu-onednn", .optional = !OPDOCK_ONEDNN}}}};
   return kRuntime;
 }
 

@@ -30,11 +30,11 @@ class File {
   File& operator=(const File&) = delete;
   ~File() { close(descriptor_); }
 
-  // Fails unless the file is regular. A device such as /dev/null may be written to.
+  // Fails unless the file is regular. Devices may be written to, and /dev/null is an empty file.
   size_t CheckedSize() const {
     struct stat status{};
     if (fstat(descriptor_, &status) != 0) FailWithErrno();
-    if (!S_ISREG(status.st_mode) && !(writes_ && S_ISCHR(status.st_mode)))
+    if (!S_ISREG(status.st_mode) && !((writes_ || path_ == "/dev/null") && S_ISCHR(status.st_mode)))
       FailAsIrregular(S_ISDIR(status.st_mode));
     return status.st_size;
   }

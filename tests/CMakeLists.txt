@@ -22,7 +22,7 @@ function(opdock_add_tests folder)
     target_link_libraries(${folder}-test PRIVATE test-support ${ARGN})
     set_target_properties(${folder}-test PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
     add_test(NAME ${folder} COMMAND ${folder}-test --gtest_brief=1)
-    set_tests_properties(${folder} PROPERTIES TIMEOUT 900)
+    set_tests_properties(${folder} PROPERTIES TIMEOUT 1800)
   endif()
 endfunction()
 

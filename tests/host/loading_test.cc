@@ -73,7 +73,7 @@ TEST(Loading, RefusesFilesThatAreNoPlugin) {
 
 TEST(Loading, RefusesFaultyPluginsAndKeepsNothingOfThem) {
   const std::vector<std::tuple<std::string, Code, std::vector<std::string>>> faults = {
-      {"NEWER_ABI", Code::kFailedPrecondition, {"needs plugin ABI 1.99", "offers 1.0"}},
+      {"NEWER_ABI", Code::kFailedPrecondition, {"needs plugin ABI 1.99", "offers 1.1"}},
       {"NO_ENTRY", Code::kInvalidArgument, {"od_plugin_query"}},
       {"UNDEFINED_SYMBOL", Code::kFailedPrecondition, {"FunctionThatNothingDefines"}},
       {"HALFWAY", Code::kUnavailable, {"no accelerator is plugged in"}},

@@ -46,6 +46,8 @@ struct RunContext {
   Probe* probe = nullptr;
   DeviceTurns turns;
   int depth = 0;  // of branches and loops that call functions
+  // The records of OD_LIFETIME_RUN, by type, container and name.
+  std::map<std::array<std::string, 3>, std::shared_ptr<Record>> own_records;
 };
 
 // A frame has one, which its kernel steps use in turn.

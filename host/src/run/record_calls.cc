@@ -130,6 +130,12 @@ void AddRecordEntries(od_host& host) {
       Call& call = Call::Of(raw);
       if (lifetime == OD_LIFETIME_SESSION) {
         *out_record = call.run_->records.Open(type, container, name).get();
+      } else if (lifetime == OD_LIFETIME_RUN) {
+        // A run's kernels take turns, so its own records need no lock.
+        std::shared_ptr<Record>& record = call.run_->own_records[{type, container, name}];
+        if (record == nullptr) record = call.run_->records.New(type, name);
+        call.needs_finish_ = call.made_record_ = true;
+        *out_record = call.opened_.emplace_back(record).get();
       } else {
         call.needs_finish_ = call.made_record_ = true;
         *out_record = call.opened_.emplace_back(call.run_->records.New(type, name)).get();

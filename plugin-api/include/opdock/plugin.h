@@ -37,7 +37,7 @@ extern "C" {
 #define OD_MAKE_ABI(major, minor) ((uint32_t)(major) << 16U | (uint32_t)(minor))
 
 /* The ABI that this header describes. */
-#define OD_ABI_VERSION OD_MAKE_ABI(1, 0)
+#define OD_ABI_VERSION OD_MAKE_ABI(1, 1)
 
 /* Whether `*pointer`, a `type` that the other side filled, is recent enough to have `field`. */
 #define OD_HAS(pointer, type, field) ((pointer)->struct_size > offsetof(type, field))
@@ -595,6 +595,9 @@ __attribute__((visibility("default"))) const od_plugin* od_plugin_query(void);
 #ifdef __cplusplus
 }
 #endif
+
+/* Since 1.1, an od_lifetime: found again by name, until the run ends. It needs no lock. */
+#define OD_LIFETIME_RUN 2
 
 /* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
 

@@ -80,7 +80,7 @@ void DefineVersion(od::Plugin& plugin, std::string_view version, std::string_vie
                   "clear_after_read: bool = true; ",
                   is_latest ? "identical_element_shapes: bool = false; " : "",
                   "tensor_array_name: string = ''}"),
-         {"A new array of tensors, each to be written once and read any number of times.",
+         {"A new array of tensors, each written once. With clear_after_read, a read frees it.",
           HandleShapes, NoGradient});
   define("Grad",
          od::Text("(handle: ", is_latest ? "resource" : "string",

@@ -56,6 +56,47 @@ TEST(Limits, StaticShapesAllocateNothing) {
   EXPECT_FALSE(sum.shape().has_rank());
 }
 
+TEST(Limits, ATableThatCannotGrowKeepsItsEntries) {
+  const Runtime small({.memory_limit = 8 << 20});
+  Graph graph(small);
+  const auto constant = [&](const char* literal) { return graph.Constant(Literal(literal)); };
+  const Output table = graph.Add("MutableHashTableOfTensorsV2", {},
+                                 {{"key_dtype", DType::kInt64},
+                                  {"value_dtype", DType::kFloat32},
+                                  {"value_shape", Shape{1024}}});
+  const Output key = graph.Add("Placeholder", {}, {{"dtype", DType::kInt64}});
+  const Operation insert =
+      graph.Add("LookupTableInsertV2", {table, key, graph.Constant(Ones({1024}))});
+  const Output size = graph.Add("LookupTableSizeV2", {table});
+  const Output first = graph.Add(
+      "LookupTableFindV2",
+      {table, constant("int64 0"), graph.Constant(Tensor::Zeros(DType::kFloat32, {1024}))});
+  Session session(graph);
+  int64_t count = 0;
+  EXPECT_TRUE(Fails(Code::kResourceExhausted, {"memory"}, [&] {
+    for (; count < 4096; ++count) session.Run({{key, Tensor::Scalar(count)}}, {}, {insert});
+  }));
+  EXPECT_EQ(session.Run({}, {size})[0].scalar<int64_t>(), count);
+  EXPECT_TRUE(Same(session.Run({}, {first})[0], Ones({1024})));
+}
+
+TEST(Limits, ADenseTableTakesKeysThatAllWantOneBucket) {
+  constexpr int64_t kCount = 1 << 19;
+  std::vector<int64_t> keys(kCount);
+  for (int64_t i = 0; i < kCount; ++i) keys[i] = i << 32U;
+  Graph graph(Portable());
+  const Output table =
+      graph.Add("MutableDenseHashTableV2",
+                {graph.Constant(Literal("int64 -1")), graph.Constant(Literal("int64 -2"))},
+                {{"value_dtype", DType::kInt64}});
+  const Output entries = graph.Constant(Tensor::Of({kCount}, keys));
+  const Operation insert = graph.Add("LookupTableInsertV2", {table, entries, entries});
+  Session session(graph);
+  session.Run({}, {}, {insert});
+  EXPECT_EQ(session.Run({}, {graph.Add("LookupTableSizeV2", {table})})[0].scalar<int64_t>(),
+            kCount);
+}
+
 TEST(Limits, BuiltStringsCountAgainstTheMemoryLimit) {
   const Runtime small({.memory_limit = 32 << 20});
   const auto is_refused = [&](const char* op, const std::vector<Tensor>& inputs,

@@ -9,7 +9,6 @@ namespace {
 constexpr int64_t kKeys = 0;
 constexpr int64_t kValues = 1;
 constexpr int64_t kSlots = 2;  // open addressing, at most half full
-constexpr int64_t kReserved = 3;
 
 struct Slot {
   uint32_t tag;    // the hash's low half, which spares most comparisons of keys
@@ -156,6 +155,17 @@ void Table::Add(const Entries& more) {
   record_.WriteState<State>() = state_;
 }
 
+void Table::Rebuild(int64_t capacity, const Entries& entries) {
+  const od::Record record = call_.Open(kTableType, "", std::string(name()), OD_LIFETIME_HANDLES);
+  record.WriteState<State>() = state_;
+  Table draft(call_, record);
+  draft.Reset(capacity);
+  draft.Add(entries);
+  for (int64_t place = 0; place < kPlaceCount; ++place) record_.Store(place, record.Read(place));
+  record.Resize(0);
+  record_.WriteState<State>() = state_ = draft.state_;
+}
+
 Entries Table::Detach(std::span<const int64_t> rows) const {
   return {DetachRows(call_, record_.Read(kKeys), rows),
           DetachRows(call_, record_.Read(kValues), rows), std::ssize(rows)};
@@ -163,9 +173,7 @@ Entries Table::Detach(std::span<const int64_t> rows) const {
 
 void Table::Insert(const Entries& more) {
   if (size() + more.count > record_.Read(kKeys).dim(0)) {
-    const Entries old = Detach(Iota(call_, size()));
-    Reset(2 * size() + more.count);
-    Add(old);
+    Rebuild(2 * size() + more.count, Detach(Iota(call_, size())));
   }
   Add(more);
 }
@@ -197,20 +205,14 @@ void Table::RequireValues(const Entries& wanted, std::string_view problem,
 void Table::Replace(const Entries& fresh, std::string_view file) {
   if (!spec().is_mutable && is_initialized())
     return RequireValues(fresh, "is already initialized with other entries", file);
-  Reset(fresh.count);
-  Add(fresh);
+  Rebuild(fresh.count, fresh);
   if (!spec().is_mutable && size() < fresh.count)
     RequireValues(fresh, "is given two values for one key", file);
   record_.WriteState<State>().is_initialized = state_.is_initialized = true;
 }
 
-void Table::Reserve(int index, od::Tensor key) const { record_.Store(kReserved + index, key); }
-
-bool Table::IsReserved(const std::byte* key) const {
-  for (int64_t place = kReserved; place < record_.size(); ++place) {
-    if (Rows(spec().key_dtype, key_bytes()).Equal(record_.Read(place).bytes(), key)) return true;
-  }
-  return false;
+bool Table::SameKeys(const std::byte* a, const std::byte* b) const {
+  return Rows(spec().key_dtype, key_bytes()).Equal(a, b);
 }
 
 }  // namespace portable

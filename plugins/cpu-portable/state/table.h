@@ -17,6 +17,9 @@ struct Entries {
 // A view of a locked record.
 class Table {
  public:
+  // It uses this many of the record's places.
+  static constexpr int64_t kPlaceCount = 3;
+
   struct Spec {
     od_dtype key_dtype;
     od_dtype value_dtype;
@@ -32,6 +35,7 @@ class Table {
   // The table of input 0.
   static Table Lock(od::Call& call, od::Access access);
 
+  od::Record record() const { return record_; }
   const Spec& spec() const { return state_.spec; }
   std::string_view name() const { return record_.name(); }
   int64_t size() const { return state_.size; }
@@ -41,19 +45,19 @@ class Table {
   int64_t key_bytes() const { return od::Product(key_dims()) * od::SizeOf(spec().key_dtype); }
   int64_t value_bytes() const { return od::Product(value_dims()) * od::SizeOf(spec().value_dtype); }
   Entries entries() const;
+  // The entries at `rows`, in scratch memory that outlives the table's own.
+  Entries Detach(std::span<const int64_t> rows) const;
+  bool SameKeys(const std::byte* a, const std::byte* b) const;
 
   // For each key, its row among the entries or -1.
   std::span<int64_t> Find(const std::byte* keys, int64_t count) const;
   // Of two entries with one key, the later stays.
   void Insert(const Entries& more);
+  // The other entries keep their order.
   void Remove(const std::byte* keys, int64_t count);
   // Sets all entries. A table that is not mutable takes no key with two values, and no entries but
   // those that it already has. `file` is the one whose lines they are, if any.
   void Replace(const Entries& fresh, std::string_view file = "");
-
-  // TensorFlow's dense tables set keys aside to mark free buckets, and their checkpoints hold them.
-  void Reserve(int index, od::Tensor key) const;
-  bool IsReserved(const std::byte* key) const;
 
  private:
   struct State {
@@ -68,10 +72,10 @@ class Table {
   }
   // Empties the table, and gives it room for `capacity` entries.
   void Reset(int64_t capacity);
+  // Reset and then Add, but a table for which there is too little memory stays as it was.
+  void Rebuild(int64_t capacity, const Entries& entries);
   // There must be room.
   void Add(const Entries& more);
-  // The entries at `rows`, in scratch memory that outlives the table's own.
-  Entries Detach(std::span<const int64_t> rows) const;
   void RequireValues(const Entries& wanted, std::string_view problem, std::string_view file) const;
 
   od::Call& call_;

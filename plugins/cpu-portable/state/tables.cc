@@ -1,6 +1,7 @@
 // The ops on lookup tables.
 #include "drivers/files.h"
 #include "drivers/text.h"
+#include "state/dense_table.h"
 #include "state/families.h"
 #include "state/table.h"
 
@@ -28,23 +29,27 @@ class Open {
     }
     if (node.Has("value_shape"))
       spec_.value_length = VectorLength(node.ShapeAttr("value_shape").dims(), "a value");
+    if (node.Has("initial_num_buckets")) dense_.emplace(node);
   }
 
   void operator()(od::Call& call) {
+    std::vector<od::Tensor> reserved;
     for (int i = 0; i < call.input_count(); ++i) {
+      reserved.push_back(call.input(i));
       RequireDims(call.input(i), call.input(0).dims(), "deleted_key");
       spec_.key_length = VectorLength(call.input(i).dims(), "empty_key");
     }
     const od::Record record = call.Open(kTableType, container_, name_,
                                         is_anonymous_ ? OD_LIFETIME_HANDLES : OD_LIFETIME_SESSION);
     call.Lock(record, od::Access::kWrite);
-    const Table table = Table::Create(call, record, spec_);
-    for (int i = 0; i < call.input_count(); ++i) table.Reserve(i, call.input(i));
+    Table table = Table::Create(call, record, spec_);
+    if (dense_) DenseTable::Create(call, table, *dense_, reserved);
     call.OutputHandle(0, record);
   }
 
  private:
   Table::Spec spec_;
+  std::optional<DenseTable::Options> dense_;
   bool is_anonymous_;
   std::string container_;
   std::string name_;
@@ -111,46 +116,45 @@ void Find(od::Call& call, od::Tensor /*handle*/, od::Tensor keys, od::Tensor fal
 void Insert(od::Call& call, od::Tensor /*handle*/, od::Tensor keys, od::Tensor values) {
   Table table = LockMutable(call);
   const Entries entries = EntriesOf(table, keys, values);
-  for (int64_t i = 0, width = table.key_bytes(); i < entries.count; ++i) {
-    od::Require(!table.IsReserved(entries.keys + i * width), "key ", i,
-                " is the table's empty_key or deleted_key");
-  }
+  if (const auto dense = DenseTable::Of(call, table)) return dense->Insert(entries);
   table.Insert(entries);
 }
 
 void Remove(od::Call& call, od::Tensor /*handle*/, od::Tensor keys) {
   Table table = LockMutable(call);
-  table.Remove(keys.bytes(), od::Product(BatchOf(table, keys)));
+  const int64_t count = od::Product(BatchOf(table, keys));
+  if (const auto dense = DenseTable::Of(call, table)) return dense->Remove(keys.bytes(), count);
+  table.Remove(keys.bytes(), count);
 }
 
 void Import(od::Call& call, od::Tensor /*handle*/, od::Tensor keys, od::Tensor values) {
   Table table = Table::Lock(call, od::Access::kWrite);
   const Entries entries = EntriesOf(table, keys, values);
-  const std::span<int64_t> rows = call.Scratch<int64_t>(entries.count);
-  int64_t count = 0;
-  for (int64_t i = 0, width = table.key_bytes(); i < entries.count; ++i) {
-    if (!table.IsReserved(entries.keys + i * width)) rows[count++] = i;
-  }
-  const auto pick = [&](const std::byte* source, int64_t width) -> const std::byte* {
-    if (count == entries.count) return source;
-    std::byte* picked = call.Scratch<std::byte>(count * width).data();
-    PickRows(call, source, rows.first(count), width, picked);
-    return picked;
-  };
-  table.Replace(
-      {pick(entries.keys, table.key_bytes()), pick(entries.values, table.value_bytes()), count});
+  if (const auto dense = DenseTable::Of(call, table)) return dense->Import(entries, values);
+  table.Replace(entries);
 }
 
-void Export(od::Call& call) {
-  const Table table = LockInitialized(call);
-  const od::MutableTensor keys = call.Output(0, JoinDims(Sizes(table.size()), table.key_dims()));
-  const od::MutableTensor values =
-      call.Output(1, JoinDims(Sizes(table.size()), table.value_dims()));
-  RequireDType(keys.dtype(), table.spec().key_dtype, "keys");
-  RequireDType(values.dtype(), table.spec().value_dtype, "values");
-  std::copy_n(table.entries().keys, keys.byte_size(), keys.mutable_bytes());
-  std::copy_n(table.entries().values, values.byte_size(), values.mutable_bytes());
-}
+class Export {
+ public:
+  explicit Export(const od::Node& node)
+      : key_dtype_(node.Type("Tkeys")), value_dtype_(node.Type("Tvalues")) {}
+
+  void operator()(od::Call& call) const {
+    Table table = LockInitialized(call);
+    RequireDType(key_dtype_, table.spec().key_dtype, "keys");
+    RequireDType(value_dtype_, table.spec().value_dtype, "values");
+    if (const auto dense = DenseTable::Of(call, table)) return dense->Export();
+    const od::MutableTensor keys = call.Output(0, JoinDims(Sizes(table.size()), table.key_dims()));
+    const od::MutableTensor values =
+        call.Output(1, JoinDims(Sizes(table.size()), table.value_dims()));
+    std::copy_n(table.entries().keys, keys.byte_size(), keys.mutable_bytes());
+    std::copy_n(table.entries().values, values.byte_size(), values.mutable_bytes());
+  }
+
+ private:
+  od_dtype key_dtype_;
+  od_dtype value_dtype_;
+};
 
 void Size(od::Call& call) {
   const Table table = Table::Lock(call, od::Access::kRead);

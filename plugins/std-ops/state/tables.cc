@@ -20,12 +20,6 @@ void FindShape(Inference& node) {
   node.Set(0, Join(node.shape(1), node.input(0).held_shape()));
 }
 
-void ExportShapes(Inference& node) {
-  if (node.input(0).held_dtype() == OD_NO_DTYPE || !node.input(0).held_shape().has_rank()) return;
-  node.Set(0, {kUnknown});
-  node.Set(1, Join({kUnknown}, node.input(0).held_shape()));
-}
-
 void DefineKind(od::Plugin& plugin, std::string_view name, const char* more, const char* summary) {
   const bool is_dense = name == "MutableDenseHashTable";
   const char* keys = is_dense ? "(empty_key: key_dtype, deleted_key: key_dtype)" : "()";
@@ -53,7 +47,7 @@ void DefineTables(od::Plugin& plugin) {
   DefineKind(plugin, "MutableDenseHashTable",
              "; value_shape: shape = []; initial_num_buckets: int = 131072; "
              "max_load_factor: float = 0.8",
-             "A table that may change, whose keys may be vectors. It exports no free buckets.");
+             "A table that may change, whose keys may be vectors.");
 
   const auto define = [&](const char* name, const char* rest, od::OpOptions options) {
     plugin.Op(od::Text(name, "V2(table_handle: resource", rest), options);
@@ -77,7 +71,8 @@ void DefineTables(od::Plugin& plugin) {
   define("LookupTableImport", entries,
          {.summary = "Replaces all entries of a table.", .flags = kChanges});
   define("LookupTableExport", ") -> (keys: Tkeys, values: Tvalues) {Tkeys: type; Tvalues: type}",
-         {"A table's entries, in order of insertion.", ExportShapes, NoGradient, OD_OP_STATEFUL});
+         {"A table's entries in order of insertion, or all buckets of a dense table.", nullptr,
+          NoGradient, OD_OP_STATEFUL});
   define("LookupTableSize", ") -> (size: int64)",
          {"The number of a table's entries.", ScalarShape, NoGradient, OD_OP_STATEFUL});
   plugin.Op("LookupTableRemoveV2(table_handle: resource, keys: Tin) -> () {Tin: type}",

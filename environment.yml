@@ -13,6 +13,7 @@ dependencies:
   - isa-l
   - libboost-devel
   - libprotobuf
+  - libunistring
   - minizip
   - nlohmann_json
   - onednn

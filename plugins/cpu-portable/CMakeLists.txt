@@ -10,7 +10,9 @@ if(NOT FARMHASH_LIBRARY)
   set(FARMHASH_LIBRARY farmhash)
 endif()
 find_library(RE2_LIBRARY re2 REQUIRED)
-target_link_libraries(cpu-portable PRIVATE "${FARMHASH_LIBRARY}" "${RE2_LIBRARY}")
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+target_link_libraries(cpu-portable PRIVATE
+  "${FARMHASH_LIBRARY}" "${RE2_LIBRARY}" "${UNISTRING_LIBRARY}")
 
 # Integer tensors wrap around, as TensorFlow's do. Loops marked `omp simd` are vectorized without
 # any OpenMP runtime, which needs maths that neither sets errno nor traps.

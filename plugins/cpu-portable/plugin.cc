@@ -18,6 +18,7 @@ void Register(od::Plugin& plugin) {
   RegisterArithmetic(plugin);
   RegisterBatchNorm(plugin);
   RegisterBlocks(plugin);
+  RegisterCaseMapping(plugin);
   RegisterCast(plugin);
   RegisterCodecs(plugin);
   RegisterConcat(plugin);

@@ -3,10 +3,9 @@
 
 #include <clocale>
 #include <cstdio>
-#include <cwctype>
-#include <memory>
 
 #include "common/broadcast.h"
+#include "drivers/murmur.h"
 #include "drivers/rows.h"
 #include "drivers/siphash.h"
 #include "drivers/text.h"
@@ -176,39 +175,6 @@ void ToNumber(od::Call& call, Strings input) {
   }
 }
 
-// For UTF-8, by the C library's mapping of single characters.
-class ChangeCase {
- public:
-  explicit ChangeCase(const od::Node& node) : lowers_(node.op() == "StringLower") {
-    if (node.Str("encoding").empty()) return;
-    od::Require(node.Str("encoding") == "utf-8", "encoding must be empty or utf-8");
-    locale_.reset(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr));
-    if (locale_ == nullptr) od::Decline("the system lacks the locale C.UTF-8");
-  }
-
-  void operator()(od::Call& call, Strings input) const {
-    const char first = lowers_ ? 'A' : 'a';
-    OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
-      for (std::string_view rest = input[i]; !rest.empty();) {
-        if (const char c = rest[0]; locale_ == nullptr || static_cast<uint8_t>(c) < 0x80) {
-          text += static_cast<char>(c >= first && c < first + 26 ? c ^ 0x20 : c);
-          rest.remove_prefix(1);
-        } else if (const int32_t code = TakeCodePoint(rest); code < 0) {
-          text += "\uFFFD";
-        } else {
-          AppendUtf8(text,
-                     lowers_ ? towlower_l(code, locale_.get()) : towupper_l(code, locale_.get()));
-        }
-      }
-    });
-  }
-
- private:
-  bool lowers_;
-  std::unique_ptr<std::remove_pointer_t<locale_t>, void (*)(locale_t)> locale_{nullptr,
-                                                                               &freelocale};
-};
-
 void StripSpaces(od::Call& call, Strings input) {
   std::transform(input.begin(), input.end(), call.Output<od::String>(0, input.dims()).begin(),
                  Strip);
@@ -264,19 +230,6 @@ struct Substring : WithUnit {
   }
 };
 
-// MurmurHash64A (Appleby), under the seed that TensorFlow uses.
-uint64_t Murmur(std::string_view text) {
-  constexpr uint64_t kFactor = 0xc6a4a7935bd1e995;
-  const auto fold = [](uint64_t x) { return x ^ x >> 47U; };
-  uint64_t hash = 0xDECAFCAFFEU ^ text.size() * kFactor;
-  for (size_t at = 0; at < text.size(); at += 8) {
-    uint64_t word = 0;
-    std::memcpy(&word, text.data() + at, std::min<size_t>(8, text.size() - at));
-    hash = (hash ^ (at + 8 <= text.size() ? fold(word * kFactor) * kFactor : word)) * kFactor;
-  }
-  return fold(fold(hash) * kFactor);
-}
-
 class HashBucket {
  public:
   explicit HashBucket(const od::Node& node) : buckets_(node.Int("num_buckets")) {
@@ -325,8 +278,6 @@ void RegisterConversions(od::Plugin& plugin) {
   plugin.Kernel<AsString>("AsString");
   plugin.Kernel<Format>("StringFormat");
   plugin.Kernel<ToNumber>("StringToNumber");
-  plugin.Kernel<ChangeCase>("StringLower");
-  plugin.Kernel<ChangeCase>("StringUpper");
   plugin.Kernel<StripSpaces>("StringStrip");
   plugin.Kernel<Length>("StringLength");
   plugin.Kernel<Substring>("Substr");

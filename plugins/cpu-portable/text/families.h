@@ -5,6 +5,7 @@
 
 namespace portable {
 
+void RegisterCaseMapping(od::Plugin& plugin);
 void RegisterCodecs(od::Plugin& plugin);
 void RegisterConversions(od::Plugin& plugin);
 void RegisterExamples(od::Plugin& plugin);

@@ -31,7 +31,18 @@ constexpr auto kRound = []<class T>(T x) {
 };
 
 constexpr auto kReciprocal = []<class T>(T x) { return T{1} / x; };
-constexpr auto kReciprocalGrad = [](auto y, auto dy) { return -dy * Conjugate(y * y); };
+
+// These slopes are infinite where the input is 0. As in TensorFlow, a gradient of 0 stays 0 there,
+// so an element that a mask has dropped gives no NaN.
+constexpr auto kReciprocalGrad = []<class T>(T y, T dy) {
+  return dy == T{} ? T{} : -dy * Conjugate(y * y);
+};
+constexpr auto kSqrtGrad = []<class T>(T y, T dy) {
+  return dy == T{} ? T{} : T{0.5} * dy / Conjugate(y);
+};
+constexpr auto kRsqrtGrad = []<class T>(T y, T dy) {
+  return dy == T{} ? T{} : T{-0.5} * (dy * Conjugate(y)) * Conjugate(y * y);
+};
 
 template <class Types, class Function>
 void Cheap(od::Plugin& plugin, const char* name, Types types, Function function) {
@@ -86,12 +97,11 @@ void RegisterUnary(od::Plugin& plugin) {
 
   Gradient(plugin, "ReciprocalGrad", kReciprocalGrad);
   Gradient(plugin, "InvGrad", kReciprocalGrad);
-  Gradient(plugin, "SqrtGrad", []<class T>(T y, T dy) { return T{0.5} * dy / Conjugate(y); });
-  Gradient(plugin, "RsqrtGrad",
-           []<class T>(T y, T dy) { return T{-0.5} * (dy * Conjugate(y)) * Conjugate(y * y); });
-  Gradient(plugin, "TanhGrad", []<class T>(T y, T dy) { return dy * Conjugate(T{1} - y * y); });
-  Gradient(plugin, "SigmoidGrad",
-           []<class T>(T y, T dy) { return dy * Conjugate(y * (T{1} - y)); });
+  Gradient(plugin, "SqrtGrad", kSqrtGrad);
+  Gradient(plugin, "RsqrtGrad", kRsqrtGrad);
+  // Unlike the others, these two are given the conjugate of y.
+  Gradient(plugin, "TanhGrad", []<class T>(T y, T dy) { return dy * (T{1} - y * y); });
+  Gradient(plugin, "SigmoidGrad", []<class T>(T y, T dy) { return dy * (y * (T{1} - y)); });
 }
 
 }  // namespace portable

@@ -59,7 +59,9 @@ void PowGradient(Gradient& g) {
 }
 
 void SquaredDifferenceGradient(Gradient& g) {
-  const Value scaled = g.dy() * 2 * (g.x(0) - g.x(1));
+  // The output is real even in a complex dtype, so only the real part of its gradient counts.
+  const Value twice = IsComplex(g.dy().dtype()) ? g.dy() + Conj(g.dy()) : g.dy() * 2;
+  const Value scaled = twice * (g.x(0) - g.x(1));
   SetOperand(g, 0, [&] { return scaled; });
   if (g.wants(1)) g.Set(1, -Unbroadcast(scaled, g.x(1), g.x(0)));
 }

@@ -28,15 +28,25 @@ void SignGradient(Gradient& g) { g.Set(0, ZerosLike(g.x())); }
 void SinGradient(Gradient& g) { Chain(g, Apply("Cos", {g.x()})); }
 void SquareGradient(Gradient& g) { Chain(g, g.x() * 2); }
 
-// For an op F whose gradient is the op FGrad(y, dy).
-void FusedGradient(Gradient& g) {
-  g.Set(0, Apply(od::Text(g.op(), "Grad").c_str(), {g.y(), g.dy()}));
+// The ops FGrad(y, dy) are dy * conj(h(y)), where h gives the slope of F from its output. But
+// TanhGrad and SigmoidGrad are dy * h(y), and leave the conjugate to their caller.
+bool LeavesConjugate(std::string_view op) {
+  return op.starts_with("Tanh") || op.starts_with("Sigmoid");
 }
 
-// FGrad(y, dy) is dy * conj(h(y)), and `kSlope` is the derivative of h.
+// For an op F whose gradient is the op FGrad.
+void FusedGradient(Gradient& g) {
+  const Value y = LeavesConjugate(g.op()) ? Conj(g.y()) : g.y();
+  g.Set(0, Apply(od::Text(g.op(), "Grad").c_str(), {y, g.dy()}));
+}
+
+// For an op FGrad. `kSlope` is the derivative of h.
 template <Value (*kSlope)(Value)>
 void SecondGradient(Gradient& g) {
-  if (g.wants(0)) g.Set(0, Conj(g.dy()) * g.x(1) * Conj(kSlope(g.x(0))));
+  if (g.wants(0)) {
+    const Value product = LeavesConjugate(g.op()) ? g.dy() * Conj(g.x(1)) : Conj(g.dy()) * g.x(1);
+    g.Set(0, product * Conj(kSlope(g.x(0))));
+  }
   if (g.wants(1)) g.Set(1, Apply(std::string(g.op()).c_str(), {Conj(g.x(0)), g.dy()}));
 }
 Value MinusTwice(Value y) { return y * -2; }
@@ -96,7 +106,8 @@ void DefineUnaryOps(od::Plugin& plugin) {
   map("Tanh", continuous, "The hyperbolic tangent of each element.", FusedGradient);
 
   const auto backprop = [&](const char* forward, void (*gradient)(Gradient&)) {
-    const std::string summary = od::Text("The gradient of ", forward, ", from its output y.");
+    const char* source = LeavesConjugate(forward) ? "the conjugate of its output" : "its output y";
+    const std::string summary = od::Text("The gradient of ", forward, ", from ", source, ".");
     plugin.Op(od::Text(forward, "Grad(y: T, dy: T) -> (z: T) {T: type in [floats,complex]}"),
               {summary.c_str(), MergedShape, gradient});
   };

@@ -38,6 +38,11 @@ TEST(Unary, Results) {
       {"RsqrtGrad", {"float 2", "float 3"}, {"float -12"}},
       {"TanhGrad", {"float 0.5", "float 4"}, {"float 3"}},
       {"SigmoidGrad", {"float 0.25", "float 16"}, {"float 3"}},
+      {"TanhGrad", {"complex64 1 1", "complex64 1 0"}, {"complex64 1 -2"}},
+      {"SigmoidGrad", {"complex64 1 1", "complex64 1 0"}, {"complex64 1 -1"}},
+      {"SqrtGrad", {"[2] 0 0", "[2] 0 1"}, {"[2] 0 inf"}},
+      {"RsqrtGrad", {"[2] inf inf", "[2] 0 1"}, {"[2] 0 -inf"}},
+      {"ReciprocalGrad", {"[2] inf inf", "[2] 0 1"}, {"[2] 0 -inf"}},
   });
 }
 

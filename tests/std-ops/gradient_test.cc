@@ -61,8 +61,14 @@ Rows ElementwiseRows() {
   for (const char* op : {"Inv", "Log", "Log1p", "Reciprocal", "Rsqrt", "Sqrt"}) {
     rows.push_back({op, {x.Positive({2, 3})}});
   }
-  for (const char* op : {"Conj", "Exp", "Log", "Reciprocal", "Sin", "Square", "Tanh"}) {
+  for (const char* op : {"Conj", "Cos", "Exp", "Log", "Reciprocal", "Rsqrt", "Sigmoid", "Sin",
+                         "Sqrt", "Square", "Tanh"}) {
     rows.push_back({op, {z.Positive({3})}});
+  }
+  for (const char* op :
+       {"DivNoNan", "MulNoNan", "Pow", "ReciprocalGrad", "RsqrtGrad", "SigmoidGrad", "SqrtGrad",
+        "SquaredDifference", "TanhGrad", "Xdivy", "Xlogy"}) {
+    rows.push_back({op, {z.Positive({3}), z.Positive({3})}});
   }
   for (const char* op : {"EluGrad", "InvGrad", "LeakyReluGrad", "ReciprocalGrad", "Relu6Grad",
                          "ReluGrad", "RsqrtGrad", "SeluGrad", "SigmoidGrad", "SoftplusGrad",
@@ -79,7 +85,6 @@ Rows ElementwiseRows() {
   const Rows others = {
       {"Mul", {z({2, 3}), z({3})}},
       {"RealDiv", {z({2, 3}), z.Positive({3})}},
-      {"TanhGrad", {z({3}), z({3})}},
       {"LeakyRelu", {x({6})}, {{"alpha", 0.75}}},
       {"AddN", {x({2, 3}), x({2, 3}), x({2, 3})}},
       {"Print", {x({2})}, {{"first_n", 0}}},
@@ -112,6 +117,7 @@ Rows ReductionAndProductRows() {
     }
     rows.push_back({op, {x({2, 3, 2}), Ints({1})}, {{"keep_dims", true}}});
   }
+  rows.push_back({"Prod", {z({2, 3}), Int(1)}});
   rows.push_back({"BatchMatMulV3", {x({2, 2, 3}), x({3, 2})}, {{"Tout", DType::kFloat64}}});
   rows.push_back({"Prod", {{Tensor::Of<double>({2, 3}, {2, 0, 3, 0, 5, 0}), true}, Int(1)}});
   for (const bool a : {false, true}) {
@@ -129,6 +135,11 @@ Rows ReductionAndProductRows() {
                         {(*v)(matrix({2, 1}, a, 2, 3)), (*v)(matrix({3}, b, 3, 1))},
                         adjoint});
       }
+      rows.push_back({"SparseTensorDenseMatMul",
+                      {Tensor::Of<int64_t>({3, 2}, {0, 0, 0, 1, 1, 1}), z({3}), Longs({2, 2}),
+                       z(matrix({}, b, 2, 3))},
+                      {{"adjoint_a", a}, {"adjoint_b", b}}});
+      rows.push_back({"Cumprod", {z({2, 3}), Int(1)}, {{"exclusive", a}, {"reverse", b}}});
       rows.push_back({"BatchMatMul", {x(matrix({2}, a, 2, 3)), x(matrix({2}, b, 3, 1))}, adjoint});
       rows.push_back({"Cumsum", {x({2, 3}), Int(1)}, {{"exclusive", a}, {"reverse", b}}});
     }

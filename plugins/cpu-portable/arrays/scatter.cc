@@ -1,9 +1,13 @@
 // Reading and updating slices by index, in tensors and variables. Repeated indices apply in order.
+#include <numeric>
+#include <utility>
+
 #include "arrays/families.h"
 #include "common/strided_slice.h"
 #include "drivers/combine.h"
 #include "drivers/copy.h"
 #include "drivers/rows.h"
+#include "drivers/text.h"
 
 namespace portable {
 namespace {
@@ -123,16 +127,42 @@ struct UpdateNd : IndexKernel {
   }
 };
 
-// Strings, which cannot be added, replace each other.
+// Adds rows of strings, which joins them, to the rows `rows` of `target`, whose strings are empty.
+// It measures first, so that each byte is copied once.
+void JoinRows(od::Call& call, Strings updates, std::span<const int64_t> rows, int64_t width,
+              od::Out<od::String> target) {
+  const auto for_each_update = [&](const auto& visit) {
+    for (int64_t i = 0; i < updates.size(); ++i) {
+      const int64_t row = rows[i / width];
+      if (row >= 0) visit(row * width + i % width, updates[i].view());
+    }
+  };
+  // First the length of each result, and then the place of its next piece.
+  const std::span<size_t> ends = ZeroScratch<size_t>(call, target.size());
+  for_each_update([&](int64_t at, std::string_view piece) { ends[at] += piece.size(); });
+  char* bytes = call.Scratch<char>(std::reduce(ends.begin(), ends.end())).data();
+  size_t start = 0;
+  for (int64_t at = 0; at < target.size(); ++at) {
+    target[at] = std::string_view(bytes + start, ends[at]);
+    start += std::exchange(ends[at], start);
+  }
+  for_each_update([&](int64_t at, std::string_view piece) {
+    ends[at] += piece.copy(bytes + ends[at], piece.size());
+  });
+}
+
 struct ScatterNd : IndexKernel {
-  explicit ScatterNd(const od::Node& node)
-      : IndexKernel(node, node.Type("T") == OD_STRING ? Combiner::kReplace : Combiner::kAdd) {}
+  explicit ScatterNd(const od::Node& node) : IndexKernel(node, Combiner::kAdd) {}
   void operator()(od::Call& call, od::Tensor indices, od::Tensor updates, od::Tensor shape) const {
     shape.RequireRank(1, "shape");
     const od::DimVector dims = ShapeArgument(shape, "shape");
     const Coordinates at = Targets(call, indices, updates, dims);
-    CombinerFor(updates, at.slice)
-        .Scatter(updates.bytes(), at.rows, ZeroOutput(call, 0, dims).mutable_bytes());
+    const od::MutableTensor output = ZeroOutput(call, 0, dims);
+    if (updates.dtype() == OD_STRING) {
+      JoinRows(call, updates, at.rows, od::Product(at.slice), output);
+    } else {
+      CombinerFor(updates, at.slice).Scatter(updates.bytes(), at.rows, output.mutable_bytes());
+    }
   }
 };
 

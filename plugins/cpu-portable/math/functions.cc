@@ -187,8 +187,11 @@ void RegisterFunctions(od::Plugin& plugin) {
     return lgamma_r(x, &sign);
   });
   Binary(plugin, "Atan2", [](auto y, auto x) { return std::atan2(y, x); });
-  Binary(plugin, "Xdivy", [](auto x, auto y) { return x == 0 ? 0 : x / y; });
-  Binary(plugin, "Xlogy", [](auto x, auto y) { return x == 0 ? 0 : x * std::log(y); });
+  Elementwise<BinaryKernel>(plugin, "Xdivy", kFractions,
+                            []<class T>(T x, T y) { return x == T{} ? T{} : x / y; });
+  Elementwise<BinaryKernel, kFunctionCost>(plugin, "Xlogy", kFractions, []<class T>(T x, T y) {
+    return x == T{} ? T{} : x * std::log(y);
+  });
   Binary(plugin, "Xlog1py", [](auto x, auto y) { return x == 0 ? 0 : x * std::log1p(y); });
   Elementwise<BinaryKernel>(plugin, "NextAfter", od::Types<float, double>{},
                             [](auto x, auto y) { return std::nextafter(x, y); });

@@ -183,6 +183,12 @@ struct AveragePool : Pool {
   }
 };
 
+// NaN counts as the largest value, and of equal ones the earlier stays.
+template <class T>
+bool Beats(T later, T earlier) {
+  return later > earlier || (std::isnan(later) && !std::isnan(earlier));
+}
+
 // Each output has a route from the first largest cell of its window. Values move along it forwards,
 // from the input or from a third one, or backwards.
 class MaxPool : Pool {
@@ -209,8 +215,7 @@ class MaxPool : Pool {
                           std::fill_n(best, width, -1);
                           g.ForEachTap(pixel, [&](int64_t /*tap*/, int64_t cell) {
                             for (int64_t c = 0, at = cell * width; c < width; ++c, ++at) {
-                              if (best[c] < 0 || x[at] > x[best[c]] || std::isnan(x[at]))
-                                best[c] = at;
+                              if (best[c] < 0 || Beats(x[at], x[best[c]])) best[c] = at;
                             }
                           });
                           for (int64_t c = 0, at = pixel * width; c < width; ++c, ++at)

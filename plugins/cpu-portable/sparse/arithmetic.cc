@@ -127,6 +127,15 @@ void WithDense(od::Call& call, od::Tensor indices, od::Tensor values, od::Tensor
            output.mutable_bytes(), values.size(), ElementSize(values));
 }
 
+constexpr auto kOtherFactors = od::kComplex + od::Types<int32_t>{};
+
+template <class T>
+const T* Conjugates(od::Call& call, const T* values, int64_t count) {
+  T* conjugates = call.Scratch<T>(count).data();
+  for (int64_t i = 0; i < count; ++i) conjugates[i] = std::conj(values[i]);
+  return conjugates;
+}
+
 class DenseProduct {
  public:
   explicit DenseProduct(const od::Node& node)
@@ -143,9 +152,13 @@ class DenseProduct {
                 a.dims(), " and ", dense.dims(), " differ");
     const WideResult product(call, call.Output(0, Sizes(a.dims()[row], width)));
     product.Zero();
-    Dispatch(WideDType(values.dtype()), kWideFloats + od::Types<int32_t>{}, [&]<class T>() {
+    Dispatch(WideDType(values.dtype()), kWideFloats + kOtherFactors, [&]<class T>() {
       const T* weights = Widen<T>(call, values);
       const T* b = Widen<T>(call, dense);
+      if constexpr (kIsComplex<T>) {
+        if (turns_a_) weights = Conjugates(call, weights, values.size());
+        if (turns_b_) b = Conjugates(call, b, dense.size());
+      }
       if (turns_b_) {
         T* turned = call.Scratch<T>(dense.size()).data();
         Permute(call, dense.dims(), Sizes(1, 0), sizeof(T), std::exchange(b, turned), turned);
@@ -243,7 +256,7 @@ void RegisterSparseArithmetic(od::Plugin& plugin) {
   plugin.Kernel<WithDense<Combiner::kMultiply>>("SparseDenseCwiseMul", {od::Where("T", kNumbers)});
   plugin.Kernel<WithDense<Combiner::kDivide>>("SparseDenseCwiseDiv", {od::Where("T", kNumbers)});
   plugin.Kernel<DenseProduct>("SparseTensorDenseMatMul",
-                              {od::Where("T", od::kFloats + od::Types<int32_t>{})});
+                              {od::Where("T", od::kFloats + kOtherFactors)});
   for (const char* op :
        {"SparseReduceSum", "SparseReduceMax", "SparseReduceSumSparse", "SparseReduceMaxSparse"})
     plugin.Kernel<Reduce>(op, {od::Where("T", kNumbers)});

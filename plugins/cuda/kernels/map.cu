@@ -39,9 +39,9 @@ OD_KERNEL T ApplyToFloats(MapOp op, T a, T b, T alpha) {
     case MapOp::kElu: return a < 0 ? std::expm1(a) : a;
     case MapOp::kSelu: return a < 0 ? kSeluScaledAlpha * std::expm1(a) : kSeluScale * a;
     case MapOp::kSoftplus: return (a < 0 ? 0 : a) + std::log1p(std::exp(-std::abs(a)));
-    case MapOp::kReciprocalGrad: return -b * (a * a);
-    case MapOp::kSqrtGrad: return T{0.5} * b / a;
-    case MapOp::kRsqrtGrad: return T{-0.5} * (b * a) * (a * a);
+    case MapOp::kReciprocalGrad: return b == 0 ? 0 : -b * (a * a);
+    case MapOp::kSqrtGrad: return b == 0 ? 0 : T{0.5} * b / a;
+    case MapOp::kRsqrtGrad: return b == 0 ? 0 : T{-0.5} * (b * a) * (a * a);
     case MapOp::kTanhGrad: return b * (1 - a * a);
     case MapOp::kSigmoidGrad: return b * (a * (1 - a));
     case MapOp::kReluGrad: return b > 0 ? a : 0;

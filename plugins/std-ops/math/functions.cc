@@ -22,8 +22,8 @@ void GuardedGradient(Gradient& g) {
   const Value y = g.x(1);
   const Value nonzero = Cast(Apply("NotEqual", {g.x(), Scalar(y, 0)}), y.dtype());
   const Value divisor = g.op() == "Xdivy" ? -Square(y) : g.op() == "Xlogy" ? y : y + 1;
-  SetBoth(g, g.dy() * Apply(std::string(g.op()).c_str(), {nonzero, y}),
-          g.dy() * Apply("Xdivy", {g.x(), divisor}));
+  SetBoth(g, g.dy() * Conj(Apply(std::string(g.op()).c_str(), {nonzero, y})),
+          g.dy() * Conj(Apply("Xdivy", {g.x(), divisor})));
 }
 
 void Atan2Gradient(Gradient& g) {

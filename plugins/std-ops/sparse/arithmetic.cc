@@ -55,7 +55,7 @@ void ProductShape(Inference& node) {
 
 void ProductGradient(Gradient& g) {
   const auto turn = [&](Value x) {
-    return g.Bool("adjoint_b") ? Apply("Transpose", {x, Indices(x, {1, 0})}) : x;
+    return g.Bool("adjoint_b") ? Conj(Apply("Transpose", {x, Indices(x, {1, 0})})) : x;
   };
   const int row = g.Bool("adjoint_a") ? 1 : 0;
   if (g.wants(3))
@@ -63,9 +63,10 @@ void ProductGradient(Gradient& g) {
                         {{"adjoint_a", row == 0}})));
   if (!g.wants(1)) return;
   const Value at = Apply("Unpack", {g.x(0)}, {{"num", 2}, {"axis", 1}});
-  g.Set(1, Sum(Apply("Gather", {g.dy(), at.output(row)}) *
-                   Apply("Gather", {turn(g.x(3)), at.output(1 - row)}),
-               {1}));
+  const Value by_entries = Sum(Apply("Gather", {g.dy(), at.output(row)}) *
+                                   Conj(Apply("Gather", {turn(g.x(3)), at.output(1 - row)})),
+                               {1});
+  g.Set(1, g.Bool("adjoint_a") ? Conj(by_entries) : by_entries);
 }
 
 void ReducedShape(Inference& node) {

@@ -156,6 +156,12 @@ struct Layout {
 
 Tensor SizesOf(const Tensor& x) { return Ints({x.dims().begin(), x.dims().end()}); }
 
+Tensor WithInfiniteEnds(const Tensor& x) {
+  std::vector<double> values = ToDoubles(x);
+  values.front() = values.back() = INFINITY;
+  return FromDoubles(x.dtype(), x.shape(), values);
+}
+
 TEST(Kernels, ConvolutionsWithEveryKindOfPadding) {
   for (const DType dtype : kFloatTypes) {
     for (const Layout& layout : {Layout{"NHWC"}, Layout{"NCHW"}}) {
@@ -180,6 +186,11 @@ TEST(Kernels, ConvolutionsWithEveryKindOfPadding) {
         const Tensor dy = Random(dtype, Compare(op, {x, w}, attrs).shape(), 3);
         Compare(op + "BackpropInput", {SizesOf(x), w, dy}, attrs);
         Compare(op + "BackpropFilter", {x, SizesOf(w), dy}, attrs);
+
+        // Padding adds no term, so an infinity that meets it makes no NaN.
+        Compare(op, {x, WithInfiniteEnds(w)}, attrs);
+        Compare(op + "BackpropInput", {SizesOf(x), WithInfiniteEnds(w), dy}, attrs);
+        Compare(op + "BackpropFilter", {x, SizesOf(w), WithInfiniteEnds(dy)}, attrs);
       }
     }
   }

@@ -115,6 +115,21 @@ TEST(Updates, ABadIndexFailsTheRunAndSkipsTheUpdate) {
   EXPECT_TRUE(Same(session.Run({}, {x})[0], Tensor::Of<float>({3}, {0, 3, 6})));
 }
 
+TEST(Updates, ABadIndexStopsAPlainAssignment) {
+  const Scope scope(Gpu());
+  train::Variables variables;
+  const Tensor start = Tensor::Of<float>({2}, {1, 2});
+  const train::Variable x = variables.Add(scope, "x", start);
+  const Output rows = ops::Placeholder(scope, DType::kInt32);
+  const Output picked = scope.graph().Add("Gather", {x, rows}, {}, "tested");
+  const Operation assign = scope.graph().Add("AssignVariableOp", {x.handle, picked});
+  Session session(scope.graph());
+  session.Run({}, {}, variables.initializers());
+  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"'tested'", "indices[1] = 2 is not in [0, 2)"},
+                    [&] { session.Run({{rows, Ints({1, 2})}}, {}, {assign}); }));
+  EXPECT_TRUE(Same(session.Run({}, {x})[0], start));
+}
+
 TEST(Training, FollowsTheCpuWithEveryComputationOnTheGpu) {
   DeviceModel gpu(Gpu(), ConvolveAndPool);
   EXPECT_THAT(gpu.OpsOutside("cuda"), ::testing::IsEmpty());

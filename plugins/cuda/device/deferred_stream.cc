@@ -26,10 +26,9 @@ void* NewDeviceMemory(size_t bytes) {
   return memory;
 }
 
-// With unified addressing, kernels reach it at the same address.
 void* NewPinnedMemory(size_t bytes) {
   void* memory = nullptr;
-  Check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped), "allocate pinned memory");
+  Check(cudaHostAlloc(&memory, bytes, cudaHostAllocDefault), "allocate pinned memory");
   return memory;
 }
 
@@ -54,8 +53,6 @@ DeferredStream::DeferredStream(const Device& device)
   inbox_.reset(NewDeviceMemory(kStagingBytes));
   fault_flag_.reset(NewDeviceMemory(sizeof(int)));
   Check(cudaMemsetAsync(fault_flag_.get(), 0, sizeof(int), stream), "clear a flag");
-  fault_.reset(NewPinnedMemory(sizeof(Fault)));
-  fault() = {};
   ResetQueue();
 }
 
@@ -88,13 +85,6 @@ void DeferredStream::AppendItem(const Command& command, std::span<const std::byt
 const void* DeferredStream::Stage(std::span<const std::byte> bytes) {
   if (queue_.room() < bytes.size()) Flush();
   return queue_.Stage(bytes);
-}
-
-FaultSite DeferredStream::WatchIndices(std::string_view what, int64_t limit) {
-  if (site_count_ == sites_.size()) sites_.emplace_back();
-  sites_[site_count_].what = what;
-  sites_[site_count_].limit = limit;
-  return {static_cast<int*>(fault_flag_.get()), &fault(), static_cast<int64_t>(++site_count_)};
 }
 
 const Blas& DeferredStream::blas() {
@@ -174,12 +164,9 @@ void DeferredStream::EndRun() {
   std::exception_ptr failure;
   try {
     Flush();
-    if (site_count_ > 0) Synchronize();
-    ThrowIfFaulted();
   } catch (...) {
     failure = std::current_exception();
   }
-  site_count_ = 0;
   if (std::exchange(issue_failed_, false) || failure) {
     try {
       Check(cudaMemsetAsync(fault_flag_.get(), 0, sizeof(int), stream_.get()), "clear a flag");
@@ -188,7 +175,6 @@ void DeferredStream::EndRun() {
       // After some errors every call fails, and only the first says what happened.
       if (!failure) failure = std::current_exception();
     }
-    fault() = {};
   }
   if (failure) std::rethrow_exception(failure);
 }
@@ -241,13 +227,6 @@ void DeferredStream::ResetQueue() {
 void DeferredStream::Synchronize() {
   Flush();
   Check(cudaStreamSynchronize(stream_.get()), "finish its work");
-}
-
-void DeferredStream::ThrowIfFaulted() const {
-  if (site_count_ == 0 || fault().site == 0) return;
-  const Site& site = sites_[fault().site - 1];
-  od::Fail(OD_INVALID_ARGUMENT, site.what, "[", fault().position, "] = ", fault().index,
-           " is not in [0, ", site.limit, ")");
 }
 
 }  // namespace gpu

@@ -20,14 +20,13 @@ class DeferredStream final : public Stream {
   void AppendItem(const Command& command, std::span<const std::byte> item,
                   const Footprint& footprint) override;
   const void* Stage(std::span<const std::byte> bytes) override;
-  FaultSite WatchIndices(std::string_view what, int64_t limit) override;
+  void Upload(std::byte* target, std::span<const std::byte> source) override;
   const int* fault_flag() const override { return static_cast<const int*>(fault_flag_.get()); }
   const Blas& blas() override;
   const Dnn& dnn() override;
 
   // See od_device.
   void* Allocate(uint64_t bytes);
-  void Upload(std::byte* target, std::span<const std::byte> source);
   void Download(void* target, const void* source, size_t bytes);
   void Copy(void* target, const void* source, size_t bytes);
   Event Record();
@@ -45,17 +44,10 @@ class DeferredStream final : public Stream {
     Event copied;
   };
 
-  struct Site {
-    std::string what;
-    int64_t limit = 0;
-  };
-
   void Flush();
   void Issue();
   void ResetQueue();
   void Synchronize();
-  Fault& fault() const { return *static_cast<Fault*>(fault_.get()); }
-  void ThrowIfFaulted() const;
 
   const Device& device_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
@@ -67,9 +59,6 @@ class DeferredStream final : public Stream {
   DeviceMemory inbox_;
 
   DeviceMemory fault_flag_;
-  PinnedMemory fault_;
-  std::vector<Site> sites_;  // those past `site_count_` only keep their strings' memory
-  size_t site_count_ = 0;
   bool issue_failed_ = false;
 
   Blas blas_;

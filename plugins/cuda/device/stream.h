@@ -3,8 +3,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <string_view>
-
 #include "kernels/kernels.h"
 
 namespace gpu {
@@ -34,7 +32,7 @@ struct Footprint {
 // through this interface. Raise kVersion with any change to it, or to a type that crosses it.
 class Stream {
  public:
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
   virtual int version() const = 0;
 
   virtual void Append(const Command& command, const void* args) = 0;
@@ -46,8 +44,9 @@ class Stream {
   // run to run without spoiling a replay.
   virtual const void* Stage(std::span<const std::byte> bytes) = 0;
 
-  // For a CheckKernel. The run then waits for the device at its end, to look for a fault.
-  virtual FaultSite WatchIndices(std::string_view what, int64_t limit) = 0;
+  virtual void Upload(std::byte* target, std::span<const std::byte> source) = 0;
+
+  // In device memory. It is set when a command of this run has failed, and updates then do nothing.
   virtual const int* fault_flag() const = 0;
 
   virtual const Blas& blas() = 0;

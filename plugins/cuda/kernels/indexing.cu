@@ -1,6 +1,4 @@
-// Kernels that move elements, and that check and sort indices.
-#include <utility>
-
+// Kernels that move elements, and that sort indices.
 #include "kernels/elements.h"
 
 namespace gpu {
@@ -30,11 +28,8 @@ struct Gather {
       const int64_t outer = line / args.picks;
       const auto row = Load<int64_t>(args.indices,
                                      outer / args.outer_per_batch * args.picks + line % args.picks);
-      Element value{};
-      if (row >= 0 && row < args.rows) {
-        value = source[(outer * args.rows + row) * args.inner + i % args.inner];
-      }
-      static_cast<Element*>(args.target)[i] = value;
+      static_cast<Element*>(args.target)[i] =
+          source[(outer * args.rows + row) * args.inner + i % args.inner];
     });
   }
 };
@@ -49,33 +44,6 @@ Kernel KernelForSize(size_t size) {
     default: return KernelOf<Body<Pack<uint32_t, 4>>>();
   }
 }
-
-struct Check {
-  using Args = CheckArgs;
-
-  // True for only the first thread that asks.
-  OD_KERNEL static bool Raise(int* flag) {
-#ifdef __CUDA_ARCH__
-    return atomicExch(flag, 1) == 0;
-#else
-    return std::exchange(*flag, 1) == 0;
-#endif
-  }
-
-  OD_KERNEL static void Run(const Args& args, Block block) {
-    const auto is_bad = [&](int64_t i) {
-      const auto index = Load<int64_t>(args.indices, i);
-      return index < 0 || index >= args.limit;
-    };
-    block.ForEachIndex(args.count, [&](int64_t i) {
-      if (!is_bad(i) || !Raise(args.report.flag)) return;
-      // The report names the first bad index, whichever thread won.
-      int64_t first = 0;
-      while (!is_bad(first)) ++first;
-      *args.report.fault = {args.report.site, first, Load<int64_t>(args.indices, first)};
-    });
-  }
-};
 
 // Orders pair number `pair` among those `stride` apart. keys[0] is key number `base` of all.
 OD_KERNEL void OrderPair(uint64_t* keys, int64_t base, int64_t pair, int64_t size, int64_t stride) {
@@ -133,7 +101,6 @@ struct SortStep {
 
 Kernel CopyKernel(size_t element_size) { return KernelForSize<Copy>(element_size); }
 Kernel GatherKernel(size_t element_size) { return KernelForSize<Gather>(element_size); }
-Kernel CheckKernel() { return KernelOf<Check>(); }
 Kernel SortTilesKernel() { return KernelOf<SortTiles>(); }
 Kernel SortStepKernel() { return KernelOf<SortStep>(); }
 

@@ -67,7 +67,7 @@ struct CopyArgs {
 };
 Kernel CopyKernel(size_t element_size);
 
-// From [outer, rows, inner] to [outer, picks, inner]. A bad index gives zeros.
+// From [outer, rows, inner] to [outer, picks, inner].
 struct GatherArgs {
   const void* source;
   void* target;
@@ -122,6 +122,28 @@ struct PoolArgs {
 // kMaxGrad.
 Kernel PoolKernel(PoolOp op, od_dtype dtype, bool vectors);
 
+// ---- Convolution ----
+
+// Which of x, w and y is computed from the other two. Their gradients stand in for them.
+enum class Goal : int64_t { kInput, kFilter, kOutput };
+
+// A tensor of a convolution, with the strides of N, C, H and W, or of K, C, R and S.
+struct Strided {
+  Array array;
+  std::array<int64_t, 4> strides;
+};
+
+// Computes each NaN of the goal again, from only the terms that the op has.
+struct ResumArgs {
+  Goal goal;
+  Strided x, w, y;
+  Extent rows, cols;
+  int64_t batch, group_inputs, group_outputs;  // the last two count channels
+  std::array<int64_t, 4> dims;                 // of the goal, in the order of its strides
+  int64_t count;
+};
+Kernel ResumKernel(od_dtype dtype);
+
 // ---- Random numbers ----
 
 enum class Distribution : int64_t { kUniform, kNormal, kTruncatedNormal };
@@ -135,25 +157,6 @@ struct RandomArgs {
 Kernel RandomKernel(od_dtype dtype);
 
 // ---- Indices ----
-
-// The first bad index of a run. It lies in pinned host memory.
-struct Fault {
-  int64_t site;  // from 1; 0 if there is no fault
-  int64_t position, index;
-};
-
-struct FaultSite {
-  int* flag;  // in device memory; while it is set, updates do nothing
-  Fault* fault;
-  int64_t site;
-};
-
-struct CheckArgs {
-  Array indices;
-  int64_t count, limit;
-  FaultSite report;
-};
-Kernel CheckKernel();
 
 // A bitonic sort of the keys `index << position_bits | position`.
 struct SortArgs {

@@ -122,6 +122,23 @@ class Convolution {
     }
     Defer(call, cudnn);
     operands[result].CopyOut(call);
+
+    const int64_t padding = geometry.rows.pad_before + geometry.rows.pad_after +
+                            geometry.cols.pad_before + geometry.cols.pad_after;
+    if (cudnn.goal != Goal::kInput && padding == 0) return;
+    const common::Dims4 dims = std::array{x_dims, w_dims, y_dims}[result];
+    const ResumArgs resum{.goal = cudnn.goal,
+                          .x = {ArrayOf(x), ImageStrides(x_dims, is_nhwc)},
+                          .w = {ArrayOf(w), FilterStrides(w_dims)},
+                          .y = {ArrayOf(y), ImageStrides(y_dims, is_nhwc)},
+                          .rows = ExtentOf(geometry.rows),
+                          .cols = ExtentOf(geometry.cols),
+                          .batch = geometry.batch,
+                          .group_inputs = geometry.in_channels / geometry.groups,
+                          .group_outputs = geometry.out_channels / geometry.groups,
+                          .dims = dims,
+                          .count = od::Product(dims)};
+    Launch(call, ResumKernel(x.dtype()), BlocksFor(resum.count), resum);
   }
 
   common::Window window_;

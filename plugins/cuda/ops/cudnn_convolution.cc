@@ -6,6 +6,24 @@ namespace {
 constexpr size_t kModestWorkspace = size_t{1} << 30;
 constexpr int kMaxAlgorithms = 32;
 
+// Whether an algorithm adds up the op's own products. Those by Winograd's method and by FFT mix in
+// elements that a window does not read, so that one infinity or outlier spoils its neighbours.
+bool IsDirect(cudnnConvolutionFwdAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
+         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM ||
+         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM ||
+         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_DIRECT;
+}
+bool IsDirect(cudnnConvolutionBwdDataAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_0 ||
+         algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+}
+bool IsDirect(cudnnConvolutionBwdFilterAlgo_t algorithm) {
+  return algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 ||
+         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 ||
+         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
+}
+
 // cuDNN's three families of functions differ in the descriptors that lead their arguments.
 template <class Ranked, class Rank, class Measure, class... Leading>
 void Choose(CudnnConvolution& call, Rank rank, Measure measure, Leading... leading) {
@@ -18,7 +36,7 @@ void Choose(CudnnConvolution& call, Rank rank, Measure measure, Leading... leadi
     for (const Ranked& candidate : std::span(ranking).first(count)) {
       // The ranking may be for another math type, so the size is asked for again.
       size_t bytes = 0;
-      if (candidate.status != CUDNN_STATUS_SUCCESS ||
+      if (candidate.status != CUDNN_STATUS_SUCCESS || !IsDirect(candidate.algo) ||
           measure(dnn.handle, leading..., candidate.algo, &bytes) != CUDNN_STATUS_SUCCESS ||
           (is_picky &&
            (candidate.determinism != CUDNN_DETERMINISTIC || bytes > kModestWorkspace))) {
@@ -29,7 +47,8 @@ void Choose(CudnnConvolution& call, Rank rank, Measure measure, Leading... leadi
       return;
     }
   }
-  od::Fail(OD_UNIMPLEMENTED, "cuDNN has no algorithm for these shapes; place this node on the CPU");
+  od::Fail(OD_UNIMPLEMENTED,
+           "cuDNN has no direct algorithm for these shapes; place this node on the CPU");
 }
 
 }  // namespace

@@ -13,12 +13,9 @@ struct ConvolutionDescriptors {
   Descriptor<cudnnConvolutionDescriptor_t> convolution;
 };
 
-// Which of x, w and y is computed from the other two. Their gradients stand in for them.
-enum class Goal : int64_t { kInput, kFilter, kOutput };
-
 struct CudnnConvolution {
-  // Sets `algorithm` and `workspace_bytes`: the first in cuDNN's ranking that repeats bit for bit
-  // and has a modest workspace, or else the first that works.
+  // Sets `algorithm` and `workspace_bytes`: of the direct algorithms in cuDNN's ranking, the first
+  // that repeats bit for bit and has a modest workspace, or else the first that works.
   void ChooseAlgorithm();
   void Issue(cudaStream_t stream) const;
 

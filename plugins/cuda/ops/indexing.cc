@@ -42,8 +42,7 @@ class Gather {
  public:
   explicit Gather(const od::Node& node)
       : batch_dims_(node.Has("batch_dims") ? node.Int("batch_dims") : 0),
-        dtype_(node.output(0).dtype()),
-        what_(NameInput(node, "indices")) {}
+        dtype_(node.output(0).dtype()) {}
 
   void operator()(od::Call& call, od::Tensor params, od::Tensor indices) const {
     if (params.dtype() == OD_RESOURCE) {
@@ -66,7 +65,7 @@ class Gather {
     dims.append(indices.dims().subspan(batch_dims));
     dims.append(params.dims().subspan(axis + 1));
     const od::Tensor output = call.Output(0, dims);
-    CheckIndices(call, indices, params.dim(axis), what_);
+    const od::Tensor picks = UploadIndices(call, indices, params.dim(axis), "indices");
     if (output.size() == 0) return;
 
     // Rows move in the widest pieces that their size and addresses allow.
@@ -79,7 +78,7 @@ class Gather {
     const GatherArgs args{
         .source = Address(params),
         .target = Address(output),
-        .indices = ArrayOf(indices),
+        .indices = ArrayOf(picks),
         .rows = params.dim(axis),
         .picks = od::Product(indices.dims().subspan(batch_dims)),
         .inner = static_cast<int64_t>(row_bytes / piece),
@@ -96,7 +95,6 @@ class Gather {
 
   int64_t batch_dims_;
   od_dtype dtype_;
-  std::string what_;
 };
 
 }  // namespace
@@ -108,9 +106,10 @@ void RegisterIndexing(od::Plugin& plugin) {
 
   constexpr od_constraint kIndices = od::Where<int32_t, int64_t>("Tindices");
   constexpr od_constraint kParams = od::Where("Tparams", od::kFloats);
-  plugin.Kernel<Gather>("Gather", {kParams, kIndices}, OnGpu());
-  plugin.Kernel<Gather>("GatherV2", {kParams, kIndices}, OnGpu(od::Args(2)));
-  plugin.Kernel<Gather>("ResourceGather", {od::Where("dtype", od::kFloats), kIndices}, OnGpu());
+  plugin.Kernel<Gather>("Gather", {kParams, kIndices}, OnGpu(od::Args(1)));
+  plugin.Kernel<Gather>("GatherV2", {kParams, kIndices}, OnGpu(od::Args(1, 2)));
+  plugin.Kernel<Gather>("ResourceGather", {od::Where("dtype", od::kFloats), kIndices},
+                        OnGpu(od::Args(1)));
 }
 
 }  // namespace gpu

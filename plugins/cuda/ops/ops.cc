@@ -103,15 +103,16 @@ void CopyBroadcast(const od::Call& call, od::Tensor source, od::Tensor target) {
               {Address(target), DenseStrides(target.dims())});
 }
 
-void CheckIndices(const od::Call& call, od::Tensor indices, int64_t limit, std::string_view what) {
-  if (indices.size() == 0) return;
-  Launch(
-      call, CheckKernel(), BlocksFor(indices.size()),
-      CheckArgs{ArrayOf(indices), indices.size(), limit, StreamOf(call).WatchIndices(what, limit)});
-}
-
-std::string NameInput(const od::Node& node, std::string_view input) {
-  return od::Text("node '", node.name(), "' (", node.op(), "): ", input);
+od::Tensor UploadIndices(const od::Call& call, od::Tensor indices, int64_t limit,
+                         std::string_view what) {
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    const int64_t index = indices.Index(i);
+    if (index < 0 || index >= limit)
+      od::Fail(OD_INVALID_ARGUMENT, what, "[", i, "] = ", index, " is not in [0, ", limit, ")");
+  }
+  const od::Tensor copy = call.Temporary(indices.dtype(), indices.dims());
+  if (copy.size() > 0) StreamOf(call).Upload(Address(copy), {indices.bytes(), indices.byte_size()});
+  return copy;
 }
 
 }  // namespace gpu

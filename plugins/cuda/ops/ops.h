@@ -105,10 +105,9 @@ void CopyStrided(const od::Call& call, od_dtype dtype, od::Dims dims, const View
 // `source` must broadcast to the target's shape.
 void CopyBroadcast(const od::Call& call, od::Tensor source, od::Tensor target);
 
-// Checks on the device that each index is in [0, limit). If one is not, the run's later updates do
-// nothing, and it fails. `what` comes from NameInput.
-void CheckIndices(const od::Call& call, od::Tensor indices, int64_t limit, std::string_view what);
-// The host cannot tell which node a late fault came from, so the message says.
-std::string NameInput(const od::Node& node, std::string_view input);
+// Copies indices from the host's memory to the device, and fails unless each is in [0, limit).
+// Kernels thus never meet a bad index, and its node fails before any later one runs.
+od::Tensor UploadIndices(const od::Call& call, od::Tensor indices, int64_t limit,
+                         std::string_view what);
 
 }  // namespace gpu

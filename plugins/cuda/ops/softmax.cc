@@ -41,25 +41,17 @@ void CrossEntropy(od::Call& call, od::Tensor features, od::Tensor labels) {
                 ArrayOf(losses));
 }
 
-class SparseCrossEntropy {
- public:
-  explicit SparseCrossEntropy(const od::Node& node) : what_(NameInput(node, "labels")) {}
-
-  void operator()(od::Call& call, od::Tensor features, od::Tensor labels) const {
-    features.RequireRank(2, "features");
-    RequireDims(labels, features.dims().first(1), "labels");
-    od::Require(features.dim(1) > 0, "features, of shape ", features.dims(),
-                ", must have at least one class");
-    const od::Tensor losses = call.Output(0, labels.dims());
-    const od::Tensor gradients = call.Output(1, features.dims(), od::Reuse(0));
-    CheckIndices(call, labels, features.dim(1), what_);
-    LaunchSoftmax(call, SoftmaxOp::kSparseCrossEntropy, features, gradients, ArrayOf(labels),
-                  ArrayOf(losses));
-  }
-
- private:
-  std::string what_;
-};
+void SparseCrossEntropy(od::Call& call, od::Tensor features, od::Tensor labels) {
+  features.RequireRank(2, "features");
+  RequireDims(labels, features.dims().first(1), "labels");
+  od::Require(features.dim(1) > 0, "features, of shape ", features.dims(),
+              ", must have at least one class");
+  const od::Tensor classes = UploadIndices(call, labels, features.dim(1), "labels");
+  const od::Tensor losses = call.Output(0, labels.dims());
+  const od::Tensor gradients = call.Output(1, features.dims(), od::Reuse(0));
+  LaunchSoftmax(call, SoftmaxOp::kSparseCrossEntropy, features, gradients, ArrayOf(classes),
+                ArrayOf(losses));
+}
 
 }  // namespace
 
@@ -67,7 +59,8 @@ void RegisterSoftmax(od::Plugin& plugin) {
   plugin.Kernel<Softmax<SoftmaxOp::kSoftmax>>("Softmax", {kFloats}, OnGpu());
   plugin.Kernel<Softmax<SoftmaxOp::kLogSoftmax>>("LogSoftmax", {kFloats}, OnGpu());
   plugin.Kernel<CrossEntropy>("SoftmaxCrossEntropyWithLogits", {kFloats}, OnGpu());
-  plugin.Kernel<SparseCrossEntropy>("SparseSoftmaxCrossEntropyWithLogits", {kFloats}, OnGpu());
+  plugin.Kernel<SparseCrossEntropy>("SparseSoftmaxCrossEntropyWithLogits", {kFloats},
+                                    OnGpu(od::Args(1)));
 }
 
 }  // namespace gpu

@@ -1,5 +1,6 @@
 // The optimizers, AssignAdd and AssignSub, and scatters.
 #include <bit>
+#include <optional>
 
 #include "common/update_loop.h"
 #include "ops/ops.h"
@@ -136,8 +137,7 @@ class Optimizer {
   Optimizer(const od::Node& node, const Form& form)
       : form_(form),
         kernel_(form.rule.find(node.Type("T"))),
-        option_(form.rule.family->option != nullptr && node.Bool(form.rule.family->option)),
-        what_(NameInput(node, "indices")) {
+        option_(form.rule.family->option != nullptr && node.Bool(form.rule.family->option)) {
     if (std::cmp_not_equal(form.names.size(), node.input_count())) od::Decline("unknown signature");
   }
 
@@ -159,8 +159,11 @@ class Optimizer {
       form_.IsOnHost(input) ? builder.AddScalar(Checked(scalar, form_.names[input]))
                             : builder.AddScalar(scalar);
     }
+    std::optional<od::Tensor> rows;
     if (form_.is_sparse) {
-      CheckRows(call, dims, gradient, call.input(form_.gradient + 1));
+      const od::Tensor indices = call.input(form_.gradient + 1);
+      CheckRows(dims, gradient, indices);
+      rows = UploadIndices(call, indices, dims[0], "indices");
     } else {
       RequireDims(gradient, dims, form_.names[form_.gradient]);
     }
@@ -168,8 +171,7 @@ class Optimizer {
     if (gradient.size() == 0) return;
 
     for (const od::Record& variable : variables) builder.AddState(variable);
-    form_.is_sparse ? builder.LaunchSparse(call, kernel_, call.input(form_.gradient + 1), dims)
-                    : builder.LaunchDense(call, kernel_);
+    rows ? builder.LaunchSparse(call, kernel_, *rows, dims) : builder.LaunchDense(call, kernel_);
   }
 
  private:
@@ -197,8 +199,7 @@ class Optimizer {
     return value;
   }
 
-  void CheckRows(const od::Call& call, od::Dims dims, od::Tensor gradient,
-                 od::Tensor indices) const {
+  void CheckRows(od::Dims dims, od::Tensor gradient, od::Tensor indices) const {
     od::Require(!dims.empty(), "var is a scalar, which has no rows to update");
     indices.RequireRank(1, "indices");
     od::DimVector wanted(dims);
@@ -207,13 +208,11 @@ class Optimizer {
     od::Require(
         od::Product(dims.subspan(1)) > 0 || (form_.rule.family->traits & update::kNoEmptyRows) == 0,
         "var has shape ", dims, ", so its rows have no elements");
-    CheckIndices(call, indices, dims[0], what_);
   }
 
   const Form& form_;
   Kernel kernel_;
   bool option_;
-  std::string what_;
 };
 
 template <KernelFinder kFind>
@@ -229,35 +228,26 @@ void Assign(od::Call& call, od::Tensor /*handle*/, od::Tensor value) {
 }
 
 template <KernelFinder kFind>
-class Scatter {
- public:
-  explicit Scatter(const od::Node& node) : what_(NameInput(node, "indices")) {}
-
-  void operator()(od::Call& call, od::Tensor /*handle*/, od::Tensor indices,
-                  od::Tensor updates) const {
-    const od::Record variable = call.Handle(0);
-    call.Lock(variable, od::Access::kWrite);
-    RequireMinRank(ReadVariable(variable, updates.dtype()), 1, "the variable");
-    const od::DimVector dims(variable.Read().dims());
-    od::DimVector wanted(indices.dims());
-    wanted.append(od::Dims(dims).subspan(1));
-    if (updates.rank() > 0) RequireDims(updates, wanted, "updates");
-    CheckIndices(call, indices, dims[0], what_);
-    ForwardRef(call);
-    if (indices.size() == 0 || od::Product(dims) == 0) return;
-    Builder builder(updates);
-    builder.AddState(variable);
-    builder.LaunchSparse(call, kFind(updates.dtype()), indices, dims, updates.rank() == 0);
-  }
-
- private:
-  std::string what_;
-};
+void Scatter(od::Call& call, od::Tensor /*handle*/, od::Tensor indices, od::Tensor updates) {
+  const od::Record variable = call.Handle(0);
+  call.Lock(variable, od::Access::kWrite);
+  RequireMinRank(ReadVariable(variable, updates.dtype()), 1, "the variable");
+  const od::DimVector dims(variable.Read().dims());
+  od::DimVector wanted(indices.dims());
+  wanted.append(od::Dims(dims).subspan(1));
+  if (updates.rank() > 0) RequireDims(updates, wanted, "updates");
+  const od::Tensor rows = UploadIndices(call, indices, dims[0], "indices");
+  ForwardRef(call);
+  if (indices.size() == 0 || od::Product(dims) == 0) return;
+  Builder builder(updates);
+  builder.AddState(variable);
+  builder.LaunchSparse(call, kFind(updates.dtype()), rows, dims, updates.rank() == 0);
+}
 
 void RegisterForm(od::Plugin& plugin, const RuleKernel& rule, bool sparse) {
   if (rule.find == nullptr) return;
   const Form& form = plugin.Keep(Form(rule, sparse));
-  uint64_t host_inputs = 0;
+  uint64_t host_inputs = sparse ? od::Args(form.gradient + 1) : 0;
   for (const size_t input : form.scalars) host_inputs |= form.IsOnHost(input) ? od::Args(input) : 0;
   for (const std::string_view prefix : {"", "Resource"}) {
     if (prefix.empty() && (rule.family->traits & update::kResourceOnly) != 0) continue;
@@ -280,13 +270,14 @@ void RegisterUpdates(od::Plugin& plugin) {
   plugin.Kernel<Assign<AssignAddKernel>>("AssignAddVariableOp", {kResource}, OnGpu());
   plugin.Kernel<Assign<AssignSubKernel>>("AssignSubVariableOp", {kResource}, OnGpu());
 
+  constexpr od::Residence kScatter = OnGpu(od::Args(1));
   constexpr od_constraint kHeld = od::Where("dtype", od::kFloats);
-  plugin.Kernel<Scatter<ScatterAddKernel>>("ScatterAdd", {kFloats}, OnGpu());
-  plugin.Kernel<Scatter<ScatterSubKernel>>("ScatterSub", {kFloats}, OnGpu());
-  plugin.Kernel<Scatter<ScatterUpdateKernel>>("ScatterUpdate", {kFloats}, OnGpu());
-  plugin.Kernel<Scatter<ScatterAddKernel>>("ResourceScatterAdd", {kHeld}, OnGpu());
-  plugin.Kernel<Scatter<ScatterSubKernel>>("ResourceScatterSub", {kHeld}, OnGpu());
-  plugin.Kernel<Scatter<ScatterUpdateKernel>>("ResourceScatterUpdate", {kHeld}, OnGpu());
+  plugin.Kernel<Scatter<ScatterAddKernel>>("ScatterAdd", {kFloats}, kScatter);
+  plugin.Kernel<Scatter<ScatterSubKernel>>("ScatterSub", {kFloats}, kScatter);
+  plugin.Kernel<Scatter<ScatterUpdateKernel>>("ScatterUpdate", {kFloats}, kScatter);
+  plugin.Kernel<Scatter<ScatterAddKernel>>("ResourceScatterAdd", {kHeld}, kScatter);
+  plugin.Kernel<Scatter<ScatterSubKernel>>("ResourceScatterSub", {kHeld}, kScatter);
+  plugin.Kernel<Scatter<ScatterUpdateKernel>>("ResourceScatterUpdate", {kHeld}, kScatter);
 }
 
 }  // namespace gpu

@@ -71,6 +71,8 @@ namespace {
 
 constexpr size_t kWorkspace = 1000;
 constexpr int kSoundAlgorithm = 1;
+// In each of the three families, these two are by FFT or by Winograd's method.
+constexpr std::array kMixingAlgorithms = {4, 5};
 
 cudnnStatus_t Status(bool is_valid) {
   return is_valid ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
@@ -104,15 +106,17 @@ struct Convolution {
            y.w == setup.cols.Outputs(x.w, w.w);
   }
 
-  // The best is not supported, and the next does not repeat bit for bit.
+  // The best are not direct, the next is not supported, and the next does not repeat bit for bit.
   template <class Ranked>
   cudnnStatus_t Rank(int room, int* count, Ranked* ranking) const {
     using Algorithm = decltype(ranking->algo);
-    if (room < 3 || !IsValid()) return CUDNN_STATUS_BAD_PARAM;
+    if (room < 5 || !IsValid()) return CUDNN_STATUS_BAD_PARAM;
+    for (const int mixing : kMixingAlgorithms)
+      *ranking++ = {Algorithm(mixing), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC};
     ranking[0] = {Algorithm(2), CUDNN_STATUS_NOT_SUPPORTED, 0, 0, CUDNN_DETERMINISTIC};
     ranking[1] = {Algorithm(0), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_NON_DETERMINISTIC};
     ranking[2] = {Algorithm(kSoundAlgorithm), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC};
-    *count = 3;
+    *count = 5;
     return CUDNN_STATUS_SUCCESS;
   }
 
@@ -134,6 +138,8 @@ struct Convolution {
     return Enqueue(handle, [*this, goal, data] { Compute(goal, data); });
   }
 
+  // Like a product with the patches, it multiplies zeros for padding. In the input's gradient, any
+  // weight may meet such a zero.
   void Compute(int goal, std::array<const void*, 3> data) const {
     std::vector<double> sums(std::array{x, w, y}[goal].size());
     const int one = (goal + 1) % 3;
@@ -146,16 +152,22 @@ struct Convolution {
         for (int64_t s = 0; s < w.w; ++s) {
           const int64_t row = setup.rows.Cell(p, r);
           const int64_t col = setup.cols.Cell(q, s);
-          if (row < 0 || row >= x.h || col < 0 || col >= x.w) continue;
+          const bool is_padding = row < 0 || row >= x.h || col < 0 || col >= x.w;
+          if (is_padding && goal == 0) continue;
           for (int64_t c = 0; c < w.c; ++c) {
             const std::array at = {x.At(image, first_channel + c, row, col), w.At(k, c, r, s),
                                    y.At(image, k, p, q)};
-            sums[at[goal]] +=
-                gpu::Load<double>(first, at[one]) * gpu::Load<double>(second, at[other]);
+            const auto load = [&](gpu::Array array, int operand) {
+              return is_padding && operand == 0 ? 0 : gpu::Load<double>(array, at[operand]);
+            };
+            sums[at[goal]] += load(first, one) * load(second, other);
           }
         }
       }
     });
+    for (int64_t i = 0; goal == 0 && i < w.size(); ++i) {
+      if (!std::isfinite(gpu::Load<double>(first, i))) std::ranges::fill(sums, NAN);
+    }
     StoreAll(x.Over(data[goal]), sums);
   }
 

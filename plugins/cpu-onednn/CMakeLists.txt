@@ -9,6 +9,8 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 opdock_add_bundled_plugin(cpu-onednn)
 target_include_directories(cpu-onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
 target_link_libraries(cpu-onednn PRIVATE "${DNNL_LIBRARY}" ${CMAKE_DL_LIBS})
+set_source_files_properties(convolution.cc convolver_input_gradient.cc convolver_termwise.cc
+  PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES

@@ -14,6 +14,7 @@ enum class Engine { kAuto, kOneDnn, kSimd };
 // The outcome of the plugin's options on this machine.
 struct Context : Routines {
   Engine engine;
+  const od_load* load;
   std::shared_ptr<PackedStore> packed;
 
   bool UsesOneDnn(bool is_faster) const {

@@ -1,6 +1,9 @@
 #include "convolution.h"
 
+#include <cmath>
+
 #include "channels_last.h"
+#include "common/convolution.h"
 
 namespace tuned {
 namespace {
@@ -12,60 +15,6 @@ Pass PassOf(std::string_view op) {
   return op == "Conv2DBackpropFilter" ? Pass::kFilterGradient : Pass::kForward;
 }
 
-// The input's gradient is a convolution too: of the output's gradient, spread out by the strides,
-// with the filter turned around.
-WindowGeometry Reversed(WindowGeometry g) {
-  std::swap(g.in_channels, g.out_channels);
-  for (common::WindowAxis* axis : {&g.rows, &g.cols}) {
-    std::swap(axis->input, axis->output);
-    axis->pad_before = (axis->window - 1) * axis->dilation - axis->pad_before;
-    axis->stride = 1;
-  }
-  return g;
-}
-
-std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
-                                            const WindowGeometry& g,
-                                            std::array<int64_t, 2> spread = {1, 1}) {
-  if (spread[0] * spread[1] == 1 && SuitsWinograd(g))
-    return MakeWinogradConvolver(context, pass, g);
-  return MakeDirectConvolver(context, pass, g, spread);
-}
-
-class InputGradient : public Convolver {
- public:
-  InputGradient(const Context& context, const WindowGeometry& geometry)
-      : context_(context),
-        geometry_(geometry),
-        reversed_(MakeOwnConvolver(context, Pass::kForward, Reversed(geometry),
-                                   {geometry.rows.stride, geometry.cols.stride})) {}
-
-  void Run(const od::Call& call, const float* dy, const float* filter, float* dx,
-           Epilogue /*epilogue*/, PackedWeights* /*weights*/) const override {
-    const WindowGeometry& g = geometry_;
-    const int64_t taps = g.rows.window * g.cols.window;
-    const int64_t tap_floats = FilterFloats(g) / taps;
-    const int64_t in = g.in_channels / g.groups;
-    const int64_t out = g.out_channels / g.groups;
-    float* turned = call.Scratch<float>(FilterFloats(g)).data();
-    call.ParallelFor(taps, CeilDiv(kGrainElements, tap_floats), [&](int64_t tap, int64_t end) {
-      for (; tap < end; ++tap) {
-        for (int64_t group = 0; group < g.groups; ++group) {
-          context_.matrix.transpose(filter + tap * tap_floats + group * out, g.out_channels,
-                                    turned + (taps - 1 - tap) * tap_floats + group * in,
-                                    g.in_channels, in, out);
-        }
-      }
-    });
-    reversed_->Run(call, dy, turned, dx, {}, nullptr);
-  }
-
- private:
-  const Context& context_;
-  WindowGeometry geometry_;
-  std::unique_ptr<Convolver> reversed_;
-};
-
 // Measured with oneDNN 2.6. It needs many images to keep the threads busy and to repay packing the
 // filter, and many channels to fill its vectors. Our forward pass is as fast, and keeps its filter
 // packed.
@@ -73,8 +22,7 @@ bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
   const bool is_strided = g.rows.stride * g.cols.stride > 1;
   if (pass == Pass::kInputGradient && is_strided) return true;
   if (pass != Pass::kForward && g.groups > 1) return true;
-  if (pass == Pass::kForward || SuitsWinograd(g) || (pass == Pass::kFilterGradient && is_strided))
-    return false;
+  if (pass == Pass::kForward || (pass == Pass::kFilterGradient && is_strided)) return false;
   return g.batch >= 8 && g.in_channels >= 16;
 }
 
@@ -83,8 +31,29 @@ std::unique_ptr<Convolver> MakeConvolver(const Context& context, Pass pass,
   if (context.UsesOneDnn(OneDnnIsFaster(pass, geometry))) {
     if (auto convolver = MakeOneDnnConvolver(context, pass, geometry)) return convolver;
   }
-  if (pass == Pass::kInputGradient) return std::make_unique<InputGradient>(context, geometry);
-  return MakeOwnConvolver(context, pass, geometry);
+  if (pass == Pass::kInputGradient) return MakeInputGradient(context, geometry);
+  return MakeDirectConvolver(context, pass, geometry);
+}
+
+// False if an element is not finite, and also if their sum overflows.
+bool HasFiniteSum(const Context& context, od::In<float> x) {
+  return std::isfinite(context.elementwise.sum(x.data(), x.size()));
+}
+
+// The NHWC images with zeros around them.
+od::Tensor AddMargins(const od::Call& call, od::In<float> x, const Convolution::Margins& margins) {
+  const auto [above, below, left, right] = margins;
+  const int64_t height = above + x.dim(1) + below;
+  const int64_t width = left + x.dim(2) + right;
+  const od::Out<float> padded =
+      call.Temporary(OD_FLOAT32, common::Dims4{x.dim(0), height, width, x.dim(3)});
+  std::fill(padded.begin(), padded.end(), 0.F);
+  const int64_t row_floats = x.dim(2) * x.dim(3);
+  for (int64_t row = 0; row * row_floats < x.size(); ++row) {
+    const int64_t target_row = row / x.dim(1) * height + above + row % x.dim(1);
+    std::copy_n(&x[row * row_floats], row_floats, &padded[(target_row * width + left) * x.dim(3)]);
+  }
+  return padded;
 }
 
 }  // namespace
@@ -98,8 +67,8 @@ Convolution::Convolution(const od::Node& node, const Context& context, Tail tail
       pass_(PassOf(node.op())),
       is_depthwise_(node.op() == "DepthwiseConv2dNative") {}
 
-WindowGeometry Convolution::ResolveForward(od::Dims x, od::Dims filter) const {
-  const auto [above, below, left, right] = margins_;
+WindowGeometry Convolution::ResolveForward(od::Dims x, od::Dims filter, Margins margins) const {
+  const auto [above, below, left, right] = margins;
   od::DimVector padded(x);
   if (x.size() == 4) padded[1] += above + below, padded[2] += left + right;
   WindowGeometry g =
@@ -129,13 +98,30 @@ common::Dims4 Convolution::ReadInputSizes(const od::Call& call) const {
   return {batch, height, width, channels};
 }
 
+bool Convolution::IsFinite(od::In<float> filter) {
+  const uint64_t stamp = od::Call::Stamp(filter);
+  if (checked_stamp_ != stamp) filter_is_finite_ = HasFiniteSum(context_, filter);
+  checked_stamp_ = stamp;
+  return filter_is_finite_;
+}
+
+void Convolution::Forward(od::Call& call) {
+  od::Tensor x = call.input(0);
+  const od::Tensor filter = call.input(1);
+  WindowGeometry g = ResolveForward(x.dims(), filter.dims(), margins_);
+  // Unlike padding, the zeros of a Pad are terms of the sums.
+  if (margins_ != Margins() && !IsFinite(filter)) {
+    x = AddMargins(call, x, margins_);
+    g = ResolveForward(x.dims(), filter.dims(), Margins());
+  }
+  weights_.See(filter);
+  tail_.Run(call, g.OutputDims(),
+            [&](Tail::Target y) { Compute(call, g, x, filter, y.tensor, y.epilogue); });
+}
+
 void Convolution::operator()(od::Call& call) {
   if (pass_ == Pass::kForward) {
-    const WindowGeometry g = ResolveForward(call.input(0).dims(), call.input(1).dims());
-    weights_.See(call.input(1));
-    tail_.Run(call, g.OutputDims(), [&](Tail::Target y) {
-      Compute(call, g, call.input(0), call.input(1), y.tensor, y.epilogue);
-    });
+    Forward(call);
   } else if (pass_ == Pass::kInputGradient) {
     const WindowGeometry g = window_.Conv(ReadInputSizes(call), call.input(1).dims());
     g.RequireOutput(call.input(2).dims(), "out_backprop");
@@ -161,13 +147,27 @@ void Convolution::Compute(const od::Call& call, WindowGeometry geometry, od::In<
   const Convolver& convolver =
       *convolvers_.Get(geometry, [&] { return MakeConvolver(context_, pass_, geometry); });
   const float* images = layout.Read(first);
+  const bool is_padded = common::HasPadding(geometry);
   if (pass_ == Pass::kFilterGradient) {
-    convolver.Run(call, images, layout.Read(second), result.data(), {}, nullptr);
-  } else {
-    layout.Write(result, [&](float* y) {
-      convolver.Run(call, images, second.data(), y, epilogue, &weights_);
-    });
+    const float* dy = layout.Read(second);
+    convolver.Run(call, images, dy, result.data(), {}, nullptr);
+    // The result is smaller than dy, and finite only if dy is.
+    if (is_padded && !HasFiniteSum(context_, od::Tensor(result)) &&
+        !HasFiniteSum(context_, second)) {
+      MakeTermwiseConvolver(context_, pass_, geometry)
+          ->Run(call, images, dy, result.data(), {}, nullptr);
+    }
+    return;
   }
+  const bool multiplies_zeros = is_padded || pass_ == Pass::kInputGradient;
+  layout.Write(result, [&](float* y) {
+    if (multiplies_zeros && !IsFinite(second)) {
+      MakeTermwiseConvolver(context_, pass_, geometry)
+          ->Run(call, images, second.data(), y, epilogue, nullptr);
+    } else {
+      convolver.Run(call, images, second.data(), y, epilogue, &weights_);
+    }
+  });
 }
 
 void RegisterConvolutions(od::Plugin& plugin, const Context& context) {

@@ -16,8 +16,11 @@ class Convolution {
   void operator()(od::Call& call);
 
  private:
-  common::WindowGeometry ResolveForward(od::Dims x, od::Dims filter) const;
+  common::WindowGeometry ResolveForward(od::Dims x, od::Dims filter, Margins margins) const;
   common::Dims4 ReadInputSizes(const od::Call& call) const;
+  // Looks only at a filter that has changed.
+  bool IsFinite(od::In<float> filter);
+  void Forward(od::Call& call);
   void Compute(const od::Call& call, common::WindowGeometry geometry, od::In<float> first,
                od::In<float> second, od::Out<float> result, Epilogue epilogue = {});
 
@@ -28,6 +31,8 @@ class Convolution {
   common::Window window_;
   Pass pass_;
   bool is_depthwise_;
+  std::optional<uint64_t> checked_stamp_;
+  bool filter_is_finite_ = false;
   PlanCache<std::shared_ptr<const Convolver>> convolvers_;
 };
 

@@ -43,13 +43,16 @@ inline bool IsDepthwise(const common::WindowGeometry& g) {
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,
                                                const common::WindowGeometry& geometry);
 
-// These two have no pass for the input's gradient. The direct one takes any geometry, costs nothing
-// for each call and wastes nothing on few input channels. For `spread`, see Patches.
+// The plugin's own loops take any geometry, cost nothing for each call and waste nothing on few
+// input channels. The first has the two passes that the second lacks.
 std::unique_ptr<Convolver> MakeDirectConvolver(const Context& context, Pass pass,
-                                               const common::WindowGeometry& geometry,
-                                               std::array<int64_t, 2> spread = {1, 1});
-bool SuitsWinograd(const common::WindowGeometry& geometry);
-std::unique_ptr<Convolver> MakeWinogradConvolver(const Context& context, Pass pass,
+                                               const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeInputGradient(const Context& context,
+                                             const common::WindowGeometry& geometry);
+
+// The others may multiply zeros for padding and for the gaps of a stride, which makes NaN of a
+// filter or a dy that is not finite. This one is slow, and takes only the terms that the op has.
+std::unique_ptr<Convolver> MakeTermwiseConvolver(const Context& context, Pass pass,
                                                  const common::WindowGeometry& geometry);
 
 }  // namespace tuned

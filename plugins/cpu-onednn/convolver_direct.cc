@@ -34,8 +34,8 @@ int64_t BlockPixels(const WindowGeometry& g) {
 
 class Forward : public Convolver {
  public:
-  Forward(const Context& context, const WindowGeometry& geometry, std::array<int64_t, 2> spread)
-      : context_(context), geometry_(geometry), patches_(geometry, spread, BlockPixels(geometry)) {}
+  Forward(const Context& context, const WindowGeometry& geometry)
+      : context_(context), geometry_(geometry), patches_(geometry, BlockPixels(geometry)) {}
 
   void Run(const od::Call& call, const float* x, const float* filter, float* y, Epilogue epilogue,
            PackedWeights* weights) const override {
@@ -112,7 +112,7 @@ class DepthwiseForward : public Convolver {
 class FilterGradient : public Convolver {
  public:
   FilterGradient(const Context& context, const WindowGeometry& geometry)
-      : context_(context), geometry_(geometry), patches_(geometry, {1, 1}, BlockPixels(geometry)) {}
+      : context_(context), geometry_(geometry), patches_(geometry, BlockPixels(geometry)) {}
 
   void Run(const od::Call& call, const float* x, const float* dy, float* result,
            Epilogue /*epilogue*/, PackedWeights* /*weights*/) const override {
@@ -153,11 +153,10 @@ class FilterGradient : public Convolver {
 }  // namespace
 
 std::unique_ptr<Convolver> MakeDirectConvolver(const Context& context, Pass pass,
-                                               const WindowGeometry& geometry,
-                                               std::array<int64_t, 2> spread) {
-  if (pass == Pass::kForward && IsDepthwise(geometry) && spread[0] * spread[1] == 1)
+                                               const WindowGeometry& geometry) {
+  if (pass == Pass::kForward && IsDepthwise(geometry))
     return std::make_unique<DepthwiseForward>(context, geometry);
-  if (pass == Pass::kForward) return std::make_unique<Forward>(context, geometry, spread);
+  if (pass == Pass::kForward) return std::make_unique<Forward>(context, geometry);
   return std::make_unique<FilterGradient>(context, geometry);
 }
 

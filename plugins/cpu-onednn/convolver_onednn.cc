@@ -83,8 +83,9 @@ std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass
   if (pass == Pass::kFilterGradient) {
     images = std::max(images, CeilDiv(geometry.batch, MostSlices(FilterFloats(geometry))));
   }
-  std::optional<Slices> slices = Slices::Make(
-      geometry, images, [&](const auto& slice) { return dnn::MakeConvolution(pass, slice); });
+  std::optional<Slices> slices = Slices::Make(geometry, images, [&](const auto& slice) {
+    return dnn::MakeConvolution(context.load, pass, slice);
+  });
   if (!slices) return nullptr;
   return std::make_unique<OneDnnConvolver>(context, pass, geometry, std::move(*slices));
 }

@@ -151,7 +151,8 @@ class Fuser {
            std::ranges::count(shape.dims(), 1) + 1 >= shape.rank();
   }
 
-  // The node that alone reads `last`, if it only scales, shifts or clamps each channel.
+  // The node that alone reads `last`, if it only scales, shifts or clamps each channel. A division
+  // is left to a formula, since the product with a reciprocal is another number.
   int NextInTail(int last) const {
     const int next = last_reader_[last];
     if (next == kNone || graph_.use_count({last, 0}) != 1 || !HasFormula(next) ||
@@ -161,7 +162,7 @@ class Fuser {
     const bool is_first = graph_.source(next, 0).node == last;
     if (op == "Add" || op == "AddV2" || op == "Mul")
       return LooksPerChannel(next, is_first ? 1 : 0) ? next : kNone;
-    if (op == "Sub" || op == "RealDiv") return is_first && LooksPerChannel(next, 1) ? next : kNone;
+    if (op == "Sub") return is_first && LooksPerChannel(next, 1) ? next : kNone;
     return is_first && (op == "Relu" || op == "Relu6" || op.starts_with("BiasAdd") ||
                         op.starts_with("FusedBatchNorm"))
                ? next

@@ -11,6 +11,7 @@ struct Primitive::State {
     int id;
     dnnl::memory::desc layout;
   };
+  std::shared_ptr<void> reservation;
   dnnl::engine engine;
   dnnl::primitive primitive;
   std::vector<Argument> arguments;  // the inputs, the output, the scratch memory
@@ -62,10 +63,25 @@ class OneThread {
   int saved_;
 };
 
+// oneDNN allocates a primitive's code itself, and does not tell its size. Convolutions of
+// version 2.6 measured 58 to 122 KiB of resident memory each.
+constexpr size_t kPrimitiveBytes = 256 << 10;
+
+// Counts memory against the runtime's limit, by holding a block that is never touched.
+std::shared_ptr<void> Reserve(const od_load* load, size_t bytes) {
+  void* memory = nullptr;
+  od::Check(od::Host().allocate_cache(load, bytes, &memory));
+  return {memory, [load, bytes](void* owned) { od::Host().release_cache(load, owned, bytes); }};
+}
+
 // Makes primitives. With the default scratchpad, one could run only on the thread that made it.
 class Factory {
  public:
-  Factory() { attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user); }
+  explicit Factory(const od_load* load) : load_(load) {
+    attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    // The default is the process's, and ONEDNN_DEFAULT_FPMATH_MODE may have made it bfloat16.
+    attributes_.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  }
 
   // These two hide the difference between versions 2 and 3. The result is empty if there is no
   // implementation.
@@ -90,7 +106,8 @@ class Factory {
                  std::vector<Primitive::State::Argument> arguments) const {
     arguments.push_back({DNNL_ARG_SCRATCHPAD, description.scratchpad_desc()});
     return Primitive(std::make_shared<Primitive::State>(
-        Primitive::State{engine_, dnnl::primitive(description.get()), std::move(arguments)}));
+        Primitive::State{Reserve(load_, kPrimitiveBytes), engine_,
+                         dnnl::primitive(description.get()), std::move(arguments)}));
   }
   Primitive Reorder(const Layout& from, const Layout& to) const {
     return Make(dnnl::reorder::primitive_desc(engine_, from, engine_, to, attributes_),
@@ -98,6 +115,7 @@ class Factory {
   }
 
  private:
+  const od_load* load_;
   OneThread one_thread_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::primitive_attr attributes_;
@@ -149,7 +167,10 @@ using PoolingBackward = dnnl::pooling_v2_backward;
 
 }  // namespace
 
-void PinOpenMp() { FindOpenMp(); }
+void Prepare() {
+  FindOpenMp();
+  dnnl::set_primitive_cache_capacity(0);
+}
 
 bool Multiply(const Product& p) {
   if (p.a_rows.table != nullptr || p.a_cols.table != nullptr) return false;
@@ -179,9 +200,10 @@ void Primitive::Run(std::initializer_list<const float*> inputs, float* output,
   stream.wait();
 }
 
-std::optional<Convolution> MakeConvolution(Pass pass, const WindowGeometry& g) {
+std::optional<Convolution> MakeConvolution(const od_load* load, Pass pass,
+                                           const WindowGeometry& g) {
   if (!IsOrdinary(g)) return std::nullopt;
-  const Factory factory;
+  const Factory factory(load);
   const Shapes s(g);
   Sizes sizes{g.out_channels / g.groups, g.in_channels / g.groups, g.rows.window, g.cols.window};
   if (g.groups > 1) sizes.insert(sizes.begin(), g.groups);
@@ -221,9 +243,10 @@ std::optional<Convolution> MakeConvolution(Pass pass, const WindowGeometry& g) {
                      factory.Reorder(filter, hwio), FloatsIn(filter)};
 }
 
-std::optional<Primitive> MakePooling(PoolingKind kind, const WindowGeometry& g) {
+std::optional<Primitive> MakePooling(const od_load* load, PoolingKind kind,
+                                     const WindowGeometry& g) {
   if (!IsOrdinary(g)) return std::nullopt;
-  const Factory factory;
+  const Factory factory(load);
   const Shapes s(g);
   const bool is_gradient = kind == PoolingKind::kAverageGradient;
   constexpr auto kMean = dnnl::algorithm::pooling_avg_exclude_padding;

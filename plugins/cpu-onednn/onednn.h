@@ -11,8 +11,10 @@
 
 namespace tuned::dnn {
 
-// Keeps oneDNN's OpenMP runtime mapped for good: its threads may outlive the plugin.
-void PinOpenMp();
+// Keeps oneDNN's OpenMP runtime mapped for good, since its threads may outlive the plugin. Turns
+// off oneDNN's own cache, which would keep 1,024 primitives beyond any memory limit and any
+// session.
+void Prepare();
 
 // Returns false, having done nothing, unless A is a plain or a transposed matrix. It ignores the
 // epilogue.
@@ -43,8 +45,11 @@ struct Convolution {
 // oneDNN's maximum is of no use: it drops NaNs, and turns -inf into the lowest finite number.
 enum class PoolingKind { kAverage, kAverageGradient };
 
-// These give nothing if oneDNN has no tuned code for the geometry, which must not be empty.
-std::optional<Convolution> MakeConvolution(Pass pass, const common::WindowGeometry& geometry);
-std::optional<Primitive> MakePooling(PoolingKind kind, const common::WindowGeometry& geometry);
+// These give nothing if oneDNN has no tuned code for the geometry, which must not be empty. What
+// they make counts against the memory limit of the runtime of `load`.
+std::optional<Convolution> MakeConvolution(const od_load* load, Pass pass,
+                                           const common::WindowGeometry& geometry);
+std::optional<Primitive> MakePooling(const od_load* load, PoolingKind kind,
+                                     const common::WindowGeometry& geometry);
 
 }  // namespace tuned::dnn

@@ -8,22 +8,21 @@ int64_t Extent(const common::WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + (axis.window - 1) * axis.dilation + 1;
 }
 
-bool StaysInside(const common::WindowAxis& axis, int64_t spread) {
-  return spread == 1 && axis.pad_before == 0 && Extent(axis, axis.output) <= axis.input;
+bool StaysInside(const common::WindowAxis& axis) {
+  return axis.pad_before == 0 && Extent(axis, axis.output) <= axis.input;
 }
 
 }  // namespace
 
-Patches::Patches(const common::WindowGeometry& geometry, std::array<int64_t, 2> spread,
-                 int64_t wanted_pixels)
-    : geometry_(geometry), spread_(spread) {
+Patches::Patches(const common::WindowGeometry& geometry, int64_t wanted_pixels)
+    : geometry_(geometry) {
   const common::WindowAxis& rows = geometry.rows;
   const common::WindowAxis& cols = geometry.cols;
   const int64_t channels = geometry.in_channels;
   images_ = std::clamp<int64_t>(wanted_pixels / (rows.output * cols.output), 1, geometry.batch);
   rows_ = CeilDiv(rows.output, CeilDiv(rows.output, CeilDiv(wanted_pixels, cols.output)));
   bands_ = CeilDiv(rows.output, rows_);
-  is_staged_ = !StaysInside(rows, spread[0]) || !StaysInside(cols, spread[1]);
+  is_staged_ = !StaysInside(rows) || !StaysInside(cols);
 
   const int64_t height = is_staged_ ? Extent(rows, rows_) : rows.input;
   const int64_t width = is_staged_ ? Extent(cols, cols.output) : cols.input;
@@ -54,27 +53,18 @@ Patches::Patches(const common::WindowGeometry& geometry, std::array<int64_t, 2> 
   }
 }
 
-// `row` counts in the spread image, and may lie outside it.
+// `row` may lie outside the image.
 void Patches::StageRow(const float* image, int64_t row, float* target) const {
   const common::WindowAxis& cols = geometry_.cols;
   const int64_t channels = geometry_.in_channels;
   float* const end = target + row_floats_;
-  if (row < 0 || row % spread_[0] != 0 || row / spread_[0] >= geometry_.rows.input) {
-    return std::fill(target, end, 0.F);
-  }
-  const float* source = image + row / spread_[0] * cols.input * channels;
-  if (spread_[1] == 1) {
-    const int64_t shift = cols.pad_before * channels;
-    const int64_t begin = std::clamp<int64_t>(shift, 0, row_floats_);
-    const int64_t count = std::clamp(shift + cols.input * channels, begin, row_floats_) - begin;
-    std::fill_n(target, begin, 0.F);
-    return std::fill(std::copy_n(source + begin - shift, count, target + begin), end, 0.F);
-  }
-  std::fill(target, end, 0.F);
-  for (int64_t col = 0; col < cols.input; ++col) {
-    const int64_t at = (col * spread_[1] + cols.pad_before) * channels;
-    if (at >= 0 && at < row_floats_) std::copy_n(source + col * channels, channels, target + at);
-  }
+  if (row < 0 || row >= geometry_.rows.input) return std::fill(target, end, 0.F);
+  const float* source = image + row * cols.input * channels;
+  const int64_t shift = cols.pad_before * channels;
+  const int64_t begin = std::clamp<int64_t>(shift, 0, row_floats_);
+  const int64_t count = std::clamp(shift + cols.input * channels, begin, row_floats_) - begin;
+  std::fill_n(target, begin, 0.F);
+  std::fill(std::copy_n(source + begin - shift, count, target + begin), end, 0.F);
 }
 
 Patches::Block Patches::Prepare(const float* input, int64_t block, float* staging) const {

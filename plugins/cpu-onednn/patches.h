@@ -16,14 +16,11 @@ class Patches {
     int64_t pixels;
   };
 
-  // The input counts as having `spread - 1` zeros between neighbours, down and across. Padding may
-  // be negative. The taps cover the channels of one group.
-  Patches(const common::WindowGeometry& geometry, std::array<int64_t, 2> spread,
-          int64_t wanted_pixels);
+  // Padding may be negative. The taps cover the channels of one group.
+  Patches(const common::WindowGeometry& geometry, int64_t wanted_pixels);
 
   int64_t block_count() const { return CeilDiv(geometry_.batch, images_) * bands_; }
   int64_t staging_floats() const { return is_staged_ ? images_ * image_floats_ : 0; }
-  int64_t row_floats() const { return row_floats_; }
   const std::vector<int64_t>& pixels() const { return pixels_; }
   const std::vector<int64_t>& taps() const { return taps_; }
 
@@ -33,7 +30,6 @@ class Patches {
   void StageRow(const float* image, int64_t row, float* target) const;
 
   common::WindowGeometry geometry_;
-  std::array<int64_t, 2> spread_;
   int64_t images_;  // in a block
   int64_t rows_;    // of the output, in a block
   int64_t bands_;   // the blocks of one image

@@ -38,9 +38,9 @@ void Register(od::Plugin& plugin) {
     return options.Has(name) ? options.Str(name) : otherwise;
   };
   const Context& context = plugin.Keep(Context{ChooseRoutines(option("isa", "avx512")),
-                                               ParseEngine(option("engine", "auto")),
+                                               ParseEngine(option("engine", "auto")), plugin.load(),
                                                std::make_shared<PackedStore>(plugin.load())});
-  dnn::PinOpenMp();
+  dnn::Prepare();
 
   for (const update::Binding& binding : context.updates) {
     update::Register(plugin, OD_FLOAT32, binding);

@@ -44,7 +44,8 @@ std::optional<Slices> SliceForOneDnn(const Context& context, PoolingKind kind,
   const bool is_faster = kind == PoolingKind::kAverageGradient && g.channels_first;
   if (!context.UsesOneDnn(is_faster)) return std::nullopt;
   const int64_t images = CeilDiv(4 * kGrainElements, od::Product(g.InputDims()) / g.batch);
-  return Slices::Make(g, images, [&](const auto& slice) { return dnn::MakePooling(kind, slice); });
+  return Slices::Make(
+      g, images, [&](const auto& slice) { return dnn::MakePooling(context.load, kind, slice); });
 }
 
 void RunSlices(const od::Call& call, const Slices& slices, const float* source, int64_t source_step,

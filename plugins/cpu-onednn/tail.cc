@@ -1,15 +1,35 @@
 #include "tail.h"
 
-#include <cmath>
-
 namespace tuned {
 namespace {
 
 constexpr int kFirstOperand = 2;  // the kernel's inputs before it are the product's
 
+// Makes the operation the epilogue's last step. False if it has no place for that.
+bool Append(Epilogue& epilogue, Operation operation, const float* operand) {
+  if (operation == Operation::kRelu || operation == Operation::kRelu6) {
+    epilogue.low = 0;
+    if (operation == Operation::kRelu6) epilogue.high = 6;
+    return true;
+  }
+  const bool is_scaled = epilogue.scale != nullptr;
+  const float** place = nullptr;
+  if (operation == Operation::kMultiply) {
+    place = &epilogue.scale;
+  } else if (operation == Operation::kAdd && is_scaled) {
+    place = &epilogue.shift;
+  } else if (operation == Operation::kAdd || (operation == Operation::kSubtract && !is_scaled)) {
+    // After the scale, a subtraction would meet a product that has not been rounded.
+    place = epilogue.bias == nullptr ? &epilogue.bias : &epilogue.offset;
+  }
+  if (place == nullptr || *place != nullptr) return false;
+  *place = operand;
+  return true;
+}
+
 }  // namespace
 
-bool Tail::Fold(const od::Call& call, od::Dims dims) {
+bool Tail::FitsEpilogue(const od::Call& call, od::Dims dims) {
   const Schedule& schedule = evaluator_->Prepare(call, dims);
   const int64_t channels = dims.back();
   if (channels == 0 || !od::SameDims(schedule.dims[evaluator_->formula().outputs[0]], dims))
@@ -32,44 +52,30 @@ bool Tail::Fold(const od::Call& call, od::Dims dims) {
 std::optional<Epilogue> Tail::Derive(const od::Call& call, int64_t channels) {
   const std::vector<Formula::Value>& values = evaluator_->formula().values;
   const ElementwiseRoutines& routines = context_->elementwise;
-  rows_.resize((2 + values.size()) * channels);
-  float* scale = rows_.data();
-  float* shift = scale + channels;
-  const auto row = [&](int value) { return shift + (1 + value) * channels; };
-  std::fill_n(scale, channels, 1.F);
-  std::fill_n(shift, channels, 0.F);
+  rows_.resize(values.size() * channels);
+  const auto row = [&](int value) { return rows_.data() + value * channels; };
 
   Epilogue epilogue;
   int product = 0;  // the latest value that depends on it
   for (int i = 1; i < std::ssize(values); ++i) {
     const Formula::Value& value = values[i];
-    const Binary apply = routines[value.operation];
     if (value.kind == Formula::Kind::kLiteral) {
       std::fill_n(row(i), channels, value.literal);
     } else if (value.kind == Formula::Kind::kInput) {
       const od::In<float> operand = call.input(value.input);
       routines.repeat(operand.data(), operand.size(), row(i), channels);
     } else if (value.a != product && value.b != product) {
-      apply(row(value.a), row(value.b), row(i), channels);
-    } else if (value.operation == Operation::kRelu || value.operation == Operation::kRelu6) {
-      epilogue.low = 0;
-      if (value.operation == Operation::kRelu6) epilogue.high = 6;
+      routines[value.operation](row(value.a), row(value.b), row(i), channels);
     } else {
       const float* operand = row(value.a == product ? value.b : value.a);
-      const bool scales =
-          value.operation != Operation::kAdd && value.operation != Operation::kSubtract;
-      if (scales) apply(scale, operand, scale, channels), epilogue.scale = scale;
-      if (!scales || epilogue.bias != nullptr)
-        apply(shift, operand, shift, channels), epilogue.bias = shift;
+      if (value.operation == Operation::kSubtract) {
+        // Adding the negative gives the same bits.
+        routines[Operation::kNegate](operand, operand, row(i), channels);
+        operand = row(i);
+      }
+      if (!Append(epilogue, value.operation, operand)) return std::nullopt;
       product = i;
     }
-  }
-  // Multiplying out changes which results are NaN, unless all is finite and no scale is zero.
-  const auto is_usable = [&](int64_t c) {
-    return std::isnormal(scale[c]) && std::isfinite(shift[c]);
-  };
-  for (int64_t c = 0; c < channels && epilogue.scale != nullptr; ++c) {
-    if (!is_usable(c)) return std::nullopt;
   }
   return epilogue;
 }

@@ -1,6 +1,7 @@
 // What a product or a convolution has absorbed of the nodes after it: biases, batch norms, scales
-// and then a Relu or a Relu6. They fold into one scale, one shift and one clamp for each channel,
-// which are applied to sums still in registers.
+// and then a Relu or a Relu6. Each step is applied as written and in its order, since multiplying
+// out would lose what a subtraction cancels. Steps that fit an Epilogue meet sums that are still in
+// registers. Any other tail takes one more pass over the product.
 #pragma once
 
 #include "formula/evaluator.h"
@@ -24,22 +25,23 @@ class Tail {
   template <class Compute>
   void Run(od::Call& call, od::Dims dims, const Compute& compute) {
     if (!evaluator_) return compute(Target{call.Output<float>(0, dims)});
-    if (Fold(call, dims)) return compute(Target{call.Output<float>(0, dims), *epilogue_});
+    if (FitsEpilogue(call, dims)) return compute(Target{call.Output<float>(0, dims), *epilogue_});
     const od::Out<float> product = call.Temporary(OD_FLOAT32, dims);
     compute(Target{product});
     evaluator_->Run(call, dims, product.data());
   }
 
  private:
-  // Brings `epilogue_` up to date. False if the operands are not one for each channel.
-  bool Fold(const od::Call& call, od::Dims dims);
+  // Brings `epilogue_` up to date. False if the operands are not one for each channel, or the
+  // steps have another form.
+  bool FitsEpilogue(const od::Call& call, od::Dims dims);
   std::optional<Epilogue> Derive(const od::Call& call, int64_t channels);
 
   const Context* context_ = nullptr;
   std::optional<Evaluator> evaluator_;
   std::vector<uint64_t> stamps_;  // of the operands, when `epilogue_` was derived
   int64_t channels_ = -1;
-  std::vector<float> rows_;  // of channels: the scale, the shift, and then each value
+  std::vector<float> rows_;  // of channels, for each value
   std::optional<Epilogue> epilogue_;
 };
 

@@ -2,8 +2,11 @@
 //
 // A dense convolution gathers the windows of a block of output pixels into the rows of a matrix,
 // the patches, and multiplies that by the filter. A depthwise one is too thin for that, and adds up
-// its taps directly.
-#include "common/window.h"
+// its taps directly. So does one where the zeros in the patches would meet an infinity or a NaN.
+#include "common/convolution.h"
+
+#include <cmath>
+
 #include "drivers/cancellable.h"
 #include "drivers/copy.h"
 #include "drivers/gemm.h"
@@ -14,47 +17,11 @@ namespace portable {
 namespace {
 
 using Geometry = common::WindowGeometry;
-
-// Which of the three tensors is computed from the other two.
-enum class Goal : uint8_t { kOutput, kInputGradient, kFilterGradient };
+using common::Goal;
+using common::Operands;
 
 // The filter's gradient is summed in at most this many parts, which are then added in order.
 constexpr int64_t kMaxFilterParts = 16;
-
-// Calls `visit(pixel, tap, cell, count)` for output pixels [begin, end), numbered across the batch.
-// Taps from `tap` on read the `count` neighbouring input pixels from `cell` on.
-template <class Visit>
-void ForEachTapRun(const Geometry& g, int64_t begin, int64_t end, const Visit& visit) {
-  int64_t x = begin % g.cols.output;
-  int64_t y = begin / g.cols.output % g.rows.output;
-  int64_t image = begin / g.cols.output / g.rows.output;
-  for (int64_t pixel = begin; pixel < end; ++pixel) {
-    const common::Interval rows = g.rows.Taps(y);
-    const common::Interval cols = g.cols.Taps(x);
-    const int64_t run = g.cols.dilation == 1 && g.groups == 1 ? cols.size() : 1;
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
-      const int64_t row = image * g.rows.input + g.rows.Start(y) + i * g.rows.dilation;
-      for (int64_t j = cols.begin; j < cols.end; j += run) {
-        visit(pixel, i * g.cols.window + j,
-              row * g.cols.input + g.cols.Start(x) + j * g.cols.dilation, run);
-      }
-    }
-    if (++x < g.cols.output) continue;
-    x = 0;
-    if (++y < g.rows.output) continue;
-    y = 0;
-    ++image;
-  }
-}
-
-// The three tensors. The one that is the goal is null, and `result` stands for it.
-template <class T>
-struct Operands {
-  const T* input;
-  const T* filter;
-  const T* output;
-  T* result;
-};
 
 // A method adds to the result what output pixels [begin, end) contribute to it.
 template <class T>
@@ -127,50 +94,16 @@ class Dense {
   PerWorker<T> patches_;
 };
 
-// For one input channel in each of several groups.
+// Whether Dense would multiply padding by something that is not finite.
 template <class T>
-class Depthwise {
- public:
-  explicit Depthwise(const Geometry& g) : g_(g), multiplier_(g.out_channels / g.in_channels) {}
-
-  int64_t pixel_cost() const { return g_.rows.window * g_.cols.window * g_.out_channels; }
-
-  void Add(Goal goal, const Operands<T>& t, int64_t begin, int64_t end, int /*worker*/) const {
-    ForEachTapRun(g_, begin, end, [&](int64_t pixel, int64_t tap, int64_t cell, int64_t /*one*/) {
-      const int64_t x = cell * g_.in_channels;
-      const int64_t w = tap * g_.out_channels;
-      const int64_t y = pixel * g_.out_channels;
-      if (goal == Goal::kOutput) {
-        ForEachChannel(
-            [=](int64_t i, int64_t o) { t.result[y + o] += t.input[x + i] * t.filter[w + o]; });
-      } else if (goal == Goal::kInputGradient) {
-        ForEachChannel(
-            [=](int64_t i, int64_t o) { t.result[x + i] += t.output[y + o] * t.filter[w + o]; });
-      } else {
-        ForEachChannel(
-            [=](int64_t i, int64_t o) { t.result[w + o] += t.input[x + i] * t.output[y + o]; });
-      }
-    });
-  }
-
- private:
-  // Calls `body(input channel, output channel)`.
-  template <class Body>
-  void ForEachChannel(const Body& body) const {
-    const int64_t channels = g_.in_channels;
-    if (multiplier_ == 1) {
-#pragma omp simd
-      for (int64_t i = 0; i < channels; ++i) body(i, i);
-      return;
-    }
-    for (int64_t i = 0; i < channels; ++i) {
-      for (int64_t m = 0; m < multiplier_; ++m) body(i, i * multiplier_ + m);
-    }
-  }
-
-  const Geometry& g_;
-  int64_t multiplier_;
-};
+bool SpoilsPadding(const Geometry& g, Goal goal, const Operands<T>& t) {
+  if (goal == Goal::kInputGradient || !common::HasPadding(g)) return false;
+  const auto is_finite = [](T value) { return std::isfinite(value); };
+  if (goal == Goal::kFilterGradient)
+    return !std::all_of(t.output, t.output + od::Product(g.OutputDims()), is_finite);
+  const int64_t size = g.rows.window * g.cols.window * (g.in_channels / g.groups) * g.out_channels;
+  return !std::all_of(t.filter, t.filter + size, is_finite);
+}
 
 // Shares the pixels out so that no two tasks add to one element. The result starts as zeros.
 template <class T, class Method>
@@ -266,8 +199,9 @@ class Convolution {
       const Operands<T> tensors{
           reinterpret_cast<const T*>(bytes.input), reinterpret_cast<const T*>(bytes.filter),
           reinterpret_cast<const T*>(bytes.output), reinterpret_cast<T*>(bytes.result)};
-      if (g.groups > 1 && g.groups == g.in_channels) {
-        Convolve(call, g, goal_, Depthwise<T>(g), tensors, result.size());
+      const bool is_depthwise = g.groups > 1 && g.groups == g.in_channels;
+      if (is_depthwise || SpoilsPadding(g, goal_, tensors)) {
+        Convolve(call, g, goal_, common::DirectConvolution<T>(g), tensors, result.size());
       } else {
         Convolve(call, g, goal_, Dense<T>(call, g), tensors, result.size());
       }

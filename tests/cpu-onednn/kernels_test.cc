@@ -150,6 +150,11 @@ TEST(TunedConvolution, AgreesWhenTheWorkIsSplit) {
                 {Sizes({1, 4, 4, 2}), Floats({1, 1, 2, 3}), Floats({1, 4, 4, 2})}, attrs);
 }
 
+TEST(TunedConvolution, AgreesWithAFilterAsWideAsTheInput) {
+  ExpectConvolutionAgrees({8, 30, 300, 1}, {3, 300, 1, 20},
+                          {{"strides", Ints{1, 1, 1, 1}}, {"padding", "VALID"}});
+}
+
 TEST(TunedPooling, AgreesOnManyShapes) {
   Picker pick;
   for (int trial = 0; trial < 100; ++trial) {

@@ -1,5 +1,6 @@
 // Fusions, options, and the plugin's manners toward the process.
 
+#include <fstream>
 #include <thread>
 
 #include "cpu-onednn/comparison.h"
@@ -151,6 +152,46 @@ TEST(Plugin, OneDnnStartsNoThreads) {
     product.Run({{{500, 500}, {500, 500}, {500}}}, {product.relu});
     EXPECT_LE(threads(), before);
   }).join();
+}
+
+// The bytes of executable memory that no file backs.
+int64_t GeneratedCode() {
+  std::ifstream maps("/proc/self/maps");
+  int64_t bytes = 0;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("xp ") == std::string::npos || line.find('/') != std::string::npos) continue;
+    const uint64_t end = std::stoull(line.substr(line.find('-') + 1), nullptr, 16);
+    bytes += static_cast<int64_t>(end - std::stoull(line, nullptr, 16));
+  }
+  return bytes;
+}
+
+TEST(Plugin, OneDnnKeepsNoCodeBeyondASession) {
+  const auto convolve = [](int64_t sides) {
+    Layer layer(Modes()[1].runtime, "Conv2D");
+    for (int64_t side = 4; side < 4 + sides; ++side)
+      layer.Run({{{1, 4, side, 16}, {3, 3, 16, 16}, {16}}}, {layer.relu});
+  };
+  convolve(1);
+  const int64_t before = GeneratedCode();
+  convolve(40);
+  EXPECT_EQ(GeneratedCode(), before);
+}
+
+TEST(Plugin, OneDnnsPrimitivesCountAgainstTheMemoryLimit) {
+  const auto run = [](const char* engine) {
+    Config config{.plugins = {{.name = "cpu-onednn", .options = {{"engine", engine}}}}};
+    config.memory_limit = 4 << 20;
+    Graph graph((Runtime(config)));
+    const Output x = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}});
+    const Output filter = graph.Constant(Floats({1, 1, 16, 16}));
+    const Attrs window = {{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}};
+    Output y = x;
+    for (int i = 0; i < 50; ++i) y = graph.Add("Conv2D", {y, filter}, window);
+    Session(graph).Run({{x, Floats({1, 4, 4, 16})}}, {y});
+  };
+  run("simd");
+  EXPECT_TRUE(Fails(Code::kResourceExhausted, {"memory_limit"}, [&] { run("onednn"); }));
 }
 
 TEST(Plugin, LeavesOtherTypesToThePortableKernels) {

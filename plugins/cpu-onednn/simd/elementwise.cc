@@ -34,9 +34,9 @@ Exponential SplitExp(Vec x, Vec shift = Vec{}) {
 
 // For x <= 0. What would be a denormal is zero.
 Vec ExpOfNegative(Vec x) {
-  constexpr float kLowest = -87;
+  constexpr float kLowest = -87.3365F;  // the logarithm of the least normal number
   const auto [scale, excess] = SplitExp(x < kLowest ? Vec{} : x);
-  return x < kLowest ? Vec{} : scale + scale * excess;
+  return x < kLowest ? Vec{} : scale * (1 + excess);
 }
 
 // The scale is applied in two halves, since alone it may overflow or be a denormal.

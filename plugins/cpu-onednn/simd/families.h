@@ -13,7 +13,6 @@ std::span<const update::Binding> UpdateBindings();
 ElementwiseRoutines MakeElementwiseRoutines();
 MatrixRoutines MakeMatrixRoutines();
 PoolingRoutines MakePoolingRoutines();
-WinogradRoutines MakeWinogradRoutines();
 void ConvolveDepthwise(const Depthwise& d, const float* x, float* y, common::Interval rows);
 
 }  // namespace tuned::OPDOCK_ISA

@@ -29,14 +29,6 @@ struct Panel {
   Epilogue epilogue;
 };
 
-// Asks for a few lines at a time, which then arrive while the arithmetic goes on.
-void FetchSome(std::span<const float>& memory) {
-  constexpr size_t kLineFloats = 16;
-  const size_t count = std::min(memory.size(), 8 * kLineFloats);
-  for (size_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(&memory[i], 0, 2);
-  memory = memory.subspan(count);
-}
-
 // `Last` accesses the last vector of each row.
 template <int kRows, int kVectors, class Last>
 [[gnu::flatten]] void MultiplyTile(const Product& product, const Panel& panel, int64_t row,
@@ -81,17 +73,13 @@ template <int kRows, int kVectors, class Last>
 }
 
 template <int kVectors, class Last>
-void MultiplyTiles(Product& product, const Panel& panel, common::Interval rows, Last last) {
+void MultiplyTiles(const Product& product, const Panel& panel, common::Interval rows, Last last) {
   // More than 8 rows would run out of registers for their addresses.
   constexpr int kRows = std::min(8, kRegisters * 3 / 4 / kVectors);
   int64_t row = rows.begin;
   const auto cover = [&]<int kSize>() {
-    for (; row + kSize <= rows.end; row += kSize) {
-      for (std::span<const float>& memory : product.upcoming) {
-        if (!memory.empty()) FetchSome(memory);
-      }
+    for (; row + kSize <= rows.end; row += kSize)
       MultiplyTile<kSize, kVectors>(product, panel, row, last);
-    }
   };
   cover.template operator()<kRows>();
   if constexpr (kRows > 5) cover.template operator()<5>();
@@ -102,7 +90,7 @@ void MultiplyTiles(Product& product, const Panel& panel, common::Interval rows, 
 }
 
 template <int kVectors = kPanelVectors>
-void MultiplyPanel(Product& product, const Panel& panel, common::Interval rows) {
+void MultiplyPanel(const Product& product, const Panel& panel, common::Interval rows) {
   const int64_t in_last = panel.width - (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
     if (in_last <= 0) return MultiplyPanel<kVectors - 1>(product, panel, rows);
@@ -237,13 +225,12 @@ void MultiplyFlat(const Product& product) {
     MultiplyFlatTiles<kRows, kVectors>(product, {k, std::min(k + depth, product.k)}, 0);
 }
 
-void Multiply(const Product& given) {
-  if (given.is_flat) {
-    return given.m == 1   ? MultiplyFlat<1>(given)
-           : given.m == 2 ? MultiplyFlat<2>(given)
-                          : MultiplyFlat<3>(given);
+void Multiply(const Product& product) {
+  if (product.is_flat) {
+    return product.m == 1   ? MultiplyFlat<1>(product)
+           : product.m == 2 ? MultiplyFlat<2>(product)
+                            : MultiplyFlat<3>(product);
   }
-  Product product = given;  // whose `upcoming` gets used up
   alignas(64) float packed[kPanelFloats];
   int64_t a_cols[kMaxDepth];
   const int64_t widest = RoundUp(std::min(product.n, kPanelWidth), kLanes);

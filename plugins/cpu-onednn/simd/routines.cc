@@ -8,7 +8,6 @@ Routines MakeRoutines() {
           MakeElementwiseRoutines(),
           MakeMatrixRoutines(),
           MakePoolingRoutines(),
-          MakeWinogradRoutines(),
           ConvolveDepthwise};
 }
 

@@ -15,19 +15,23 @@ namespace tuned {
 
 inline constexpr int kMaxLanes = 16;
 
-// What happens to a sum before it is stored: it is scaled, shifted and clamped.
+// What happens to a sum before it is stored: clamp((sum + bias + offset) * scale + shift), from
+// left to right. Each of the four has a number for each column, or is null and left out.
 struct Epilogue {
   static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-  const float* bias = nullptr;  // one for each column, like the scale
+  const float* bias = nullptr;
+  const float* offset = nullptr;
   const float* scale = nullptr;
+  const float* shift = nullptr;
   float low = -kInfinity;
   float high = kInfinity;
 
   Epilogue From(int64_t column) const {
-    return {bias != nullptr ? bias + column : nullptr, scale != nullptr ? scale + column : nullptr,
-            low, high};
+    const auto from = [&](const float* row) { return row != nullptr ? row + column : nullptr; };
+    return {from(bias), from(offset), from(scale), from(shift), low, high};
   }
+  // An offset comes only with a bias, and a shift only with a scale.
   bool empty() const { return bias == nullptr && scale == nullptr && low == -kInfinity; }
 };
 
@@ -75,8 +79,6 @@ struct Product {
   bool is_flat = false;
   bool accumulate = false;  // add to what C holds
   Epilogue epilogue;
-  // Memory that the caller needs next. Some of it is fetched with each tile of C.
-  std::array<std::span<const float>, 2> upcoming;
 };
 
 // Up to one vector of adjacent outputs in a row of a pooling with few channels. Tap t of output i
@@ -110,21 +112,6 @@ struct Depthwise {
   int64_t channels;
   const float* filter;
   Epilogue epilogue;
-};
-
-// Sixteen matrices: one for each cell of a transformed 4x4 square.
-struct Planes {
-  static constexpr int kCount = 16;
-  float* data;
-  int64_t stride;
-
-  float* operator[](int plane) const { return data + plane * stride; }
-};
-
-// Some of the 2x2 tiles that cover a batch of images, in row-major order.
-struct Tiles {
-  int64_t first, count;
-  int64_t rows, cols, channels;  // of an image
 };
 
 // Those of one tensor ignore their second operand. The costly ones come last, from kDivide on.
@@ -202,23 +189,12 @@ struct PoolingRoutines {
   void (*max_grad)(const Pooling& pooling, const float* image, const float* dy, float* dx);
 };
 
-// A plane has a row of channels for each tile, or the shape of one tap of the filter.
-struct WinogradRoutines {
-  void (*from_input)(const float* origin, std::span<const int64_t> corners, int64_t row_floats,
-                     int64_t channels, Planes planes);
-  void (*from_filter)(const float* filter, int64_t tap_floats, int64_t count, Planes planes);
-  void (*from_output)(const float* dy, Tiles tiles, Planes planes);
-  void (*to_output)(Planes planes, Tiles tiles, Epilogue epilogue, float* y);
-  void (*to_filter)(Planes planes, int64_t tap_floats, float* filter);
-};
-
 struct Routines {
   int lanes;
   std::span<const update::Binding> updates;
   ElementwiseRoutines elementwise;
   MatrixRoutines matrix;
   PoolingRoutines pooling;
-  WinogradRoutines winograd;
   // Output rows are numbered through the whole batch.
   void (*depthwise)(const Depthwise& depthwise, const float* x, float* y, common::Interval rows);
 };

@@ -143,16 +143,26 @@ class Finisher {
  public:
   template <class Access>
   Finisher(const Epilogue& epilogue, int64_t column, Access access)
-      : scale_(epilogue.scale != nullptr ? access.Load(epilogue.scale + column) : Splat(1)),
-        bias_(epilogue.bias != nullptr ? access.Load(epilogue.bias + column) : -Vec{}),
+      : bias_(Load(epilogue.bias, column, access, -0.F)),
+        offset_(Load(epilogue.offset, column, access, -0.F)),
+        scale_(Load(epilogue.scale, column, access, 1)),
+        shift_(Load(epilogue.shift, column, access, -0.F)),
         low_(Splat(epilogue.low)),
         high_(Splat(epilogue.high)) {}
 
   // NaN stays NaN.
-  Vec operator()(Vec sum) const { return Least(high_, Most(low_, sum * scale_ + bias_)); }
+  Vec operator()(Vec sum) const {
+    return Least(high_, Most(low_, (sum + bias_ + offset_) * scale_ + shift_));
+  }
 
  private:
-  Vec scale_, bias_, low_, high_;
+  // `neutral` changes no number, not even the sign of a zero.
+  template <class Access>
+  static Vec Load(const float* row, int64_t column, Access access, float neutral) {
+    return row != nullptr ? access.Load(row + column) : Splat(neutral);
+  }
+
+  Vec bias_, offset_, scale_, shift_, low_, high_;
 };
 
 // Covers [0, count) with calls of `body(index, access)`, where `access` is a Whole or a Part.

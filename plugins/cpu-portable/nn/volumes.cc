@@ -102,7 +102,15 @@ class Convolution : common::VolumeAttrs {
     const int64_t grain = goal_ == kOutput  ? kBlock * Grain(kBlock * depth * out / 4)
                           : goal_ == kInput ? g.pixels()
                                             : pixels;
+    const auto is_finite = [](const T* first, int64_t count) {
+      return std::all_of(first, first + count, [](T value) { return std::isfinite(value); });
+    };
+    // The zeros that stand for padding in a patch must meet no infinity and no NaN.
+    const bool skips_padding = (goal_ == kOutput && !is_finite(w.data, depth * out)) ||
+                               (goal_ == kFilter && !is_finite(dy, pixels * out));
     CancellableFor(call, pixels, grain, [&](int64_t begin, int64_t end, int worker) {
+      if (skips_padding)
+        return AddTaps(g, begin, end, out, x, goal_ == kOutput ? w.data : dy, result);
       T* patches = all_patches.Of(worker);
       for (int64_t first = begin; first < end; first += kBlock) {
         const int64_t count = std::min(kBlock, end - first);
@@ -125,6 +133,22 @@ class Convolution : common::VolumeAttrs {
                 {dy + first * out, out}, result, out, GemmMode::kAdd);
       }
     });
+  }
+
+  // Term by term, for the output or the filter's gradient. `other` is the filter or dy.
+  template <class T>
+  void AddTaps(const Volume& g, int64_t begin, int64_t end, int64_t out, const T* x, const T* other,
+               T* result) const {
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      g.ForEachTap(pixel, [&](int64_t tap, int64_t cell) {
+        for (int64_t c = 0; c < g.channels; ++c) {
+          int64_t from = (tap * g.channels + c) * out;
+          int64_t to = pixel * out;
+          if (goal_ == kFilter) std::swap(from, to);
+          AddRow(other + from, out, result + to, x[cell * g.channels + c]);
+        }
+      });
+    }
   }
 
   od_dtype dtype_;

@@ -1,4 +1,4 @@
-// Batch normalization. As in TensorFlow, the statistics that it outputs pass no gradient on.
+// Batch normalization.
 #include "expressions.h"
 #include "families.h"
 
@@ -10,6 +10,19 @@ struct Layout {
   explicit Layout(const od::Node& node)
       : rank(static_cast<int>(node.Str("data_format").size())),
         channel_axis(static_cast<int>(node.Str("data_format").find('C'))) {}
+
+  // All but the channels' axis.
+  Ints OtherAxes() const {
+    Ints axes;
+    for (int axis = 0; axis < rank; ++axis) {
+      if (axis != channel_axis) axes.push_back(axis);
+    }
+    return axes;
+  }
+  // Makes a vector with a value for each channel broadcast against the batch.
+  Value PerChannel(Value vector) const {
+    return Reshape(vector, Indices(vector, Replace(Ints(rank, 1), channel_axis, -1).dims()));
+  }
 
   int rank;
   int channel_axis;
@@ -41,8 +54,24 @@ void BatchNormGradShape(Inference& node) {
   node.Set(4, {0});
 }
 
-void BatchNormGradient(Gradient& g) {
-  if (!g.has_dy(0)) return;
+// The gradient by each input, which each output may add to.
+class InputGradients {
+ public:
+  void Add(int input, Value term) {
+    std::optional<Value>& sum = sums_[input];
+    sum = sum ? *sum + term : term;
+  }
+  void SetIn(const Gradient& g) const {
+    for (int i = 0; i < std::ssize(sums_); ++i) {
+      if (const std::optional<Value>& sum = sums_[i]) g.Set(i, *sum);
+    }
+  }
+
+ private:
+  std::array<std::optional<Value>, 5> sums_;
+};
+
+void AddFromNormalized(const Gradient& g, InputGradients& sums) {
   const bool training = g.Bool("is_training");
   const Value scale = g.x(1);
   const Value mean = training ? g.y(3) : g.x(3);
@@ -52,11 +81,37 @@ void BatchNormGradient(Gradient& g) {
   const std::string_view version = g.op().substr(std::string_view("FusedBatchNorm").size());
   const Value grads = Apply(od::Text("FusedBatchNormGrad", version).c_str(), inputs,
                             g.Copy({"epsilon", "data_format", "is_training"}));
-  for (const int i : {0, 1, 2}) g.Set(i, grads.output(i));
+  for (const int i : {0, 1, 2}) sums.Add(i, grads.output(i));
   if (training || !(g.wants(3) || g.wants(4))) return;
   const Value padded = variance + g.Float("epsilon");
-  if (g.wants(3)) g.Set(3, -grads.output(2) * scale * Apply("Rsqrt", {padded}));
-  if (g.wants(4)) g.Set(4, grads.output(1) * scale * -0.5 / padded);
+  if (g.wants(3)) sums.Add(3, -grads.output(2) * scale * Apply("Rsqrt", {padded}));
+  if (g.wants(4)) sums.Add(4, grads.output(1) * scale * -0.5 / padded);
+}
+
+// Outputs 1 and 2 blend inputs 3 and 4 with the batch's mean and unbiased variance.
+void AddFromStatistics(const Gradient& g, InputGradients& sums) {
+  const double batch_share = g.Bool("is_training") ? g.Float("exponential_avg_factor") : 0;
+  for (const int output : {1, 2}) {
+    if (g.has_dy(output) && batch_share != 1)
+      sums.Add(output + 2, g.dy(output) * (1 - batch_share));
+  }
+  if (batch_share == 0 || !g.wants(0)) return;
+  const Layout layout(g);
+  const od_dtype wide = g.y(1).dtype();
+  const Value count = Cast(SizeOf(g.x(), OD_INT64), wide) / Cast(SizeOf(g.y(1)), wide);
+  const Value centered = Cast(g.x(), wide) - layout.PerChannel(g.y(3));
+  const Value by_mean = g.dy(1) / count;
+  const Value by_variance = g.dy(2) * 2 / Apply("Maximum", {count - 1, Scalar(count, 1)});
+  const Value by_x = layout.PerChannel(by_mean) + layout.PerChannel(by_variance) * centered;
+  sums.Add(0, Cast(by_x * batch_share, g.Type("T")));
+}
+
+// The reserve spaces serve only FusedBatchNormGrad, whose own gradient accounts for them.
+void BatchNormGradient(Gradient& g) {
+  InputGradients sums;
+  if (g.has_dy(0)) AddFromNormalized(g, sums);
+  if (g.has_dy(1) || g.has_dy(2)) AddFromStatistics(g, sums);
+  sums.SetIn(g);
 }
 
 // With r = 1 / sqrt(variance + epsilon), n = (x - mean) r and d = y_backprop, the op computes
@@ -68,32 +123,26 @@ void BatchNormGradient(Gradient& g) {
 void BatchNormGradGradient(Gradient& g) {
   const Layout layout(g);
   const bool training = g.Bool("is_training");
-  Ints axes;
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    if (axis != layout.channel_axis) axes.push_back(axis);
-  }
+  const Ints axes = layout.OtherAxes();
   const auto mean_of = [&](Value v) {
     return Apply("Mean", {v, Indices(v, axes)}, {{"keep_dims", true}});
-  };
-  const auto per_channel = [&](Value v) {
-    return Reshape(v, Indices(v, Replace(Ints(layout.rank, 1), layout.channel_axis, -1).dims()));
   };
 
   const Value d = Cast(g.x(0), OD_FLOAT32);
   const Value x = Cast(g.x(1), OD_FLOAT32);
-  const Value scale = per_channel(g.x(2));
-  const Value centered = x - (training ? mean_of(x) : per_channel(g.x(3)));
-  const Value variance = training ? mean_of(Square(centered)) : per_channel(g.x(4));
+  const Value scale = layout.PerChannel(g.x(2));
+  const Value centered = x - (training ? mean_of(x) : layout.PerChannel(g.x(3)));
+  const Value variance = training ? mean_of(Square(centered)) : layout.PerChannel(g.x(4));
   const Value r = Apply("Rsqrt", {variance + g.Float("epsilon")});
   const Value n = centered * r;
   const auto project = [&](Value v) { return training ? v - mean_of(v) - n * mean_of(v * n) : v; };
 
   const Value a = Cast(g.dy(0), OD_FLOAT32);
-  const Value b = per_channel(g.dy(1));
+  const Value b = layout.PerChannel(g.dy(1));
   const Value gain = scale * r;
   const Value by_scale = a * project(d) * r;
   const od_dtype dtype = g.Type("T");
-  if (g.wants(0)) g.Set(0, Cast(gain * project(a) + b * n + per_channel(g.dy(2)), dtype));
+  if (g.wants(0)) g.Set(0, Cast(gain * project(a) + b * n + layout.PerChannel(g.dy(2)), dtype));
   if (g.wants(2)) g.Set(2, Sum(by_scale, axes));
   if (training) {
     if (!g.wants(1)) return;

@@ -250,6 +250,16 @@ Rows BatchNormRows(const std::string& version) {
           {"FusedBatchNorm" + version, args, {}, [=](Graph& graph, const std::vector<Output>& in) {
              return std::vector{forward(graph, in)[0]};
            }});
+      const auto with_statistics = [=](Graph& graph, const std::vector<Output>& in) {
+        Attrs blending = attrs;
+        blending.emplace("exponential_avg_factor", 0.75);
+        const Operation node = graph.Add("FusedBatchNorm" + version, in, blending);
+        return std::vector{node.output(0), node.output(1), node.output(2)};
+      };
+      rows.push_back({"FusedBatchNorm" + version,
+                      {x({2, 3, 2, 3}), x({3}), x({3}), x({3}), x.Positive({3})},
+                      {},
+                      with_statistics});
       args[2].varies = false;
       args.push_back(x({2, 3, 2, 3}));
       rows.push_back({"FusedBatchNormGrad" + version, args, {}, backward});

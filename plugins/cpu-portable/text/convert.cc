@@ -1,6 +1,7 @@
 // Turning strings into other strings and numbers, and numbers into strings.
 #include <farmhash.h>
 
+#include <charconv>
 #include <clocale>
 #include <cstdio>
 
@@ -104,6 +105,24 @@ class AsString {
   std::string format_;
 };
 
+// As TensorFlow prints it: %g with the digits that the type always keeps, or else with enough to
+// tell it from its neighbours.
+template <class T>
+void AppendFloat(Chars& text, T value) {
+  std::array<char, 32> buffer{};
+  const auto print = [&](int digits) {
+    char* begin = buffer.data();
+    const char* end =
+        std::to_chars(begin, begin + buffer.size(), value, std::chars_format::general, digits).ptr;
+    return std::string_view(begin, end);
+  };
+  std::string_view printed = print(std::numeric_limits<T>::digits10);
+  T parsed = 0;
+  ParseNumber(printed, od::kDType<T>, &parsed);
+  if (parsed != value) printed = print(std::numeric_limits<T>::max_digits10);
+  text += printed;
+}
+
 // Fills each placeholder of a template with a tensor, in nested brackets.
 class Format {
  public:
@@ -155,6 +174,8 @@ class Format {
       if constexpr (std::is_same_v<T, od::String>) {
         const char* quote = tensor.rank() > 0 ? "\"" : "";
         text += od::Text(quote, value, quote);
+      } else if constexpr (std::is_floating_point_v<od::Wide<T>>) {
+        AppendFloat(text, value);
       } else {
         text += od::Text(value);
       }

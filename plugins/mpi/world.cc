@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <future>
 #include <opdock/plugin/error.hpp>
 #include <thread>
 
@@ -59,8 +60,42 @@ bool AllAreExiting(World& world) {
   return code == MPI_SUCCESS;
 }
 
+// MPI must end on the thread that started it. But any thread may load the plugin and then end, and
+// any may call exit, so a thread of our own does both, and sleeps in between.
+class MainThread {
+ public:
+  // Returns once MPI has started, or has failed to.
+  MainThread() {
+    std::future<void> started = started_.get_future();
+    thread_ = std::thread([this, exiting = exiting_.get_future()] {
+      code_ = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level_);
+      started_.set_value();
+      exiting.wait();
+      MPI_Finalize();
+    });
+    started.wait();
+  }
+
+  int level() const {
+    CheckMpi(code_);
+    return level_;
+  }
+  void Finalize() {
+    exiting_.set_value();
+    thread_.join();
+  }
+
+ private:
+  int code_ = MPI_SUCCESS;
+  int level_ = MPI_THREAD_SINGLE;
+  std::promise<void> started_;
+  std::promise<void> exiting_;
+  std::thread thread_;
+};
+
 struct Membership {
   World* world;
+  MainThread* main_thread;
   pid_t process;  // a forked child is no member
 };
 
@@ -71,7 +106,7 @@ void Leave(int status, void* opaque) {
   int is_finalized = 0;
   if (status != 0 || getpid() != member.process) return;
   MPI_Finalized(&is_finalized);
-  if (is_finalized == 0 && AllAreExiting(*member.world)) MPI_Finalize();
+  if (is_finalized == 0 && AllAreExiting(*member.world)) member.main_thread->Finalize();
 }
 
 World* Start() {
@@ -79,8 +114,13 @@ World* Start() {
   int is_started = 0;
   MPI_Initialized(&is_started);
   int level = MPI_THREAD_SINGLE;
-  CheckMpi(is_started != 0 ? MPI_Query_thread(&level)
-                           : MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
+  MainThread* main_thread = nullptr;  // never freed: it may still sleep when the process ends
+  if (is_started != 0) {
+    CheckMpi(MPI_Query_thread(&level));
+  } else {
+    main_thread = new MainThread();
+    level = main_thread->level();
+  }
   if (level < MPI_THREAD_SERIALIZED) {
     od::Fail(OD_UNAVAILABLE, "any thread may run a collective, so start MPI with MPI_Init_thread ",
              "and at least MPI_THREAD_SERIALIZED");
@@ -88,7 +128,7 @@ World* Start() {
   World* world = FindWorld();
   if (world == nullptr) world = MakeWorld();
   // A program that started MPI also ends it.
-  if (is_started == 0) on_exit(Leave, new Membership{world, getpid()});
+  if (is_started == 0) on_exit(Leave, new Membership{world, main_thread, getpid()});
   return world;
 }
 

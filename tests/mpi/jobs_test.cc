@@ -72,6 +72,13 @@ TEST_F(Jobs, EndWithAnErrorInsteadOfHanging) {
 
 TEST_F(Jobs, OutliveTheProgramsOwnFinalize) { ExpectPass(2, kMemory, "Endings.Finalize"); }
 
+TEST_F(Jobs, FinalizeOnTheThreadThatInitialized) {
+  const ProcessResult job = RunTests(2, kMemory, "MainThread.*");
+  EXPECT_EQ(job.status, 0) << job.output;
+  EXPECT_THAT(job.output, HasSubstr("MPI ends on its main thread"));
+  EXPECT_THAT(job.output, Not(HasSubstr("MPI ends on another thread")));
+}
+
 TEST_F(Jobs, TrainTheDemoAsOneRankDoes) {
   const auto accuracy = [&](int ranks) {
     const ProcessResult job =

@@ -2,23 +2,11 @@
 
 #include <isa-l/crc64.h>
 
-#include <random>
-
+#include "draft.h"
 #include "v2/bundle.h"
 
 namespace checkpoint {
 namespace {
-
-constexpr std::string_view kMark = ".opdock-";
-constexpr std::string_view kDraftSuffix = ".draft";
-
-std::string Hex(uint64_t number) {
-  std::string digits(16, '0');
-  for (auto digit = digits.rbegin(); number != 0; number >>= 4U) {
-    *digit++ = "0123456789abcdef"[number & 15U];
-  }
-  return digits;
-}
 
 struct Alias {
   std::string path;
@@ -29,10 +17,10 @@ struct Alias {
 
 // Takes only a name that AliasPath could have made for a data file.
 std::optional<Alias> ParseAlias(const std::string& path) {
-  const size_t mark = path.rfind(kMark);
+  const size_t mark = path.rfind(kTemporaryMark);
   if (mark == std::string::npos) return std::nullopt;
   uint64_t fingerprint = 0;
-  std::from_chars(&path[mark + kMark.size()], path.data() + path.size(), fingerprint, 16);
+  std::from_chars(&path[mark + kTemporaryMark.size()], path.data() + path.size(), fingerprint, 16);
   const std::string data_path = path.substr(0, mark);
   const std::optional<std::string> prefix = PrefixOf(data_path);
   if (!prefix || data_path == IndexPath(*prefix) || path != AliasPath(data_path, fingerprint)) {
@@ -54,14 +42,8 @@ void Settle(const od::Call& call, const std::string& folder, std::span<const Ali
 
 }  // namespace
 
-std::string DraftPath(const std::string& folder) {
-  std::random_device entropy;
-  return od::Text(folder, "/", kMark, Hex(std::uniform_int_distribution<uint64_t>()(entropy)),
-                  kDraftSuffix);
-}
-
 std::string AliasPath(const std::string& data_path, uint64_t fingerprint) {
-  return od::Text(data_path, kMark, Hex(fingerprint));
+  return od::Text(data_path, kTemporaryMark, Hex(fingerprint));
 }
 
 uint64_t Fingerprint(const od::Call& call, const fs::File& file) {
@@ -92,7 +74,7 @@ void TryPromote(const od::Call& call, const std::string& alias,
 
 void ClearLeftovers(const od::Call& call, const std::string& folder) {
   const auto is_ours = [](const std::string& name) {
-    return name.find(kMark) != std::string::npos;
+    return name.find(kTemporaryMark) != std::string::npos;
   };
   if (std::ranges::none_of(fs::List(folder), is_ours)) return;
 
@@ -101,8 +83,8 @@ void ClearLeftovers(const od::Call& call, const std::string& folder) {
   bool has_live_writer = false;
   for (const std::string& name : fs::List(folder)) {
     const std::string path = od::Text(folder, "/", name);
-    if (name.starts_with(kMark) && name.ends_with(kDraftSuffix)) {
-      const bool is_dead = fs::IsAbandoned(call, path);
+    if (IsDraftName(name)) {
+      const bool is_dead = IsDeadDraft(call, folder, name);
       if (is_dead) fs::TryRemove(call, path);
       has_live_writer = has_live_writer || !is_dead;
     } else if (std::optional<Alias> alias = ParseAlias(path)) {

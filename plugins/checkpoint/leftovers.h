@@ -1,6 +1,6 @@
 // The two kinds of file that exist only during a save, or after one that died.
 //
-//   .opdock-RANDOM.draft        A file being written. Its writer marks it as in use.
+//   .opdock-*.draft             A file being written. See draft.h.
 //   DATA.opdock-FINGERPRINT     An *alias*: what the index with that fingerprint means by the data
 //                               file DATA. Readers of that index prefer it, and all others ignore
 //                               it, so it is harmless even if TensorFlow saves over the prefix.
@@ -12,7 +12,6 @@
 
 namespace checkpoint {
 
-std::string DraftPath(const std::string& folder);
 std::string AliasPath(const std::string& data_path, uint64_t fingerprint);
 
 // A hash of all the file's bytes. Those of an index include the checksums of its data.

@@ -86,16 +86,24 @@ class RestoreV1 {
   od_dtype dtype_;
 };
 
+void MergeWith(const MergeOptions& options, od::Call& call, Strings prefixes, Strings destination) {
+  prefixes.RequireRank(1, "checkpoint_prefixes");
+  std::vector<std::string> inputs;
+  for (const std::string_view prefix : prefixes) inputs.push_back(ToPath(prefix));
+  MergeBundles(call, inputs, ToPath(destination.Scalar("destination_prefix")), options);
+}
+
+void MergeCopies(od::Call& call, Strings prefixes, Strings destination) {
+  MergeWith({.keep_inputs = true}, call, prefixes, destination);
+}
+
 class Merge {
  public:
   explicit Merge(const od::Node& node)
       : options_{node.Bool("delete_old_dirs"), node.Bool("allow_missing_files")} {}
 
   void operator()(od::Call& call, Strings prefixes, Strings destination) const {
-    prefixes.RequireRank(1, "checkpoint_prefixes");
-    std::vector<std::string> inputs;
-    for (const std::string_view prefix : prefixes) inputs.push_back(ToPath(prefix));
-    MergeBundles(call, inputs, ToPath(destination.Scalar("destination_prefix")), options_);
+    MergeWith(options_, call, prefixes, destination);
   }
 
  private:
@@ -164,6 +172,10 @@ void Register(od::Plugin& plugin) {
             {"Reads every tensor of a checkpoint, and gives for each what is wrong, or nothing.",
              ListShapes, nullptr, OD_OP_STATEFUL});
   plugin.Kernel<Verify>("VerifyCheckpoint");
+  plugin.Op("CopyCheckpoints(checkpoint_prefixes: string, destination_prefix: string) -> ()",
+            {"Copies V2 checkpoints into one, and leaves them as they are.", nullptr, nullptr,
+             OD_OP_STATEFUL});
+  plugin.Kernel<MergeCopies>("CopyCheckpoints");
 }
 
 }  // namespace

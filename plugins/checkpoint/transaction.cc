@@ -2,14 +2,16 @@
 
 #include <utility>
 
+#include "draft.h"
 #include "leftovers.h"
 
 namespace checkpoint {
 
 Transaction::Transaction(const od::Call& call, std::string head, Folder folder)
-    : call_(call), folder_(fs::FolderOf(head)), head_{std::move(head), DraftPath(folder_)} {
+    : call_(call), folder_(fs::FolderOf(head)), head_{std::move(head)} {
   fs::RequireWritable(call, head_.path);
   made_folder_ = folder == Folder::kMake && fs::MakeFolder(call, folder_);
+  head_.draft = DraftPath(folder_);
   if (!made_folder_) ClearLeftovers(call, folder_);
 }
 
@@ -35,6 +37,17 @@ void Transaction::AdoptData(const std::string& source, const std::string& path) 
   Lock();           // a link is not marked as in use
   Change& change = AddData(path);
   if (fs::TryLink(call_, source, change.draft)) return;
+  Copy(original, change);
+}
+
+void Transaction::CopyData(const std::string& source, const std::string& path) {
+  const fs::File original = fs::File::Open(call_, source);
+  Lock();  // a closed draft is not marked as in use
+  Copy(original, AddData(path));
+}
+
+// Closes the draft, since a merge may have more shards than a process has descriptors.
+void Transaction::Copy(const fs::File& original, Change& change) {
   const fs::File& copy = CreateDraft(change);
   original.Scan(call_, [&](uint64_t offset, std::string_view bytes) { copy.Write(offset, bytes); });
   copy.Sync();
@@ -59,6 +72,8 @@ void Transaction::Commit() {
   if (old_head) fs::SyncFolder(folder_);
 
   for (Change& change : data_) Place(change);
+  // No alias covers a new prefix, so its head must not reach the disk before its data.
+  if (!old_head && !data_.empty()) fs::SyncFolder(folder_);
   Place(head_);
   fs::SyncFolder(folder_);
   if (made_folder_) fs::SyncFolder(fs::FolderOf(folder_));

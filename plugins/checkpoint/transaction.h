@@ -30,9 +30,11 @@ class Transaction {
   const fs::File& CreateData(const std::string& path) { return CreateDraft(AddData(path)); }
   // The file `source` will also become the data file `path`. It is copied if it cannot be linked.
   void AdoptData(const std::string& source, const std::string& path);
+  // The same, always as a copy.
+  void CopyData(const std::string& source, const std::string& path);
 
   // When this returns, the new files are on disk. Other writers and readers of the folder wait from
-  // here, or from AdoptData, until the transaction ends.
+  // here, or from AdoptData or CopyData, until the transaction ends.
   void Commit();
 
  private:
@@ -46,6 +48,7 @@ class Transaction {
 
   Change& AddData(const std::string& path);
   const fs::File& CreateDraft(Change& change);
+  void Copy(const fs::File& original, Change& change);
   void Lock();
   void AddAliases(std::optional<uint64_t> old_head);
   void Place(Change& change);

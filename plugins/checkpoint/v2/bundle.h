@@ -18,8 +18,9 @@ void WriteBundle(const od::Call& call, const SaveRequest& request);
 std::unique_ptr<Reader> ReadBundle(const od::Call& call, const std::string& prefix);
 
 struct MergeOptions {
-  bool delete_old_folders;
-  bool allow_missing;
+  bool delete_old_folders = false;
+  bool allow_missing = false;
+  bool keep_inputs = false;  // copy their data files, and only read them
 };
 // Moves the inputs' data files to `destination`, under one index. It may be one of the inputs.
 void MergeBundles(const od::Call& call, const std::vector<std::string>& inputs,

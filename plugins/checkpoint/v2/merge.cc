@@ -1,4 +1,4 @@
-// Merging bundles. Only the index is rewritten: data files change their names, not their bytes.
+// Merging bundles. Only the index is rewritten: data files keep their bytes.
 
 #include <set>
 
@@ -12,7 +12,7 @@ namespace {
 
 class Merger {
  public:
-  explicit Merger(const od::Call& call) : call_(call) {}
+  Merger(const od::Call& call, bool keeps_inputs) : call_(call), keeps_inputs_(keeps_inputs) {}
 
   bool empty() const { return !header_; }
 
@@ -48,6 +48,7 @@ class Merger {
       entries_.emplace(key, entry);
     });
 
+    if (keeps_inputs_) return;
     // A header may state any count, so unused files are sought only among as many as could exist.
     for (int shard = 0; shard < shard_count; ++shard) {
       const std::string path = DataPath(prefix, shard, shard_count);
@@ -79,6 +80,7 @@ class Merger {
     old_indexes_.erase(fs::Canonical(IndexPath(destination)));
     transaction.Commit();
 
+    if (keeps_inputs_) return;
     for (const auto& [path, fingerprint] : old_indexes_) fs::TryRemove(call_, path);
     for (const std::string& path : old_data_) fs::TryRemove(call_, path);
   }
@@ -101,7 +103,11 @@ class Merger {
       od::Fail(OD_DATA_LOSS, source, " is cut short: it has ", size, " of ", shard.needed_size,
                " bytes");
     }
-    transaction.AdoptData(source, path);
+    if (keeps_inputs_) {
+      transaction.CopyData(source, path);
+    } else {
+      transaction.AdoptData(source, path);
+    }
     RequireUnchanged(LocateData(call_, shard.path, shard.fingerprint) == source, source);
   }
 
@@ -118,6 +124,7 @@ class Merger {
   }
 
   const od::Call& call_;
+  bool keeps_inputs_;
   std::optional<proto::BundleHeader> header_;
   std::map<std::string, proto::BundleEntry, std::less<>> entries_;
   std::map<std::string, Layout> layouts_;
@@ -131,9 +138,10 @@ class Merger {
 
 void MergeBundles(const od::Call& call, const std::vector<std::string>& inputs,
                   const std::string& destination, const MergeOptions& options) {
-  Merger merger(call);
+  Merger merger(call, options.keep_inputs);
   for (const std::string& input : inputs) {
-    fs::RequireWritable(call, IndexPath(input));
+    if (!options.keep_inputs) fs::RequireWritable(call, IndexPath(input));
+    call.CheckFileAccess(IndexPath(input), od::Access::kRead);
     if (HasIndex(input)) {
       merger.Add(input);
       continue;

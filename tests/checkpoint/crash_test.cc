@@ -39,7 +39,18 @@ class Crashes : public ::testing::TestWithParam<Way> {
     if (found != new_version) store.Write(new_version);
     store.Write(new_version + 1);
     EXPECT_EQ(store.Read(), new_version + 1);
-    EXPECT_EQ(NamesIn(path), store.FilesOf(new_version + 1));
+    EXPECT_EQ(NamesButUnmarked(), store.FilesOf(new_version + 1));
+  }
+
+  // A saver resumes from a whole checkpoint that a dead one had not listed, but never deletes it.
+  std::set<std::string> NamesButUnmarked() const {
+    std::set<std::string> names = NamesIn(path);
+    if (GetParam() != Way::kSaver) return names;
+    const std::string list = ReadFile(path / "checkpoint");
+    std::erase_if(names, [&](const std::filesystem::path& name) {
+      return list.find("paths: \"" + name.stem().string() + "\"\n") != std::string::npos;
+    });
+    return names;
   }
 
   static void Report(size_t count, const char* what) {
@@ -175,7 +186,7 @@ TEST_P(Crashes, KillsAtRandomMoments) {
     ASSERT_EQ(WTERMSIG(status), SIGKILL);
     const int found = store.Read();
     ASSERT_THAT(found, AnyOf(finished.load(), finished + 1));
-    untidy += NamesIn(path) != store.FilesOf(found) ? 1 : 0;
+    untidy += NamesButUnmarked() != store.FilesOf(found) ? 1 : 0;
     finished = found;
   }
   ExpectRecovery(finished, finished + 1);

@@ -108,6 +108,80 @@ TEST(Saver, LeavesTheLatestInPlaceWhenASaveFails) {
                     [&] { Model(folder.Write("file", "")).SaveAt({1}); }));
 }
 
+TEST(Saver, FindsCheckpointsThatItsListLacks) {
+  const char* stale = "model_checkpoint_path: \"ckpt-9\"\nall_model_checkpoint_paths: \"ckpt-9\"\n";
+  for (const char* list : {static_cast<const char*>(nullptr), "", "nonsense", stale}) {
+    const TempFolder folder;
+    Model(folder.path(), 0).SaveAt({9, 10, 11});
+    fs::remove(folder.path() / "checkpoint");
+    if (list != nullptr) folder.Write("checkpoint", list);
+    EXPECT_EQ(train::LatestCheckpoint(folder.path()), folder.path() / "ckpt-11");
+
+    Model model(folder.path(), 1);
+    EXPECT_TRUE(Fails(Code::kAlreadyExists, {"ckpt-10"}, [&] { model.SaveAt({10}); }));
+    EXPECT_EQ(model.saver.RestoreOrInitialize(model.session), folder.path() / "ckpt-11");
+    EXPECT_EQ(model.Count(), 11);
+    model.SaveAt({12, 13});
+    EXPECT_THAT(StemsIn(folder.path()),
+                ElementsAre("checkpoint", "ckpt-10", "ckpt-11", "ckpt-13", "ckpt-9"));
+  }
+}
+
+TEST(Saver, ResumesARunThatWentBackToAnEarlierStep) {
+  const TempFolder folder;
+  Model(folder.path()).SaveAt({10, 30});
+  fs::remove(folder.path() / "checkpoint");
+  Model model(folder.path());
+  model.saver.Restore(model.session, folder.path() / "ckpt-10");
+  model.SaveAt({10, 20});
+  EXPECT_EQ(train::LatestCheckpoint(folder.path()), folder.path() / "ckpt-20");
+
+  // A damaged checkpoint must not stand in the way for good.
+  folder.Write("ckpt-30.index", "oops");
+  model.SaveAt({30});
+  EXPECT_EQ(model.saver.RestoreOrInitialize(model.session), folder.path() / "ckpt-30");
+}
+
+// The slot and the step counter of an optimizer that is added after the saver.
+struct LateTraining {
+  explicit LateTraining(Model& model) : model(model) {
+    const Output loss = ops::L2Loss(model.scope, ops::Sub(model.scope, model.weights, 1));
+    training = train::Minimize(model.scope, loss, model.variables, {"Momentum"});
+  }
+  std::vector<double> State() {
+    const auto values = model.session.Run({}, {training.step, model.variables.all().back()});
+    return {ToDoubles(values[0])[0], ToDoubles(values[1])[0]};
+  }
+
+  Model& model;
+  train::Training training;
+};
+
+TEST(Saver, CoversVariablesThatComeAfterIt) {
+  const TempFolder folder;
+  Model first(folder.path());
+  Model model = std::move(first);
+  LateTraining late(model);
+  EXPECT_FALSE(model.saver.RestoreOrInitialize(model.session));
+  model.session.Run({}, {}, {late.training.update});
+  model.SaveAt({1});
+
+  Model resumed(folder.path());
+  LateTraining again(resumed);
+  resumed.saver.RestoreOrInitialize(resumed.session);
+  EXPECT_THAT(again.State(), ElementsAre(1, -1));
+}
+
+TEST(Saver, OpensACheckpointThatLacksLaterVariables) {
+  const TempFolder folder;
+  Model(folder.path()).SaveAt({7});
+  Model model(folder.path());
+  LateTraining late(model);
+  model.saver.RestoreOrInitialize(model.session);
+  EXPECT_EQ(model.Count(), 7);
+  EXPECT_THAT(late.State(), ElementsAre(0, 0));
+}
+
 TEST(LatestCheckpoint, ReadsTensorFlowsStateFiles) {
   const TempFolder folder;
   folder.Write("é\"1.index", "");

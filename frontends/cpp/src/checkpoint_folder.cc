@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <ranges>
+#include <set>
 
 #include "checkpoint_state.h"
 
@@ -52,20 +54,71 @@ std::vector<std::string> NamesIn(const fs::path& folder) {
   return names;
 }
 
-std::vector<fs::path> FindByName(const fs::path& folder) {
-  std::map<int64_t, fs::path, std::greater<>> by_step;
-  for (const std::string_view name : NamesIn(folder)) {
-    if (!name.starts_with(kCheckpointStem)) continue;
-    int64_t step = 0;
-    const auto [end, error] =
-        std::from_chars(name.begin() + kCheckpointStem.size(), name.end(), step);
-    if (error == std::errc() && std::string_view(end, name.end()) == ".index") {
-      by_step[step] = folder / std::string_view(name.begin(), end);
-    }
-  }
+// Of a name such as "ckpt-100".
+std::optional<int64_t> StepOf(std::string_view name) {
+  if (!name.starts_with(kCheckpointStem)) return std::nullopt;
+  int64_t step = 0;
+  const auto [end, error] =
+      std::from_chars(name.begin() + kCheckpointStem.size(), name.end(), step);
+  if (error != std::errc() || end != name.end()) return std::nullopt;
+  return step;
+}
+
+// The prefixes that the state lists, newest first.
+std::vector<fs::path> Listed(const fs::path& folder, const CheckpointState& state) {
   std::vector<fs::path> prefixes;
-  prefixes.reserve(by_step.size());
-  for (const auto& [step, prefix] : by_step) prefixes.push_back(prefix);
+  if (!state.latest.empty()) prefixes.push_back(folder / state.latest);
+  for (const Entry& entry : std::views::reverse(state.all)) {
+    if (entry.prefix != state.latest) prefixes.push_back(folder / entry.prefix);
+  }
+  return prefixes;
+}
+
+// The checkpoints among the files `names` that are named like a Saver's, but that the state does
+// not know, by their steps.
+std::multimap<int64_t, std::string> Unlisted(const fs::path& folder, const CheckpointState& state,
+                                             const std::vector<std::string>& names) {
+  std::set<std::string> known(state.dropped.begin(), state.dropped.end());
+  for (const fs::path& prefix : Listed(folder, state)) {
+    std::error_code ignored;
+    if (fs::equivalent(prefix.parent_path(), folder, ignored)) known.insert(prefix.filename());
+  }
+  std::multimap<int64_t, std::string> unlisted;
+  for (const fs::path file : names) {
+    const std::string name = file.stem();
+    const std::optional<int64_t> step = StepOf(name);
+    if (step && file.extension() == ".index" && !known.contains(name))
+      unlisted.emplace(*step, name);
+  }
+  return unlisted;
+}
+
+// Copying a folder changes its files' times, so those decide only where steps cannot.
+bool IsNewer(const fs::path& unlisted, int64_t step, const fs::path& listed) {
+  if (!Exists(listed)) return true;
+  if (const std::optional<int64_t> other = StepOf(listed.filename().string())) return step > *other;
+  std::error_code error;
+  const fs::file_time_type listed_time = fs::last_write_time(listed.string() + ".index", error);
+  return !error && fs::last_write_time(unlisted.string() + ".index", error) > listed_time;
+}
+
+// An unlisted checkpoint comes first only if it is newer than every listed one, since a run may
+// have gone back to an earlier step on purpose.
+std::vector<fs::path> NewestFirst(const fs::path& folder, const CheckpointState& state) {
+  const std::vector<fs::path> listed = Listed(folder, state);
+  const std::multimap<int64_t, std::string> unlisted = Unlisted(folder, state, NamesIn(folder));
+  std::vector<fs::path> newer;
+  std::vector<fs::path> older;
+  for (const auto& entry : std::views::reverse(unlisted)) {
+    const fs::path prefix = folder / entry.second;
+    const auto is_behind = [&](const fs::path& other) {
+      return IsNewer(prefix, entry.first, other);
+    };
+    (std::ranges::all_of(listed, is_behind) ? newer : older).push_back(prefix);
+  }
+  std::vector<fs::path> prefixes = std::move(newer);
+  prefixes.insert(prefixes.end(), listed.begin(), listed.end());
+  prefixes.insert(prefixes.end(), older.begin(), older.end());
   return prefixes;
 }
 
@@ -88,34 +141,50 @@ void Delete(const fs::path& folder, const std::vector<std::string>& names,
 }  // namespace
 
 std::optional<fs::path> LatestCheckpoint(const fs::path& folder) {
-  const fs::path latest = folder / CheckpointState::Read(folder).latest;
-  return Exists(latest) ? std::optional(latest) : std::nullopt;
+  for (const fs::path& prefix : NewestFirst(folder, CheckpointState::Read(folder))) {
+    if (Exists(prefix)) return prefix;
+  }
+  return std::nullopt;
 }
 
 std::vector<fs::path> RestoreCandidates(const fs::path& folder) {
   const CheckpointState state = CheckpointState::Read(folder);
-  if (!state.exists) return {};
   if (!state.all.empty() && state.all.back().prefix != state.latest) {
     Log(LogLevel::kWarning,
         fmt::format("'{}' calls '{}' the latest, although it lists '{}' last",
                     (folder / "checkpoint").string(), state.latest, state.all.back().prefix));
   }
-  std::vector<fs::path> prefixes;
-  if (!state.latest.empty()) prefixes.push_back(folder / state.latest);
-  for (auto entry = state.all.rbegin(); entry != state.all.rend(); ++entry) {
-    if (entry->prefix != state.latest) prefixes.push_back(folder / entry->prefix);
+  const std::string list = folder / "checkpoint";
+  std::vector<fs::path> prefixes = NewestFirst(folder, state);
+  if (std::ranges::none_of(prefixes, Exists)) {
+    if (!state.exists) return {};
+    // A saver that is at work beside this one may just have replaced them all.
+    const CheckpointState again = CheckpointState::Read(folder);
+    if (again.latest != state.latest) return RestoreCandidates(folder);
+    Log(LogLevel::kWarning, fmt::format("'{}' names no checkpoint that exists", list));
+    return {};
   }
-  if (std::ranges::any_of(prefixes, Exists)) return prefixes;
-  Log(LogLevel::kWarning,
-      fmt::format("'{}' names no checkpoint that exists; going by the names of the files",
-                  (folder / "checkpoint").string()));
-  return FindByName(folder);
+  if (std::ranges::count(Listed(folder, state), prefixes[0]) == 0) {
+    Log(LogLevel::kWarning, fmt::format("'{}' is missing or out of date; the newest is '{}'", list,
+                                        prefixes[0].string()));
+  }
+  return prefixes;
+}
+
+bool IsUnmarked(const fs::path& folder, const std::string& name) {
+  if (!Exists(folder / name)) return false;
+  const CheckpointState state = CheckpointState::Read(folder);
+  const auto is_marked = [&](const Entry& entry) { return entry.prefix == name && entry.is_ours; };
+  return std::ranges::none_of(state.all, is_marked) && std::ranges::count(state.dropped, name) == 0;
 }
 
 void RecordCheckpoint(const fs::path& folder, const std::string& name, int keep) {
   const FolderLock lock(folder);
   const std::vector<std::string> names = NamesIn(folder);
   CheckpointState state = CheckpointState::Read(folder);
+  const bool lists_latest = std::ranges::count(state.all, state.latest, &Entry::prefix) > 0;
+  if (!state.latest.empty() && !lists_latest) state.all.push_back({state.latest});
+  for (const auto& [step, found] : Unlisted(folder, state, names)) state.all.push_back({found});
   state.latest = name;
   std::erase_if(state.all, [&](const Entry& entry) { return entry.prefix == name; });
   state.all.push_back({name, true});

@@ -133,7 +133,7 @@ Training Minimize(const Scope& scope, Output loss, Variables& variables, const O
   updates.reserve(gradients.size());
   for (const VariableGradient& gradient : gradients) updates.push_back(updater.Update(gradient));
   const Operation update = ops::AssignAddVariableOp(inner.After(updates), step.handle, 1);
-  variables = std::move(extended);
+  variables = extended;  // a copy, into the list that savers follow
   return {update, step};
 }
 

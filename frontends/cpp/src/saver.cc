@@ -1,39 +1,20 @@
 #include <fmt/core.h>
 #include <opdock/log.h>
-#include <opdock/ops.h>
 #include <opdock/train/saver.h>
 
 #include "checkpoint_folder.h"
-#include "sizes.h"
+#include "checkpoint_io.h"
+#include "shards.h"
 #include "teamwork.h"
+#include "variable_list.h"
 
 namespace opdock::train {
 namespace {
 
 namespace fs = std::filesystem;
+using Listing = std::map<std::string, Shape>;
 
 constexpr std::string_view kShardFolder = "shards.tmp";
-
-// The variables of each shard: the largest first, each to the shard that has least so far.
-std::vector<std::vector<Variable>> ShareOut(std::vector<Variable> variables, size_t ranks) {
-  if (ranks == 1) return {variables};
-  const auto bytes = [](const Variable& variable) { return KnownBytes(variable.value) + 1; };
-  std::ranges::stable_sort(variables, std::greater<>(), bytes);
-  std::vector<std::vector<Variable>> shards(std::min(ranks, variables.size()));
-  std::vector<int64_t> loads(shards.size());
-  for (const Variable& variable : variables) {
-    const auto least = std::ranges::min_element(loads);
-    *least += bytes(variable);
-    shards[least - loads.begin()].push_back(variable);
-  }
-  return shards;
-}
-
-std::vector<std::string> NamesOf(const std::vector<Variable>& variables) {
-  std::vector<std::string> names(variables.size());
-  std::ranges::transform(variables, names.begin(), &Variable::name);
-  return names;
-}
 
 void MakeFolder(const fs::path& folder) {
   std::error_code error;
@@ -43,40 +24,76 @@ void MakeFolder(const fs::path& folder) {
               fmt::format("cannot make the folder '{}': {}", folder.string(), error.message()));
 }
 
+std::vector<Keyed> ByName(const std::vector<Variable>& variables) {
+  std::vector<Keyed> entries;
+  entries.reserve(variables.size());
+  for (const Variable& variable : variables) entries.push_back({variable.name(), variable});
+  return entries;
+}
+
+// What the checkpoint holds for this rank alone.
+std::vector<Keyed> OwnEntries(const Listing& listing, const std::vector<Variable>& variables,
+                              int rank) {
+  std::vector<Keyed> entries;
+  for (const Variable& variable : variables) {
+    std::string key = OwnKey(rank, variable);
+    if (listing.contains(key)) entries.push_back({std::move(key), variable});
+  }
+  return entries;
+}
+
+void RequireShapes(const Listing& listing, const std::vector<Keyed>& entries,
+                   const fs::path& prefix) {
+  for (const auto& [key, variable] : entries) {
+    const auto stored = listing.find(key);
+    if (stored == listing.end() || stored->second == variable.shape()) continue;
+    throw Error(
+        Code::kInvalidArgument,
+        fmt::format("'{}' has shape {} in checkpoint '{}', but {} in this model", key,
+                    stored->second.ToString(), prefix.string(), variable.shape().ToString()));
+  }
+}
+
+void WarnOfAbsentRanks(const Listing& listing, int ranks, const fs::path& prefix) {
+  for (const auto& [key, shape] : listing) {
+    if (RankOfKey(key).value_or(0) < ranks) continue;
+    Log(LogLevel::kWarning,
+        fmt::format("'{}' holds state of ranks that this job lacks, such as '{}'; it goes unused",
+                    prefix.string(), key));
+    return;
+  }
+}
+
 }  // namespace
 
 class Saver::Impl {
  public:
-  Impl(const Scope& scope, const Variables& variables, fs::path folder, const SaverOptions& options)
-      : scope_(scope),
-        variables_(variables),
+  Impl(const Scope& scope, std::shared_ptr<const VariableList> list, fs::path folder,
+       const SaverOptions& options)
+      : list_(std::move(list)),
+        first_count_(list_->Snapshot().size()),
         folder_(std::move(folder)),
-        options_(options),
+        keep_(options.keep),
+        ranks_(options.ranks),
         team_(scope, options.ranks),
-        prefix_(ops::Placeholder(scope, DType::kString, {.shape = {}})) {
-    AddSaves();
-    const std::vector<Variable>& all = variables.all();
-    std::vector<DType> dtypes(all.size());
-    std::ranges::transform(all, dtypes.begin(), &Variable::dtype);
-    restored_ =
-        ops::RestoreV2(scope, prefix_, NamesOf(all), std::vector<std::string>(all.size()), dtypes);
-    for (size_t i = 0; i < all.size(); ++i) {
-      assignments_.push_back(ops::AssignVariableOp(scope, all[i].handle, restored_[i]));
-    }
-    if (options.ranks.size() > 1) AddBroadcast();
-  }
+        io_(scope) {}
 
   fs::path Save(Session& session, int64_t step) const {
     const std::string name = fmt::format("{}{}", kCheckpointStem, step);
     fs::path prefix = folder_ / name;
+    const std::vector<Variable> variables = list_->Snapshot();
     team_.OnAll(session, [&] {
       MakeFolder(folder_);
-      const fs::path own = merge_ ? ShardPrefix(options_.ranks.rank()) : prefix;
-      if (save_) session.Run({FeedOf(own)}, {}, {save_});
+      if (ranks_.rank() == 0) RequireReplaceable(session, name);
     });
+    if (ranks_.size() == 1) {
+      NoteAsOwn(prefix);
+      io_.Write(session, prefix, ByName(variables));
+    } else {
+      WriteInShards(session, prefix, variables);
+    }
     team_.OnFirst(session, [&] {
-      if (merge_) Merge(session, prefix);
-      RecordCheckpoint(folder_, name, options_.keep);
+      RecordCheckpoint(folder_, name, keep_);
       return "";
     });
     return prefix;
@@ -85,26 +102,44 @@ class Saver::Impl {
   // `set` gives rank 0's variables their values, and returns the prefix that they came from.
   std::string SetEverywhere(Session& session, const std::function<std::string()>& set) const {
     std::string prefix = team_.OnFirst(session, set);
-    if (broadcast_.empty()) return prefix;
-    if (options_.ranks.rank() != 0) session.Run({}, {}, variables_.initializers());
-    session.Run({}, {}, broadcast_);
+    if (ranks_.size() == 1) return prefix;
+    const std::vector<Variable> variables = list_->Snapshot();
+    team_.OnAll(session, [&] { io_.InitializeEmpty(session, variables); });
+    io_.Broadcast(session, ranks_, variables);
+    team_.OnAll(session, [&] {
+      if (ranks_.rank() == 0 || prefix.empty()) return;
+      io_.Restore(session, prefix, OwnEntries(io_.List(session, prefix), variables, ranks_.rank()));
+    });
     return prefix;
   }
 
   void Restore(Session& session, const fs::path& prefix) const {
-    std::vector<Tensor> values = session.Run({FeedOf(prefix)}, restored_);
-    std::vector<Feed> feeds;
-    for (size_t i = 0; i < values.size(); ++i) {
-      const Variable& variable = variables_.all()[i];
-      if (values[i].shape() != variable.shape()) {
-        throw Error(Code::kInvalidArgument,
-                    fmt::format("'{}' has shape {} in checkpoint '{}', but {} in this model",
-                                variable.name(), values[i].shape().ToString(), prefix.string(),
-                                variable.shape().ToString()));
-      }
-      feeds.push_back({restored_[i], std::move(values[i])});
+    const std::vector<Variable> variables = list_->Snapshot();
+    const Listing listing = io_.List(session, prefix);
+    // A checkpoint may be older than the variables that came after the saver.
+    std::vector<Variable> wanted;
+    std::vector<Variable> absent;
+    for (size_t i = 0; i < variables.size(); ++i) {
+      const bool is_wanted = i < first_count_ || listing.contains(variables[i].name());
+      (is_wanted ? wanted : absent).push_back(variables[i]);
     }
-    session.Run(feeds, {}, assignments_);
+    RequireShapes(listing, ByName(wanted), prefix);
+    // Damage must show here, while no rank has changed and an older checkpoint can still serve.
+    for (int rank = 1; rank < ranks_.size(); ++rank) {
+      const std::vector<Keyed> own = OwnEntries(listing, variables, rank);
+      RequireShapes(listing, own, prefix);
+      io_.Check(session, prefix, own);
+    }
+    io_.Restore(session, prefix, ByName(wanted));
+    NoteAsOwn(prefix);
+
+    WarnOfAbsentRanks(listing, ranks_.size(), prefix);
+    if (absent.empty()) return;
+    io_.InitializeEmpty(session, absent);
+    Log(LogLevel::kWarning,
+        fmt::format("'{}' lacks {} of the variables that came after the saver, such as '{}'; they "
+                    "keep their values, or get their initial ones",
+                    prefix.string(), absent.size(), absent[0].name()));
   }
 
   // Returns the prefix, or nothing if it ran the initializers.
@@ -132,41 +167,56 @@ class Saver::Impl {
                                 folder_.string(), first_damage));
       }
     }
-    session.Run({}, {}, variables_.initializers());
+    std::vector<Operation> initializers;
+    for (const Variable& variable : list_->Snapshot()) initializers.push_back(variable.initializer);
+    session.Run({}, {}, initializers);
     return "";
   }
 
  private:
-  Feed FeedOf(const fs::path& prefix) const { return {prefix_, Tensor::Scalar(prefix.string())}; }
   fs::path ShardPrefix(size_t shard) const {
     return folder_ / kShardFolder / fmt::format("part-{}", shard);
   }
 
-  void AddSaves() {
-    const size_t rank = options_.ranks.rank();
-    const auto shards = ShareOut(variables_.all(), options_.ranks.size());
-    if (rank < shards.size()) {
-      const std::vector<std::string> no_slices(shards[rank].size());
-      save_ = ops::SaveV2(scope_, prefix_, NamesOf(shards[rank]), no_slices, shards[rank]);
-    }
-    if (options_.ranks.size() == 1) return;
-    std::vector<std::string> parts(shards.size());
-    for (size_t shard = 0; shard < parts.size(); ++shard) parts[shard] = ShardPrefix(shard);
-    merge_ = ops::MergeV2Checkpoints(scope_, parts, prefix_);
+  void WriteInShards(Session& session, const fs::path& prefix,
+                     const std::vector<Variable>& variables) const {
+    std::vector<int64_t> fingerprints;
+    team_.OnAll(session, [&] { fingerprints = FingerprintsOf(session, variables); });
+    const auto shards = ShareOut(variables, team_.Exchange(session, fingerprints));
+    team_.OnAll(session,
+                [&] { io_.Write(session, ShardPrefix(ranks_.rank()), shards[ranks_.rank()]); });
+    team_.OnFirst(session, [&] {
+      std::vector<std::string> parts;
+      for (size_t shard = 0; shard < shards.size(); ++shard) {
+        if (!shards[shard].empty()) parts.push_back(ShardPrefix(shard));
+      }
+      NoteAsOwn(prefix);
+      io_.Merge(session, parts, prefix);
+      std::error_code ignored;
+      fs::remove_all(folder_ / kShardFolder, ignored);  // a larger job may have died in a save
+      return "";
+    });
   }
 
-  void AddBroadcast() {
-    const std::vector<Variable>& all = variables_.all();
-    const std::vector<Output> values = options_.ranks.FromFirst(scope_, {all.begin(), all.end()});
-    for (size_t i = 0; i < all.size(); ++i) {
-      broadcast_.push_back(ops::AssignVariableOp(scope_, all[i].handle, values[i]));
-    }
+  void NoteAsOwn(const fs::path& prefix) const {
+    const std::lock_guard lock(mutex_);
+    last_prefix_ = prefix;
   }
 
-  void Merge(Session& session, const fs::path& prefix) const {
-    session.Run({FeedOf(prefix)}, {}, {merge_});
-    std::error_code ignored;
-    fs::remove_all(folder_ / kShardFolder, ignored);  // a larger job may have died in a save
+  void RequireReplaceable(Session& session, const std::string& name) const {
+    const fs::path prefix = folder_ / name;
+    {
+      const std::lock_guard lock(mutex_);
+      std::error_code ignored;
+      if (fs::equivalent(last_prefix_.string() + ".index", prefix.string() + ".index", ignored)) {
+        return;
+      }
+    }
+    if (!IsUnmarked(folder_, name) || !io_.IsSound(session, prefix)) return;
+    throw Error(Code::kAlreadyExists,
+                fmt::format("'{}' exists, and the folder's list does not mark it as a saver's. "
+                            "Resume from it, move it away, or save into another folder",
+                            prefix.string()));
   }
 
   // Returns what is damaged, if anything. Throws if a sound checkpoint cannot be restored.
@@ -175,43 +225,31 @@ class Saver::Impl {
       Restore(session, prefix);
       return "";
     } catch (const Error& error) {
+      // NOT_FOUND may also mean that the model has a variable that the checkpoint never had.
       const bool is_damaged = error.code() == Code::kDataLoss ||
-                              (error.code() == Code::kNotFound && LacksFiles(session, prefix));
+                              (error.code() == Code::kNotFound && !io_.IsSound(session, prefix));
       if (!is_damaged) throw;
       return error.what();
     }
   }
 
-  // NOT_FOUND may also mean that the model has a variable that the checkpoint never had.
-  bool LacksFiles(Session& session, const fs::path& prefix) const {
-    const Output verify = scope_.NewOperation("VerifyCheckpoint").Input(prefix_).Finish();
-    try {
-      const Tensor problems = session.Run({FeedOf(prefix)}, {verify})[0];
-      return std::ranges::any_of(problems.values<String>(),
-                                 [](std::string_view problem) { return !problem.empty(); });
-    } catch (const Error& error) {
-      return error.code() == Code::kNotFound;
-    }
-  }
+  const std::shared_ptr<const VariableList> list_;
+  const size_t first_count_;  // of the variables that the list had when the saver was made
+  const fs::path folder_;
+  const int keep_;
+  const Ranks ranks_;
+  const Teamwork team_;
+  mutable CheckpointIo io_;
 
-  Scope scope_;
-  Variables variables_;
-  fs::path folder_;
-  SaverOptions options_;
-  Teamwork team_;
-  Output prefix_;
-  Operation save_;   // of this rank's shard, if it has one
-  Operation merge_;  // if there are several ranks
-  std::vector<Output> restored_;
-  std::vector<Operation> assignments_;
-  std::vector<Operation> broadcast_;
+  mutable std::mutex mutex_;
+  mutable fs::path last_prefix_;  // that it restored or began to write, and so may replace
 };
 
 Saver::Saver(const Scope& scope, const Variables& variables, fs::path folder,
              const SaverOptions& options) {
   if (variables.all().empty()) throw Error(Code::kInvalidArgument, "a Saver needs some variables");
   if (options.keep < 0) throw Error(Code::kInvalidArgument, "a Saver's keep must not be negative");
-  impl_ = std::make_shared<Impl>(scope.With("saver"), variables, std::move(folder), options);
+  impl_ = std::make_shared<Impl>(scope.With("saver"), variables.list_, std::move(folder), options);
 }
 
 fs::path Saver::Save(Session& session, int64_t step) const { return impl_->Save(session, step); }

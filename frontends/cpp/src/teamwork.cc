@@ -11,6 +11,8 @@ Teamwork::Teamwork(const Scope& scope, const Ranks& ranks) : ranks_(ranks) {
   all_reports_ = ranks.Gather(scope, own_report_);
   own_text_ = ops::Placeholder(scope, DType::kString, {.shape = {}});
   first_text_ = ranks.FromFirst(scope, {own_text_})[0];
+  own_numbers_ = ops::Placeholder(scope, DType::kInt64, {.shape = {1, -1}});
+  all_numbers_ = ranks.Gather(scope, own_numbers_);
 }
 
 void Teamwork::OnAll(Session& session, const std::function<void()>& step) const {
@@ -42,6 +44,19 @@ std::string Teamwork::OnFirst(Session& session, const std::function<std::string(
   if (ranks_.size() == 1) return text;
   const Tensor first = session.Run({{own_text_, Tensor::Scalar(text)}}, {first_text_})[0];
   return std::string(first.scalar<String>().view());
+}
+
+std::vector<std::vector<int64_t>> Teamwork::Exchange(Session& session,
+                                                     const std::vector<int64_t>& numbers) const {
+  if (ranks_.size() == 1) return {numbers};
+  const Tensor own = Tensor::Of({1, std::ssize(numbers)}, numbers);
+  const Tensor all = session.Run({{own_numbers_, own}}, {all_numbers_})[0];
+  std::vector<std::vector<int64_t>> rows;
+  for (int rank = 0; rank < ranks_.size(); ++rank) {
+    const auto row = all.values<int64_t>().subspan(rank * numbers.size(), numbers.size());
+    rows.emplace_back(row.begin(), row.end());
+  }
+  return rows;
 }
 
 }  // namespace opdock::train

@@ -3,6 +3,8 @@
 
 #include <cmath>
 
+#include "variable_list.h"
+
 namespace opdock::train {
 namespace {
 
@@ -30,6 +32,30 @@ Fans FansOf(const Shape& shape) {
 
 }  // namespace
 
+Variables::Variables() : list_(std::make_shared<VariableList>()) {}
+
+Variables::Variables(const Variables& other) : Variables() { *this = other; }
+
+Variables::Variables(Variables&& other) noexcept : Variables() { list_.swap(other.list_); }
+
+Variables& Variables::operator=(const Variables& other) {
+  if (this == &other) return *this;
+  std::vector<Variable> variables = other.list_->Snapshot();
+  const std::lock_guard lock(list_->mutex);
+  list_->variables = std::move(variables);
+  return *this;
+}
+
+Variables& Variables::operator=(Variables&& other) noexcept {
+  Variables taken(std::move(other));
+  list_.swap(taken.list_);
+  return *this;
+}
+
+Variables::~Variables() = default;
+
+const std::vector<Variable>& Variables::all() const { return list_->variables; }
+
 Variable Variables::Add(const Scope& scope, const std::string& name, const Input& initial,
                         const VariableOptions& options) {
   const Scope inner = scope.With(name);
@@ -40,16 +66,17 @@ Variable Variables::Add(const Scope& scope, const std::string& name, const Input
                                             start.shape().ToString() + "; add a Reshape");
   }
   const Output handle = ops::VarHandleOp(scope.Named(name), start.dtype(), start.shape());
-  variables_.push_back({.handle = handle,
-                        .value = ops::ReadVariableOp(inner, handle),
-                        .initializer = ops::AssignVariableOp(inner, handle, start),
-                        .trainable = options.trainable});
-  return variables_.back();
+  const Variable variable{.handle = handle,
+                          .value = ops::ReadVariableOp(inner, handle),
+                          .initializer = ops::AssignVariableOp(inner, handle, start),
+                          .trainable = options.trainable};
+  const std::lock_guard lock(list_->mutex);
+  return list_->variables.emplace_back(variable);
 }
 
 std::vector<Operation> Variables::initializers() const {
-  std::vector<Operation> operations(variables_.size());
-  std::ranges::transform(variables_, operations.begin(), &Variable::initializer);
+  std::vector<Operation> operations(all().size());
+  std::ranges::transform(all(), operations.begin(), &Variable::initializer);
   return operations;
 }
 

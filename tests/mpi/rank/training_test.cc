@@ -70,6 +70,31 @@ TEST_F(Training, FollowsOneRankWithTheWholeBatch) {
   EXPECT_EQ(Model(runtime, ranks, "run").resumed_from, prefix);
 }
 
+TEST_F(Training, SavesWhatEachRankChangedByItself) {
+  const auto average = [](Model& model) {
+    return model.variables.Add(model.scope, "average", 0.0, {.trainable = false});
+  };
+  const auto value = [](Model& model, const train::Variable& variable) {
+    return model.session.Run({}, {variable})[0].scalar<float>();
+  };
+  Model model(runtime, ranks, "own");
+  const train::Variable before = average(model);
+  // Rank 2 agrees with rank 0.
+  const float own = ranks.rank() == 2 ? 10 : 10 + ranks.rank();
+  model.session.Run({}, {}, {ops::AssignVariableOp(model.scope, before.handle, own)});
+  model.saver->Save(model.session, 1);
+
+  Model resumed(runtime, ranks, "own");
+  const train::Variable after = average(resumed);
+  resumed.saver->RestoreOrInitialize(resumed.session);
+  EXPECT_EQ(value(resumed, after), own);
+
+  Model alone(runtime, {}, "own");
+  const train::Variable first = average(alone);
+  alone.saver->RestoreOrInitialize(alone.session);
+  EXPECT_EQ(value(alone, first), 10);
+}
+
 TEST_F(Training, FailsOnAllRanksIfOneCannotSave) {
   Model model(runtime, ranks, ranks.rank() == 1 ? "/dev/null/run" : "other");
   EXPECT_TRUE(Fails(Code::kFailedPrecondition, {"rank 1", "/dev/null/run"},

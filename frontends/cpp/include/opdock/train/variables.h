@@ -19,24 +19,35 @@ struct Variable {
   bool trainable = true;
 };
 
+struct VariableList;
+
 struct VariableOptions {
   bool trainable = true;
 };
 
 // The state of a model: what Minimize trains and adds to, and what a Saver saves.
+// A copy is a list of its own: a Saver follows the one that it was given, also through a move.
 class Variables {
  public:
+  Variables();
+  Variables(const Variables& other);
+  Variables(Variables&& other) noexcept;
+  Variables& operator=(const Variables& other);
+  Variables& operator=(Variables&& other) noexcept;
+  ~Variables();
+
   // The variable is named `name` after the scope's prefix. It gets the dtype and the shape of
   // `initial`, which must be fully known and must not depend on other variables.
   Variable Add(const Scope& scope, const std::string& name, const Input& initial,
                const VariableOptions& options = {});
 
-  const std::vector<Variable>& all() const { return variables_; }
+  const std::vector<Variable>& all() const;
   // The targets of the run that gives every variable its initial value.
   std::vector<Operation> initializers() const;
 
  private:
-  std::vector<Variable> variables_;
+  friend class Saver;
+  std::shared_ptr<VariableList> list_;
 };
 
 // Initial values. The random ones are for weights whose last two axes are inputs and outputs, and

@@ -40,6 +40,24 @@ def test_training_resumes_from_a_saver(scope, tmp_path):
         assert session.run([slope, training.step]) == [pytest.approx(2, abs=1e-3), 200]
 
 
+def test_a_saver_covers_what_comes_after_it(scope, tmp_path):
+    variables = train.Variables()
+    slope = variables.add(scope, "slope", 1.0)
+    saver = train.Saver(scope, variables, tmp_path)
+    training = train.minimize(scope, ops.L2Loss(scope, slope), variables)
+    with opdock.Session(scope.graph) as session:
+        saver.restore_or_initialize(session)
+        session.run(targets=[training.update])
+        prefix = saver.save(session, 1)
+    assert set(opdock.Checkpoint(prefix)) == {"slope", "Adam/step", "Adam/slope/m", "Adam/slope/v"}
+
+
+def test_a_prefix_needs_a_name(tmp_path):
+    with pytest.raises(errors.InvalidArgumentError, match="names a folder"):
+        opdock.save_checkpoint(f"{tmp_path}/", {"w": 1.0})
+    assert not list(tmp_path.iterdir())
+
+
 def test_initial_values(scope):
     values = [
         train.zeros(scope, [2], "float64"),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from opdock._build import build
 from opdock._core import DType, Runtime, Scope, Session
 from opdock._records import Config
+from opdock.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from opdock._types import Array, ArrayLike, Path
@@ -58,6 +59,12 @@ def save_checkpoint(
 
     from opdock._arrays import dtype_of
 
+    path = os.fsdecode(prefix)
+    if os.path.basename(path) in ("", ".", ".."):
+        raise InvalidArgumentError(
+            f"the prefix {path!r} names a folder, and no checkpoint in it; "
+            f"add a name, as in {os.path.join(path, 'model')!r}"
+        )
     scope = Scope(runtime or Config())
     feeds = {}
     for name, tensor in tensors.items():

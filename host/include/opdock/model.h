@@ -5,6 +5,10 @@
 
 namespace opdock {
 
+namespace internal {
+class ModelSaver;
+}
+
 enum class ModelFormat : uint8_t { kGraphDef, kMetaGraph, kSavedModel };
 
 // A way to call a model. A sparse or composite tensor appears as its parts, such as "x/values".
@@ -45,6 +49,8 @@ class Model {
   const std::map<std::string, ModelSignature>& signatures() const { return signatures_; }
   // Throws NOT_FOUND. An empty name picks "serving_default", or the only one.
   const ModelSignature& signature(const std::string& name = "") const;
+  // What loading runs after the restore, to fill tables for example.
+  const std::vector<Operation>& init_ops() const { return init_ops_; }
   // The serialized MetaGraphDef, read anew from the file; empty for a GraphDef.
   std::string ReadMetaGraph() const;
 
@@ -52,21 +58,16 @@ class Model {
                                      const std::map<std::string, Tensor>& inputs,
                                      const RunOptions& options = {});
 
-  // These use the model's own saver. Without one, each variable goes by its name.
+  // Saves every variable and table of the session, also those that were added after loading. The
+  // model's own saver writes what it covers, and the rest goes by name. Throws, and writes nothing,
+  // if the session holds state that a checkpoint cannot.
   void Save(const std::filesystem::path& prefix);
+  // What the checkpoint may lack, such as a variable that was added later, stays as it is.
   void Restore(const std::filesystem::path& prefix);
   // The nodes that are the model's variables.
   std::vector<Operation> Variables() const;
 
  private:
-  struct Saver {
-    Output filename;
-    Operation save;
-    Operation restore;
-  };
-
-  Saver SaverOrDefault();
-
   Graph graph_;
   Session session_;
   ModelFormat format_ = ModelFormat::kGraphDef;
@@ -74,7 +75,11 @@ class Model {
   std::vector<std::string> tags_;
   std::map<std::string, ModelSignature> signatures_;
   std::vector<Feed> assets_;
-  std::optional<Saver> saver_;
+  std::vector<Operation> init_ops_;
+  std::shared_ptr<internal::ModelSaver> saver_;
 };
+
+// Throws INVALID_ARGUMENT for a prefix such as "run/", whose checkpoint would be hidden files.
+void RequireNamedPrefix(const std::filesystem::path& prefix);
 
 }  // namespace opdock

@@ -90,6 +90,7 @@ class Session {
   void Close();
 
  private:
+  friend class Model;
   std::unique_ptr<internal::SessionState> state_;
 };
 

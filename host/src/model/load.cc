@@ -5,6 +5,7 @@
 #include "graph/import.h"
 #include "graph/proto.h"
 #include "model/model_file.h"
+#include "model/saver.h"
 
 namespace opdock {
 namespace {
@@ -130,18 +131,25 @@ Model::Model(Graph graph, const std::filesystem::path& path, const LoadOptions& 
     }
   }
   assets_ = ReadAssets(graph_, meta, file.path.parent_path());
+  init_ops_ = InitOps(graph_, meta, format_);
+  internal::ModelSaver::Own own;
   if (const auto& saver = meta.saver_def(); !saver.restore_op_name().empty()) {
-    saver_ = {graph_.GetOutput(saver.filename_tensor_name()),
-              graph_.FindOperation(internal::SplitOutputName(saver.save_tensor_name()).first),
-              OperationNamed(graph_, saver.restore_op_name())};
+    own = {graph_.GetOutput(saver.filename_tensor_name()),
+           graph_.FindOperation(internal::SplitOutputName(saver.save_tensor_name()).first),
+           OperationNamed(graph_, saver.restore_op_name())};
   }
+  saver_ = std::make_shared<internal::ModelSaver>(graph_, own, assets_, init_ops_);
   if (!options.initializes) return;
 
-  if (!options.checkpoint.empty()) {
-    Restore(options.checkpoint);
-  } else if (saver_ && CheckpointExists(file.Checkpoint())) {
-    Restore(file.Checkpoint());
-  } else if (const size_t count = Variables().size(); saver_ && count > 0) {
+  std::filesystem::path checkpoint = options.checkpoint;
+  if (checkpoint.empty() && own.restore && CheckpointExists(file.Checkpoint())) {
+    checkpoint = file.Checkpoint();
+  }
+  if (!checkpoint.empty()) {
+    saver_->Start(session_, checkpoint);
+    return;
+  }
+  if (const size_t count = Variables().size(); own.restore && count > 0) {
     const std::string problem = fmt::format(
         "it has {} variables, but their checkpoint {}.index is missing. Copy the whole model, with "
         "that file and its data",
@@ -149,8 +157,7 @@ Model::Model(Graph graph, const std::filesystem::path& path, const LoadOptions& 
     if (!options.allows_no_checkpoint) throw Error(Code::kNotFound, problem);
     Log(LogLevel::kWarning, fmt::format("model {}: {}", path.string(), problem));
   }
-  if (const std::vector<Operation> ops = InitOps(graph_, meta, format_); !ops.empty())
-    session_.Run(assets_, {}, ops);
+  if (!init_ops_.empty()) session_.Run(assets_, {}, init_ops_);
 } catch (...) {
   internal::RethrowIn("model " + path.string());
 }

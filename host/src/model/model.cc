@@ -2,9 +2,9 @@
 
 #include <opdock/model.h>
 
-#include <set>
-
 #include "base/errors.h"
+#include "model/saver.h"
+#include "run/session_state.h"
 
 namespace opdock {
 namespace {
@@ -15,11 +15,6 @@ std::vector<std::string> KeysOf(const std::map<std::string, Value>& map) {
   keys.reserve(map.size());
   for (const auto& [key, value] : map) keys.push_back(key);
   return keys;
-}
-
-std::string SavedName(Operation variable) {
-  const std::string& shared = variable.attrs().at("shared_name").strings()[0];
-  return shared.empty() ? variable.name() : shared;
 }
 
 }  // namespace
@@ -64,64 +59,25 @@ std::map<std::string, Tensor> Model::Call(const std::string& signature_name,
 
 std::vector<Operation> Model::Variables() const {
   std::vector<Operation> variables;
-  std::set<std::string> seen;
-  for (const Operation& node : graph_.Operations()) {
-    const bool is_variable =
-        node.op() == "Variable" || node.op() == "VariableV2" || node.op() == "VarHandleOp";
-    if (is_variable && seen.insert(SavedName(node)).second) variables.push_back(node);
+  for (const internal::Resource& resource : internal::ResourcesOf(graph_.Operations())) {
+    if (resource.kind == internal::Resource::Kind::kVariable) variables.push_back(resource.handle);
   }
   return variables;
 }
 
-Model::Saver Model::SaverOrDefault() {
-  if (saver_) return *saver_;
-  const std::vector<Operation> variables = Variables();
-  if (variables.empty())
-    internal::Fail(Code::kFailedPrecondition, "the model has no variables to save or restore");
-  std::vector<std::string> names;
-  std::vector<DType> dtypes;
-  std::vector<Output> values;
-  for (const Operation& variable : variables) {
-    names.push_back(SavedName(variable));
-    dtypes.push_back(variable.attrs().at("dtype").types()[0]);
-    values.push_back(Output(variable).is_ref()
-                         ? variable
-                         : graph_.Add("ReadVariableOp", {variable}, {{"dtype", dtypes.back()}}));
-  }
-  const Shape list = {std::ssize(names)};
-  const Output prefix =
-      graph_.Add("Placeholder", {}, {{"dtype", DType::kString}, {"shape", Shape()}});
-  const Output keys = graph_.Constant(Tensor::Strings(list, names));
-  const Output whole = graph_.Constant(Tensor(DType::kString, list));
-  const Operation read = graph_.Add("RestoreV2", {prefix, keys, whole}, {{"dtypes", dtypes}});
-  OperationBuilder restore = graph_.NewOperation("NoOp");
-  for (int i = 0; i < std::ssize(variables); ++i) {
-    restore.ControlInput(graph_.Add(Output(variables[i]).is_ref() ? "Assign" : "AssignVariableOp",
-                                    {variables[i], read.output(i)}));
-  }
-  return saver_.emplace(Saver{prefix,
-                              graph_.NewOperation("SaveV2")
-                                  .Input(prefix)
-                                  .Input(keys)
-                                  .Input(whole)
-                                  .InputList(values)
-                                  .Finish(),
-                              restore.Finish()});
-}
-
 void Model::Save(const std::filesystem::path& prefix) {
-  const Saver saver = SaverOrDefault();
-  if (!saver.save) internal::Fail(Code::kFailedPrecondition, "the model's saver can only restore");
-  std::error_code ignored;  // the save says what is wrong with the folder
-  std::filesystem::create_directories(prefix.parent_path(), ignored);
-  session_.Run({{saver.filename, Tensor::Scalar(prefix.string())}}, {}, {saver.save});
+  RequireNamedPrefix(prefix);
+  saver_->Save(session_, session_.state_->records(), prefix);
 }
 
-void Model::Restore(const std::filesystem::path& prefix) {
-  const Saver saver = SaverOrDefault();
-  std::vector<Feed> feeds = assets_;
-  feeds.push_back({saver.filename, Tensor::Scalar(prefix.string())});
-  session_.Run(feeds, {}, {saver.restore});
+void Model::Restore(const std::filesystem::path& prefix) { saver_->Restore(session_, prefix); }
+
+void RequireNamedPrefix(const std::filesystem::path& prefix) {
+  const std::filesystem::path name = prefix.filename();
+  internal::Require(
+      !name.empty() && name != "." && name != "..",
+      "the prefix '{}' names a folder, and no checkpoint in it; add a name, as in '{}'",
+      prefix.string(), (prefix / "model").string());
 }
 
 }  // namespace opdock

@@ -1,5 +1,6 @@
 // Reports for programs to read.
 
+#include <opdock/draft_file.h>
 #include <opdock/profile.h>
 #include <unistd.h>
 
@@ -122,7 +123,8 @@ std::string Runtime::Status() const {
 
 void WriteTrace(std::span<const Span> spans, const std::filesystem::path& file) {
   using Microseconds = std::chrono::duration<double, std::micro>;
-  std::ofstream out(file);
+  DraftFile draft(file);
+  std::ofstream out(draft.path());
   out << R"({"displayTimeUnit":"ns","traceEvents":[)";
   for (const Span& span : spans) {
     const Json event = {{"name", span.op.empty() ? span.name : span.op},
@@ -137,9 +139,8 @@ void WriteTrace(std::span<const Span> spans, const std::filesystem::path& file) 
   }
   out << "\n]}\n";
   out.close();
-  if (!out)
-    internal::Fail(Code::kFailedPrecondition, "cannot write the trace {}: {}", file.string(),
-                   std::generic_category().message(errno));
+  if (!out) draft.FailToWrite();
+  draft.Commit();
 }
 
 }  // namespace opdock

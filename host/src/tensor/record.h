@@ -92,6 +92,13 @@ class RecordTable {
     record->is_scratch = is_scratch_;
     return record;
   }
+  std::vector<std::shared_ptr<Record>> All() {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::shared_ptr<Record>> all;
+    all.reserve(records_.size());
+    for (const auto& [key, record] : records_) all.push_back(record);
+    return all;
+  }
   // Adds copies of the records of `source` that this table lacks and for which `wanted` holds.
   // Tensors are shared until written.
   template <class Predicate>

@@ -90,6 +90,21 @@ std::string DescribeChange(const Runtime& runtime, const CheckpointOptions& opti
   return text;
 }
 
+// A V1 file of that name counts too: the new checkpoint would hide it.
+void RequireUnused(const std::filesystem::path& prefix) {
+  const std::string name = prefix.filename();
+  std::error_code ignored;  // the merge says what is wrong with the folder
+  for (const auto& entry :
+       std::filesystem::directory_iterator(absolute(prefix).parent_path(), ignored)) {
+    const std::string other = entry.path().filename();
+    const bool is_part = other == name + ".index" || other.starts_with(name + ".data-");
+    if (!is_part && (other != name || entry.is_directory(ignored))) continue;
+    throw Error(Code::kAlreadyExists,
+                fmt::format("{} exists; choose another --out, or add --replace",
+                            (prefix.parent_path() / other).string()));
+  }
+}
+
 }  // namespace
 
 int ListCheckpoint(const Runtime& runtime, const CheckpointOptions& options) {
@@ -147,10 +162,15 @@ int VerifyCheckpoint(const Runtime& runtime, const CheckpointOptions& options) {
 }
 
 int MergeCheckpoints(const Runtime& runtime, const CheckpointOptions& options) {
-  RunOp(
-      runtime, "MergeV2Checkpoints",
-      {Tensor::Strings({std::ssize(options.inputs)}, options.inputs), Tensor::Scalar(options.out)},
-      {{"delete_old_dirs", false}});
+  RequireNamedPrefix(options.out);
+  if (!options.replaces) RequireUnused(options.out);
+  const std::vector<Tensor> paths = {Tensor::Strings({std::ssize(options.inputs)}, options.inputs),
+                                     Tensor::Scalar(options.out)};
+  if (options.moves) {
+    RunOp(runtime, "MergeV2Checkpoints", paths, {{"delete_old_dirs", false}});
+  } else {
+    RunOp(runtime, "CopyCheckpoints", paths);
+  }
   fmt::print("{}: {}\n", options.out, Counted(List(runtime, options.out).size(), "tensor"));
   return 0;
 }

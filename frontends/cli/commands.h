@@ -36,6 +36,8 @@ struct CheckpointOptions {
   std::string path;                 // a V2 prefix, a V1 file or a pattern of V1 files
   std::string other;                // for `diff`
   std::vector<std::string> inputs;  // for `merge`
+  bool moves = false;
+  bool replaces = false;
   std::string name;
   std::string slice;
   std::string out;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <deque>
+
 #include "files.h"
 #include "job.h"
 #include "npy.h"
@@ -16,9 +18,11 @@ void WriteCase(const std::filesystem::path& folder, const Divergence& divergence
                 "to no node");
   }
   std::filesystem::create_directories(folder);
-  WriteFile(folder / "graph.pb", {divergence.graph_def});
+  std::deque<DraftFile> drafts;
+  WriteDraft(drafts.emplace_back(folder / "graph.pb"), {divergence.graph_def});
   for (size_t i = 0; i < divergence.inputs.size(); ++i)
-    WriteNpy(folder / fmt::format("input_{}.npy", i), divergence.inputs[i]);
+    WriteNpy(drafts.emplace_back(folder / fmt::format("input_{}.npy", i)), divergence.inputs[i]);
+  for (DraftFile& draft : drafts) draft.Commit();
 }
 
 // The library that ran the diverging op on the active side, or else the one that has its name.

@@ -12,21 +12,38 @@
 namespace opdock::cli {
 namespace {
 
-// Without a signature, fetches or targets: every node. Every placeholder counts as fed.
+// Those that the options choose. If they name nothing: the default one, or else all.
+std::vector<ModelSignature> SignaturesOf(const Model& model, const ModelOptions& options) {
+  if (!options.signature.empty()) return {model.signature(options.signature)};
+  if (!options.fetches.empty() || !options.targets.empty()) return {};
+  if (model.signatures().contains("serving_default")) return {model.signature()};
+  const auto all = std::views::values(model.signatures());
+  return {all.begin(), all.end()};
+}
+
+// Without signatures, fetches or targets: every node. Every placeholder counts as fed.
 std::vector<Placement> PlacementsOf(Model& model, const ModelOptions& options) {
   const Graph& graph = model.graph();
   std::vector<Output> feeds = FindOutputs(graph, options.feeds);
   std::vector<Output> fetches = FindOutputs(graph, options.fetches);
   std::vector<Operation> targets = FindOperations(graph, options.targets);
-  if (!options.signature.empty()) {
-    const ModelSignature& signature = model.signature(options.signature);
+  const auto feed = [&](Output input) {
+    if (std::ranges::count(feeds, input) == 0) feeds.push_back(input);
+  };
+  const std::vector<ModelSignature> signatures = SignaturesOf(model, options);
+  for (const ModelSignature& signature : signatures) {
+    std::ranges::for_each(std::views::values(signature.inputs), feed);
     std::ranges::copy(std::views::values(signature.outputs), std::back_inserter(fetches));
     std::ranges::copy(signature.targets, std::back_inserter(targets));
   }
-  if (fetches.empty() && targets.empty()) targets = graph.Operations();
+  if (fetches.empty() && targets.empty()) {
+    targets = graph.Operations();
+  } else if (!signatures.empty()) {
+    // No signature runs unless the model loads.
+    std::ranges::copy(model.init_ops(), std::back_inserter(targets));
+  }
   for (const Operation& node : graph.Operations()) {
-    if (node.op() == "Placeholder" && std::ranges::count(feeds, Output(node)) == 0)
-      feeds.emplace_back(node);
+    if (node.op() == "Placeholder") feed(node);
   }
   return model.session().Explain(feeds, fetches, targets);
 }

@@ -4,19 +4,14 @@
 #include <sstream>
 
 namespace opdock::cli {
-namespace {
-
-[[noreturn]] void FailOn(const std::filesystem::path& path, const char* action) {
-  throw Error(errno == ENOENT ? Code::kNotFound : Code::kFailedPrecondition,
-              std::string("cannot ") + action + " " + path.string() + ": " +
-                  std::generic_category().message(errno));
-}
-
-}  // namespace
 
 std::string ReadFile(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
-  if (!file) FailOn(path, "read");
+  if (!file) {
+    const int error = errno;
+    throw Error(error == ENOENT ? Code::kNotFound : Code::kFailedPrecondition,
+                "cannot read " + path.string() + ": " + std::generic_category().message(error));
+  }
   if (std::filesystem::is_directory(path)) {
     throw Error(Code::kInvalidArgument, path.string() + " is a folder; name a file");
   }
@@ -25,11 +20,17 @@ std::string ReadFile(const std::filesystem::path& path) {
   return std::move(content).str();
 }
 
-void WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
-  std::ofstream file(path, std::ios::binary);
+void WriteDraft(const DraftFile& draft, std::initializer_list<std::string_view> parts) {
+  std::ofstream file(draft.path(), std::ios::binary);
   for (const std::string_view part : parts) file << part;
   file.close();
-  if (!file) FailOn(path, "write");
+  if (!file) draft.FailToWrite();
+}
+
+void WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
+  DraftFile draft(path);
+  WriteDraft(draft, parts);
+  draft.Commit();
 }
 
 void RethrowFor(const std::filesystem::path& path, const Error& error) {

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "convert.h"
 #include "elements.h"
 #include "npy.h"
 #include "npz.h"
@@ -121,6 +122,16 @@ Tensor Seeded(DType dtype, const Shape& shape, std::mt19937& random) {
   return Tensor::Strings(shape, words);
 }
 
+Feed FeedOf(const Graph& graph, const ModelSignature& signature, const std::string& name,
+            const Tensor& value) {
+  const Output input = FindInput(graph, signature, name);
+  try {
+    return {input, Convert(value, input.dtype())};
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("input '{}' {}", name, error.what()));
+  }
+}
+
 void AddFeeds(Job& job, const ModelOptions& options, const ModelSignature& signature) {
   const Graph& graph = job.model.graph();
   for (const std::string& argument : options.feeds) {
@@ -128,11 +139,11 @@ void AddFeeds(Job& job, const ModelOptions& options, const ModelSignature& signa
       if (argument.find('=') != std::string::npos && !std::filesystem::exists(argument))
         Refuse(fmt::format("--feed {}: a .npz file names its arrays itself, so leave out NAME=",
                            argument));
-      for (auto& [name, value] : ReadNpz(argument))
-        job.feeds.push_back({FindInput(graph, signature, name), std::move(value)});
+      for (const auto& [name, value] : ReadNpz(argument))
+        job.feeds.push_back(FeedOf(graph, signature, name, value));
     } else {
       const auto [name, file] = Split(argument, "--feed", "NAME=FILE.npy or FILE.npz");
-      job.feeds.push_back({FindInput(graph, signature, name), ReadNpy(file)});
+      job.feeds.push_back(FeedOf(graph, signature, name, ReadNpy(file)));
     }
   }
   for (const auto& [name, value] : signature.defaults) {

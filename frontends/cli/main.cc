@@ -194,12 +194,13 @@ class Program {
     add_path(add("verify", "Read every tensor and check its checksum", VerifyCheckpoint),
              "CHECKPOINT", checkpoint_.path);
 
-    CLI::App& merge = add("merge", "Move V2 checkpoints into one; the inputs are gone afterwards",
-                          MergeCheckpoints);
+    CLI::App& merge = add("merge", "Copy V2 checkpoints into one", MergeCheckpoints);
     merge.add_option("INPUT", checkpoint_.inputs, "V2 prefixes")->required();
     merge.add_option("--out", checkpoint_.out, "Prefix of the result")
         ->type_name("PREFIX")
         ->required();
+    merge.add_flag("--move", checkpoint_.moves, "Take the inputs' files, which are then gone");
+    merge.add_flag("--replace", checkpoint_.replaces, "Allow an --out that exists");
 
     CLI::App& diff = add("diff", "Compare two checkpoints, tensor by tensor", DiffCheckpoints);
     add_path(diff, "FIRST", checkpoint_.path);

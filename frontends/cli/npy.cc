@@ -173,8 +173,13 @@ std::string FormatNpy(const Tensor& tensor) {
   }
   if (tensor.dtype() == DType::kString) {
     size_t width = 1;
-    for (const std::string_view text : tensor.values<String>())
+    for (const std::string_view text : tensor.values<String>()) {
+      Require(
+          !text.ends_with('\0'),
+          "a string ends in a zero byte, which NumPy would drop; fetch it through EncodeBase64, "
+          "or from Python");
       width = std::max(width, text.size());
+    }
     std::string data;
     for (const std::string_view text : tensor.values<String>()) {
       data.append(text).append(width - text.size(), '\0');
@@ -190,14 +195,20 @@ std::string FormatNpy(const Tensor& tensor) {
               fmt::format("a .npy file cannot hold {}", NameOf(tensor.dtype())));
 }
 
-void WriteNpy(const std::filesystem::path& path, const Tensor& tensor) {
+void WriteNpy(const DraftFile& draft, const Tensor& tensor) {
   std::string content;
   try {
     content = FormatNpy(tensor);
   } catch (const Error& error) {
-    RethrowFor(path, error);
+    RethrowFor(draft.target(), error);
   }
-  WriteFile(path, {content});
+  WriteDraft(draft, {content});
+}
+
+void WriteNpy(const std::filesystem::path& path, const Tensor& tensor) {
+  DraftFile draft(path);
+  WriteNpy(draft, tensor);
+  draft.Commit();
 }
 
 }  // namespace opdock::cli

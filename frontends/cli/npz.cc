@@ -32,6 +32,31 @@ std::string ReadMember(unzFile archive) {
   return content;
 }
 
+void WriteArchive(const DraftFile& draft, std::span<const std::string> names,
+                  std::span<const Tensor> tensors) try {
+  const auto require = [](bool condition) {
+    Require(condition, Code::kFailedPrecondition,
+            "it cannot be written; check its folder and the free space");
+  };
+  const auto close = [](zipFile file) { return zipClose(file, nullptr); };
+  std::unique_ptr<void, decltype(close)> archive(
+      zipOpen64(draft.path().c_str(), APPEND_STATUS_CREATE));
+  require(archive != nullptr);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::string content = FormatNpy(tensors[i]);
+    const std::string member = names[i] + std::string(kSuffix);
+    require(zipOpenNewFileInZip64(archive.get(), member.c_str(), nullptr, nullptr, 0, nullptr, 0,
+                                  nullptr, /*method=*/0, /*level=*/0, /*zip64=*/1) == ZIP_OK);
+    for (size_t at = 0; at < content.size(); at += kBlock)
+      require(zipWriteInFileInZip(archive.get(), &content[at],
+                                  std::min<size_t>(kBlock, content.size() - at)) == ZIP_OK);
+    require(zipCloseFileInZip(archive.get()) == ZIP_OK);
+  }
+  require(close(archive.release()) == ZIP_OK);
+} catch (const Error& error) {
+  RethrowFor(draft.target(), error);
+}
+
 }  // namespace
 
 std::map<std::string, Tensor> ReadNpz(const std::filesystem::path& path) try {
@@ -57,27 +82,10 @@ std::map<std::string, Tensor> ReadNpz(const std::filesystem::path& path) try {
 }
 
 void WriteNpz(const std::filesystem::path& path, std::span<const std::string> names,
-              std::span<const Tensor> tensors) try {
-  const auto require = [](bool condition) {
-    Require(condition, Code::kFailedPrecondition,
-            "it cannot be written; check its folder and the free space");
-  };
-  const auto close = [](zipFile file) { return zipClose(file, nullptr); };
-  std::unique_ptr<void, decltype(close)> archive(zipOpen64(path.c_str(), APPEND_STATUS_CREATE));
-  require(archive != nullptr);
-  for (size_t i = 0; i < names.size(); ++i) {
-    const std::string content = FormatNpy(tensors[i]);
-    const std::string member = names[i] + std::string(kSuffix);
-    require(zipOpenNewFileInZip64(archive.get(), member.c_str(), nullptr, nullptr, 0, nullptr, 0,
-                                  nullptr, /*method=*/0, /*level=*/0, /*zip64=*/1) == ZIP_OK);
-    for (size_t at = 0; at < content.size(); at += kBlock)
-      require(zipWriteInFileInZip(archive.get(), &content[at],
-                                  std::min<size_t>(kBlock, content.size() - at)) == ZIP_OK);
-    require(zipCloseFileInZip(archive.get()) == ZIP_OK);
-  }
-  require(close(archive.release()) == ZIP_OK);
-} catch (const Error& error) {
-  RethrowFor(path, error);
+              std::span<const Tensor> tensors) {
+  DraftFile draft(path);
+  WriteArchive(draft, names, tensors);
+  draft.Commit();
 }
 
 }  // namespace opdock::cli

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <deque>
 #include <set>
 
 #include "elements.h"
@@ -25,6 +26,17 @@ std::vector<std::string> FileStems(std::vector<std::string> labels) {
   return labels;
 }
 
+// No file is replaced until all are written.
+void WriteFolder(const std::filesystem::path& folder, std::span<const std::string> stems,
+                 std::span<const Tensor> results) {
+  std::filesystem::create_directories(folder);
+  std::deque<DraftFile> drafts;
+  for (size_t i = 0; i < results.size(); ++i) {
+    WriteNpy(drafts.emplace_back(folder / (stems[i] + ".npy")), results[i]);
+  }
+  for (DraftFile& draft : drafts) draft.Commit();
+}
+
 std::string Preview(const Tensor& tensor) {
   constexpr int64_t kMostShown = 6;
   if (tensor.dtype() == DType::kResource || tensor.dtype() == DType::kVariant) return "";
@@ -37,6 +49,7 @@ std::string Preview(const Tensor& tensor) {
 }  // namespace
 
 int Run(const Runtime& runtime, const ModelOptions& options) {
+  if (!options.save.empty()) RequireNamedPrefix(options.save);
   Job job(runtime, options, Unfed::kRefuse);
   const std::vector<std::string> stems = options.out.empty() ? job.labels : FileStems(job.labels);
   if (options.out.ends_with(".npy") && stems.size() != 1) {
@@ -55,9 +68,7 @@ int Run(const Runtime& runtime, const ModelOptions& options) {
   } else if (options.out.ends_with(".npy")) {
     WriteNpy(options.out, results[0]);
   } else if (!options.out.empty()) {
-    std::filesystem::create_directories(options.out);
-    for (size_t i = 0; i < results.size(); ++i)
-      WriteNpy(std::filesystem::path(options.out) / (stems[i] + ".npy"), results[i]);
+    WriteFolder(options.out, stems, results);
   }
   for (size_t i = 0; i < results.size(); ++i) {
     fmt::print("{}  {}{}{}\n", Escape(job.labels[i]), NameOf(results[i].dtype()),

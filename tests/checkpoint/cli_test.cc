@@ -74,9 +74,23 @@ TEST_F(CheckpointCommand, VerifiesEachTensor) {
 TEST_F(CheckpointCommand, Merges) {
   const Saved bias = {"bias", Noise(DType::kFloat32, {3})};
   Save("more", {bias});
+  auto before = Snapshot();
   EXPECT_EQ(Run("merge model more --out all"), "all: 4 tensors\n");
+  for (const auto& [name, content] : before) EXPECT_EQ(Snapshot()[name], content) << name;
   ExpectHolds("all", {bias, {"dense/w", weights_}});
   Run("merge all", 2);
+
+  before = Snapshot();
+  for (const std::string taken : {"all", "model", "old"}) {
+    EXPECT_THAT(Run("merge model more --out " + taken, 1), HasSubstr("--replace"));
+  }
+  EXPECT_THAT(Run("merge model more --out new/", 1), HasSubstr("names a folder"));
+  EXPECT_EQ(Snapshot(), before);
+
+  EXPECT_EQ(Run("merge model more --out model --replace"), "model: 4 tensors\n");
+  ExpectHolds("model", {bias, {"dense/w", weights_}});
+  EXPECT_EQ(Run("merge more --out all --move --replace"), "all: 1 tensor\n");
+  EXPECT_FALSE(Snapshot().contains("more.index"));
 }
 
 TEST_F(CheckpointCommand, ComparesAcrossFormats) {

@@ -82,6 +82,79 @@ TEST_F(Program, RunsOnNpyFilesOfAnyLayout) {
             Npy("<S4", "(2,)", std::string("ababaa\0\0", 8)));
 }
 
+template <class T>
+std::string NpyOf(const std::string& code, T value) {
+  return Npy(code, "()", {reinterpret_cast<const char*>(&value), sizeof value});
+}
+
+TEST_F(Program, ConvertsFeedsAsThePythonPackageDoes) {
+  const auto feed = [&](DType dtype, const std::string& file) {
+    Graph graph(Portable());
+    graph.Add("Placeholder", {}, {{"dtype", dtype}}, "x");
+    folder_.Write("x.pb", graph.Export());
+    folder_.Write("x.npy", file);
+    return Run("run x.pb --feed x=x.npy --fetch x").output;
+  };
+  EXPECT_EQ(feed(DType::kFloat32, NpyOf("<f8", 0.1)), "x  float[]  0.1\n");
+  EXPECT_EQ(feed(DType::kBFloat16, NpyOf("<f8", 257.0)), "x  bfloat16[]  256\n");
+  EXPECT_EQ(feed(DType::kFloat16, NpyOf<int64_t>("<i8", -3)), "x  half[]  -3\n");
+  EXPECT_EQ(feed(DType::kComplex64, NpyOf("<f8", 2.0)), "x  complex64[]  2+0j\n");
+  EXPECT_EQ(feed(DType::kUInt8, NpyOf<int64_t>("<i8", 255)), "x  uint8[]  255\n");
+  EXPECT_EQ(feed(DType::kUInt64, NpyOf<int64_t>("<i8", INT64_MAX)),
+            "x  uint64[]  9223372036854775807\n");
+  EXPECT_THAT(feed(DType::kFloat32, NpyOf("<f8", 1e300)), HasSubstr("too large for float"));
+  EXPECT_THAT(feed(DType::kInt32, NpyOf<int64_t>("<i8", 1LL << 31)),
+              HasSubstr("'x' takes int32, which cannot hold 2147483648"));
+  EXPECT_THAT(feed(DType::kUInt8, NpyOf<int64_t>("<i8", -1)), HasSubstr("cannot hold -1"));
+  EXPECT_THAT(feed(DType::kBool, NpyOf<int64_t>("<i8", 1)), HasSubstr("bool, but got int64"));
+}
+
+TEST_F(Program, AFailedWriteLeavesTheOldFiles) {
+  Graph graph(Portable());
+  graph.Constant(Tensor::Scalar(1), "small");
+  graph.Constant(Tensor::Zeros(DType::kFloat32, {10000}), "large");
+  graph.Add("VarHandleOp", {}, {{"dtype", DType::kFloat32}, {"shape", Shape()}}, "handle");
+  graph.Constant(Tensor::Scalar(std::string("a\0", 2)), "padded");
+  folder_.Write("g.pb", graph.Export());
+  std::filesystem::create_directory(folder_.path() / "old");
+  const std::array names = {"old/small.npy", "old/large.npy", "old/all.npz", "old/trace.json"};
+  for (const char* name : names) folder_.Write(name, "precious");
+
+  EXPECT_EQ(Run("run g.pb --fetch small --fetch handle --out old").status, 1);
+  EXPECT_EQ(Run("run g.pb --fetch small --fetch handle --out old/all.npz").status, 1);
+  EXPECT_THAT(Run("run g.pb --fetch padded --out old/small.npy").output, HasSubstr("zero byte"));
+  // With no room for any file, as on a full disk.
+  for (const std::string option :
+       {"--out old/large.npy", "--out old", "--out old/all.npz", "--profile old/trace.json"}) {
+    const ProcessResult result = Run("run g.pb --fetch large " + option,
+                                     R"(sh -c 'trap "" XFSZ; ulimit -f 0; exec "$@"' -)");
+    EXPECT_EQ(result.status, 1) << option;
+    EXPECT_THAT(result.output, HasSubstr("old/"));
+  }
+  for (const char* name : names) EXPECT_EQ(ReadFile(folder_.path() / name), "precious") << name;
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path() / "old"), {}), 4);
+}
+
+TEST_F(Program, WritesThroughLinksAndKeepsPermissions) {
+  namespace fs = std::filesystem;
+  WriteSavedModel(folder_.path() / "saved");
+  const fs::path real = folder_.Write("real", "");
+  const fs::perms mine = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(real, mine);
+  fs::create_symlink("real", folder_.path() / "link.npy");
+  EXPECT_EQ(Run("run saved --signature train --out link.npy").status, 0);
+  EXPECT_EQ(ReadFile(real), NpyOf("<f4", 4.0F));
+  EXPECT_EQ(fs::status(real).permissions(), mine);
+  EXPECT_THAT(Run("run saved --signature train --profile /dev/stdout").output,
+              HasSubstr("traceEvents"));
+}
+
+TEST_F(Program, ExplainsTheDefaultSignature) {
+  WriteSavedModel(folder_.path() / "saved");
+  EXPECT_THAT(Run("explain saved").output,
+              AllOf(HasSubstr("product"), HasSubstr("init"), Not(HasSubstr("AssignAdd"))));
+}
+
 TEST_F(Program, ExplainsEachNode) {
   EXPECT_THAT(Run("explain model.pb").output, ::testing::ContainsRegex("net/y +Neg +cpu-portable"));
   const auto nodes =
@@ -214,6 +287,7 @@ TEST_F(Program, BadInputIsNamed) {
       {"run model.pb --fetch net/z", "did you mean 'net/y'"},
       {"run model.pb --fetch net/y", "must be fed"},
       {"run model.pb", "--fetch"},
+      {"run model.pb --fetch net/y --save out/", "as in 'out/model'"},
       {"explain cut.pb", "cut.pb"},
       {"explain absent.pb", "absent.pb"},
       {"plugins --config typo.toml", "typo.toml:1"},

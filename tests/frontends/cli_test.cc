@@ -47,8 +47,9 @@ TEST_F(Program, ListsPluginsOfTheChosenConfig) {
   ASSERT_EQ(report["plugins"].size(), 3);
   EXPECT_EQ(report["plugins"][0]["name"], "std-ops");
   EXPECT_THAT(report["plugins"][1]["kernels"].dump(), HasSubstr("\"MatMul\""));
-  EXPECT_THAT(Run("plugins", "OPDOCK_CONFIG=" + portable).output,
-              AllOf(HasSubstr("cpu-portable.so"), HasSubstr("ABI 1.0"), Not(HasSubstr("onednn"))));
+  EXPECT_THAT(
+      Run("plugins", "OPDOCK_CONFIG=" + portable).output,
+      AllOf(HasSubstr("cpu-portable.so"), HasSubstr("needs 1.0"), Not(HasSubstr("onednn"))));
 }
 
 TEST_F(Program, PortableConfigKeepsOneDnnOutOfTheProcess) {

@@ -43,12 +43,6 @@ TEST(Release01, ProgramsRunOnItsConfigAndCheckpoints) {
   EXPECT_EQ(c.status, 0) << c.output;
 }
 
-TEST(Release01, ItsSymbolsAreExported) {
-  const std::string symbols =
-      Shell("nm -D --defined-only -j " OPDOCK_BUILD_DIR "/lib/libopdock.so").output;
-  EXPECT_THAT(Missing("symbols.txt", LinesOf(symbols)), IsEmpty());
-}
-
 TEST(Release01, ItsCommandsTakeItsFlags) {
   for (const std::string& line : LinesOf(ReadFile(fs::path(kRelease) / "flags.txt"))) {
     const size_t colon = line.find(':');

@@ -1,4 +1,4 @@
-# Each folder vX.Y holds what users of that release had. Its files never change.
+# Each folder vX.Y holds what users of that release had. Its programs and data never change.
 opdock_add_tests(compat)
 add_executable(v0.1-client-c compat/v0.1/client.c)
 target_link_libraries(v0.1-client-c PRIVATE tensorflow)

@@ -4,9 +4,8 @@
 #include <sys/sysinfo.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
-#include <limits>
+#include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -14,65 +13,108 @@
 namespace opdock::internal {
 namespace {
 
-constexpr int64_t kUnlimited = std::numeric_limits<int>::max();
+namespace fs = std::filesystem;
 
-// An unlimited quota is "max" or -1.
-int64_t CpusOf(std::istream& quota_file, std::istream& period_file) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  quota_file >> quota;
-  period_file >> period;
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : kUnlimited;
+// A hierarchy of version 1 is named by one of its controllers, and that of version 2 by none.
+constexpr std::string_view kVersion2;
+
+bool Lists(const std::string& comma_separated, std::string_view word) {
+  return ("," + comma_separated + ",").find("," + std::string(word) + ",") != std::string::npos;
 }
 
-constexpr const char* kCgroupRoot = "/sys/fs/cgroup/";
+struct Mount {
+  fs::path group;  // that the folder shows: in a container, often the container's own
+  fs::path folder;
+};
 
-// The folders of the process's version 2 cgroup and of its ancestors, whose limits all apply.
-std::vector<std::filesystem::path> Cgroups() {
-  std::vector<std::filesystem::path> folders;
-  std::ifstream membership("/proc/self/cgroup");
-  for (std::string line; std::getline(membership, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::filesystem::path group = line.substr(4);; group = group.parent_path()) {
-      folders.push_back(kCgroupRoot / group);
-      if (!group.has_relative_path()) break;
+// A line of mountinfo is: id, parent, device, root, mount point, options, "-", type, source, and
+// the file system's options, among which version 1 has its controllers.
+Mount FindMount(const fs::path& root, std::string_view controller) {
+  Mount found{"/", fs::path("/sys/fs/cgroup") / controller};
+  std::ifstream mounts(root / "proc/self/mountinfo");
+  for (std::string line; std::getline(mounts, line);) {
+    std::istringstream fields(line);
+    std::string skipped;
+    std::string group;
+    std::string folder;
+    fields >> skipped >> skipped >> skipped >> group >> folder;
+    while (fields >> skipped && skipped != "-") continue;
+    std::string type;
+    std::string options;
+    fields >> type >> skipped >> options;
+    const bool matches = controller == kVersion2 ? type == "cgroup2"
+                                                 : type == "cgroup" && Lists(options, controller);
+    if (matches) found = {group, folder};
+  }
+  return found;
+}
+
+// The folders of the process's group and of its ancestors. A line of /proc/self/cgroup is
+// id:controllers:group.
+std::vector<fs::path> GroupFolders(const fs::path& root, std::string_view controller) {
+  std::vector<fs::path> folders;
+  std::ifstream membership(root / "proc/self/cgroup");
+  std::string controllers;
+  std::string group;
+  for (std::string id; std::getline(membership, id, ':') &&
+                       std::getline(membership, controllers, ':') &&
+                       std::getline(membership, group);) {
+    if (!Lists(controllers, controller)) continue;
+    const Mount mount = FindMount(root, controller);
+    folders = {root / mount.folder.relative_path()};
+    for (const fs::path& name : fs::path(group).lexically_relative(mount.group)) {
+      if (name == "..") break;  // the group lies outside what is mounted
+      folders.push_back(folders.back() / name);
     }
   }
   return folders;
 }
 
-int64_t CgroupLimit() {
-  const std::filesystem::path version_1 = std::filesystem::path(kCgroupRoot) / "cpu";
-  std::ifstream quota(version_1 / "cpu.cfs_quota_us");
-  std::ifstream period(version_1 / "cpu.cfs_period_us");
-  int64_t limit = CpusOf(quota, period);
-  for (const std::filesystem::path& group : Cgroups()) {
-    std::ifstream file(group / "cpu.max");
-    limit = std::min(limit, CpusOf(file, file));
-  }
-  return limit;
-}
-
 }  // namespace
+
+// No limit is written "max" or -1.
+CgroupLimits CgroupLimits::Read(const fs::path& root) {
+  CgroupLimits limits;
+  const auto lower_cpus = [&](std::istream& quota_file, std::istream& period_file) {
+    int64_t quota = 0;
+    int64_t period = 0;
+    quota_file >> quota;
+    period_file >> period;
+    if (quota > 0 && period > 0) limits.cpus = std::min(limits.cpus, (quota + period - 1) / period);
+  };
+  const auto lower_bytes = [&](const fs::path& file) {
+    if (size_t bytes = 0; std::ifstream(file) >> bytes)
+      limits.bytes = std::min(limits.bytes, bytes);
+  };
+  for (const fs::path& folder : GroupFolders(root, kVersion2)) {
+    std::ifstream quota_and_period(folder / "cpu.max");
+    lower_cpus(quota_and_period, quota_and_period);
+    lower_bytes(folder / "memory.max");
+  }
+  for (const fs::path& folder : GroupFolders(root, "cpu")) {
+    std::ifstream quota(folder / "cpu.cfs_quota_us");
+    std::ifstream period(folder / "cpu.cfs_period_us");
+    lower_cpus(quota, period);
+  }
+  for (const fs::path& folder : GroupFolders(root, "memory")) {
+    lower_bytes(folder / "memory.limit_in_bytes");
+  }
+  return limits;
+}
 
 int UsableCpuCount() {
   cpu_set_t mask;
   const int64_t allowed = sched_getaffinity(0, sizeof mask, &mask) == 0
                               ? CPU_COUNT(&mask)
                               : static_cast<int>(std::thread::hardware_concurrency());
-  return static_cast<int>(std::max<int64_t>(1, std::min(allowed, CgroupLimit())));
+  return static_cast<int>(std::max<int64_t>(1, std::min(allowed, CgroupLimits::Read().cpus)));
 }
 
 size_t UsableMemory() {
   struct sysinfo machine{};
   sysinfo(&machine);
-  size_t limit = (machine.totalram + machine.totalswap) * machine.mem_unit;
-  const auto lower_to = [&](const std::filesystem::path& file) {
-    if (size_t bytes = 0; std::ifstream(file) >> bytes) limit = std::min(limit, bytes);
-  };
-  lower_to(std::filesystem::path(kCgroupRoot) / "memory/memory.limit_in_bytes");
-  for (const std::filesystem::path& group : Cgroups()) lower_to(group / "memory.max");
-  return limit;
+  const size_t installed = (machine.totalram + machine.totalswap) * machine.mem_unit;
+  return std::min(installed, CgroupLimits::Read().bytes);
 }
 
 }  // namespace opdock::internal

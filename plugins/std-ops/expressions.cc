@@ -1,9 +1,6 @@
 #include "expressions.h"
 
 #include <algorithm>
-#include <numeric>
-
-#include "common/broadcast.h"
 
 namespace std_ops {
 namespace {
@@ -33,32 +30,9 @@ Value IndexTensor(Value like, const Ints& values, const Ints& dims, od_dtype dty
   return Cast(Constant(like, std::vector<int32_t>(values.begin(), values.end()), dims), dtype);
 }
 
-// The axes of the result along which `x` may repeat, if the static shapes tell. Summing an axis
-// whose size turns out to be 1 does no harm, so only an unknown size of `x` itself can be in doubt.
-std::optional<Ints> RepeatedAxes(const Shape& x, const Shape& other) {
-  if (other.rank() == 0) return Ints();
-  if (!x.has_rank() || !other.has_rank()) return std::nullopt;
-  const int rank = std::max(x.rank(), other.rank());
-  Ints axes;
-  for (int axis = 0; axis < rank; ++axis) {
-    const int64_t size = common::AlignedSize(x.dims(), rank, axis);
-    const bool may_stretch = common::AlignedSize(other.dims(), rank, axis) != 1;
-    if (may_stretch && size == kUnknown) return std::nullopt;
-    if (axis < rank - x.rank() || (may_stretch && size == 1)) axes.push_back(axis);
-  }
-  return axes;
-}
-
 // The last `kept` axes of `x` and `other` take no part in the broadcast.
 Value UnbroadcastLeading(Value gradient, Value x, Value other, int kept) {
-  const auto leading = [&](Value v) { return Part(v.shape(), 0, v.shape().rank() - kept); };
   if (x.edge().node == other.edge().node && x.edge().index == other.edge().index) return gradient;
-  if (const std::optional<Ints> axes = RepeatedAxes(leading(x), leading(other))) {
-    if (axes->empty()) return gradient;
-    const int new_axes = std::max(other.shape().rank() - x.shape().rank(), 0);
-    if (new_axes == 0 || std::ssize(*axes) == new_axes) return Sum(gradient, *axes, new_axes == 0);
-    return ReshapeLike(Sum(gradient, *axes), x);
-  }
   const Value shape = ShapeOf(x);
   const auto trim = [&](Value sizes) {
     return kept == 0 ? sizes : Subvector(sizes, Index(x, 0), Index(x, -kept));
@@ -117,26 +91,17 @@ Value Select(Value condition, Value if_true, Value if_false) {
 Value Mask(Value condition, Value x) { return Select(condition, x, Scalar(x, 0)); }
 
 Value ShapeOf(Value x, od_dtype dtype) {
-  const Shape shape = x.shape();
-  if (shape.is_known()) return Indices(x, shape.dims(), dtype);
-  return Apply("Shape", {x}, {{"out_type", od::TypeValue{dtype}}});
+  const char* op = x.dtype() == OD_RESOURCE ? "VariableShape" : "Shape";
+  return Apply(op, {x}, {{"out_type", od::TypeValue{dtype}}});
 }
 
-Value RankOf(Value x) {
-  return x.shape().has_rank() ? Index(x, x.shape().rank()) : Apply("Rank", {x});
-}
+Value RankOf(Value x) { return Apply("Rank", {x}); }
 
 Value SizeOf(Value x, od_dtype dtype) {
-  const int64_t count = ElementCount(x.shape());
-  if (count != kUnknown) return Index(x, count, dtype);
   return Apply("Size", {x}, {{"out_type", od::TypeValue{dtype}}});
 }
 
-Value RowsOf(Value x, od_dtype dtype) {
-  const int64_t rows = x.shape().dim(0);
-  if (rows != kUnknown) return Index(x, rows, dtype);
-  return Apply("Gather", {ShapeOf(x, dtype), Index(x, 0)});
-}
+Value RowsOf(Value x, od_dtype dtype) { return Apply("Gather", {ShapeOf(x, dtype), Index(x, 0)}); }
 
 Value Subvector(Value vector, Value begin, Value end) {
   return Apply("StridedSlice", {vector, Pack({begin}), Pack({end}), Indices(vector, {1})});
@@ -145,22 +110,12 @@ Value Subvector(Value vector, Value begin, Value end) {
 Value Iota(Value limit) { return Apply("Range", {Scalar(limit, 0), limit, Scalar(limit, 1)}); }
 
 Value AxisFromFront(Value axis, Value x) {
-  if (const auto known = KnownValue(axis.info()); known && (*known >= 0 || x.shape().has_rank())) {
-    return Index(x, *known >= 0 ? *known : *known + x.shape().rank());
-  }
   return Apply("FloorMod", {Reshape(Cast(axis, OD_INT32), Indices(x, {})), RankOf(x)});
 }
 
 Value Reshape(Value x, Value shape) { return Apply("Reshape", {x, shape}); }
 
-Value ReshapeLike(Value x, Value like) {
-  const Shape shape = like.shape();
-  if (shape.is_known() && x.shape().is_known() && shape.dims() == x.shape().dims()) return x;
-  // A sole unknown size reads as Reshape's -1, which a size of 0 beside it would leave open.
-  const bool one_unknown = std::ranges::count(shape.dims(), kUnknown) == 1;
-  if (one_unknown && ElementCount(shape) != 0) return Reshape(x, Indices(x, shape.dims()));
-  return Reshape(x, ShapeOf(like));
-}
+Value ReshapeLike(Value x, Value like) { return Reshape(x, ShapeOf(like)); }
 
 Value ExpandDims(Value x, int64_t axis) { return Apply("ExpandDims", {x, Index(x, axis)}); }
 
@@ -179,12 +134,7 @@ Value Sum(Value x, const Ints& axes, bool keep_dims) {
   return Apply("Sum", {x, Indices(x, axes)}, {{"keep_dims", keep_dims}});
 }
 
-Value SumAll(Value x) {
-  if (!x.shape().has_rank()) return Apply("Sum", {x, Iota(RankOf(x))});
-  Ints axes(x.shape().rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return Sum(x, axes);
-}
+Value SumAll(Value x) { return Apply("Sum", {x, Iota(RankOf(x))}); }
 
 Value Unbroadcast(Value gradient, Value x, Value other) {
   return UnbroadcastLeading(gradient, x, other, 0);

@@ -1,7 +1,7 @@
 // The notation of gradient functions. Each function here adds nodes to its arguments' graph.
 //
-// They work on tensors of any static shape, and add fewer nodes the more of it is known: a gradient
-// runs in every training step, and is built once.
+// A gradient relies on no static shape and on no constant's value, since a feed may contradict
+// either. It computes shapes in the graph, where the executor keeps them from run to run.
 #pragma once
 
 #include <opdock/plugin/gradient.hpp>
@@ -46,6 +46,7 @@ Value Select(Value condition, Value if_true, Value if_false);
 // `x` where `condition` holds, and 0 elsewhere.
 Value Mask(Value condition, Value x);
 
+// Of a resource handle, the shape of its variable.
 Value ShapeOf(Value x, od_dtype dtype = OD_INT32);
 Value RankOf(Value x);
 Value SizeOf(Value x, od_dtype dtype = OD_INT32);

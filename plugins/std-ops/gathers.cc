@@ -71,34 +71,20 @@ void GatherGradient(Gradient& g) {
 
 void GatherV2Gradient(Gradient& g) {
   if (!g.wants(0)) return;
-  const int64_t batch_dims = g.Int("batch_dims");
-  if (batch_dims == 0 && KnownValue(g.input(2)) == 0) {
-    GatherGradient(g);
-  } else {
-    g.Set(0, Scatter(g, ShapeOf(g.x(), OD_INT64), AxisFromFront(g.x(2), g.x()), batch_dims));
-  }
+  const Value axis = AxisFromFront(g.x(2), g.x());
+  g.Set(0, Scatter(g, ShapeOf(g.x(), OD_INT64), axis, g.Int("batch_dims")));
 }
 
 void ResourceGatherGradient(Gradient& g) {
-  if (!g.wants(0)) return;
   const int64_t batch_dims = g.Int("batch_dims");
-  const Shape held = VariableShape(g.input(0));
-  if (batch_dims == 0 && held.dim(0) != kUnknown) {
-    g.Set(0, Apply("UnsortedSegmentSum", {g.dy(), g.x(1), Index(g.x(), held.dim(0), OD_INT64)}));
-    return;
-  }
-  const Value shape =
-      held.is_known() ? Indices(g.x(), held.dims(), OD_INT64)
-                      : Apply("VariableShape", {g.x()}, {{"out_type", od::TypeValue{OD_INT64}}});
+  if (batch_dims == 0) return GatherGradient(g);
+  if (!g.wants(0)) return;
+  const Value shape = ShapeOf(g.x(), OD_INT64);
   g.Set(0, Scatter(g, shape, Index(shape, batch_dims), batch_dims));
 }
 
 // Gathers rows, with zeros for negative indices.
 Value GatherOrZero(Value rows, Value indices) {
-  const std::optional<Ints> known = KnownValues(indices.info());
-  if (known && std::ranges::all_of(*known, [](int64_t index) { return index >= 0; })) {
-    return Apply("Gather", {rows, Cast(indices, OD_INT64)});
-  }
   const Value first_axis = Index(rows, 0);
   const Value row_shape = Subvector(ShapeOf(rows), Index(rows, 1), RankOf(rows));
   const Value zeros =

@@ -65,13 +65,6 @@ void ConcatShape(Inference& node) {
 
 // The size of each value on the joined axis.
 Value PartSizes(const Gradient& g, const ConcatInputs& inputs, Value axis) {
-  Ints sizes;
-  const auto known_axis = KnownValue(axis.info());
-  for (int i = inputs.begin; i < inputs.end; ++i) {
-    sizes.push_back(known_axis ? g.x(i).shape().dim(*known_axis) : kUnknown);
-  }
-  // SplitV works out one size that is given as -1.
-  if (std::ranges::count(sizes, kUnknown) <= 1) return Indices(axis, sizes, OD_INT64);
   std::vector<Value> shapes;
   for (int i = inputs.begin; i < inputs.end; ++i) shapes.push_back(ShapeOf(g.x(i), OD_INT64));
   return Apply("Gather", {Pack(shapes, 1), axis});

@@ -90,16 +90,8 @@ void TransposeShape(Inference& node) {
 }
 
 void TransposeGradient(Gradient& g) {
-  Value inverse;
-  if (const std::optional<Ints> perm = KnownValues(g.input(1))) {
-    const int rank = static_cast<int>(perm->size());
-    Ints axes(rank);
-    for (int i = 0; i < rank; ++i) axes[Axis((*perm)[i], rank)] = i;
-    inverse = Indices(g.x(), axes);
-  } else {
-    inverse =
-        Apply("InvertPermutation", {Apply("FloorMod", {Cast(g.x(1), OD_INT32), RankOf(g.x())})});
-  }
+  const Value permutation = Apply("FloorMod", {Cast(g.x(1), OD_INT32), RankOf(g.x())});
+  const Value inverse = Apply("InvertPermutation", {permutation});
   g.Set(0, Apply("Transpose", {g.dy(), inverse}));
 }
 
@@ -147,21 +139,6 @@ void TileShape(Inference& node) {
 
 // Splits each axis of the gradient into copies and cells, and sums over the copies.
 void TileGradient(Gradient& g) {
-  const Shape input = g.x().shape();
-  const std::optional<Ints> multiples = KnownValues(g.input(1));
-  if (multiples && input.is_known()) {
-    Ints split;
-    Ints copies;
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      if ((*multiples)[axis] != 1) {
-        copies.push_back(std::ssize(split));
-        split.push_back((*multiples)[axis]);
-      }
-      split.push_back(input.dim(axis));
-    }
-    g.Set(0, Sum(Reshape(g.dy(), Indices(g.x(), split)), copies));
-    return;
-  }
   const Value sizes = ShapeOf(g.x(), g.x(1).dtype());
   const Value split = Reshape(Pack({g.x(1), sizes}, 1), Indices(sizes, {-1}));
   const Value summed = Apply("Sum", {Reshape(g.dy(), split), Iota(RankOf(g.x())) * 2});

@@ -37,19 +37,6 @@ void ReductionShape(Inference& node) {
 // Makes `reduced`, which is shaped like the output, broadcast against the input.
 Value Align(const Gradient& g, Value reduced) {
   if (g.Bool("keep_dims")) return reduced;
-  if (const std::optional<Ints> axes = ReducedAxes(g)) {
-    // Broadcasting restores leading axes by itself.
-    int64_t leading = 0;
-    for (const int64_t axis : *axes) {
-      if (axis == leading) {
-        ++leading;
-      } else {
-        reduced = ExpandDims(reduced, axis - leading);
-      }
-    }
-    return reduced;
-  }
-  if (const auto axis = KnownValue(g.input(1))) return ExpandDims(reduced, *axis);
   const Value rank = RankOf(g.x());
   const Value axes = Apply("FloorMod", {Cast(g.x(1), OD_INT32), rank});
   return Reshape(
@@ -68,13 +55,7 @@ Value ReduceKeepingDims(const Gradient& g, const char* op, Value x) {
 
 // How many input elements go into each output element.
 Value GroupSize(const Gradient& g) {
-  if (const std::optional<Ints> axes = ReducedAxes(g)) {
-    int64_t size = 1;
-    for (const int64_t axis : *axes) size = MultiplySizes(size, g.x().shape().dim(axis));
-    if (size != kUnknown) return Index(g.x(), size, OD_INT64);
-  }
   const Value inputs = SizeOf(g.x(), OD_INT64);
-  if (ElementCount(g.y().shape()) == 1) return inputs;
   return Apply("FloorDiv",
                {inputs, Apply("Maximum", {SizeOf(g.y(), OD_INT64), Scalar(inputs, 1)})});
 }

@@ -1,11 +1,10 @@
-// What central differences cannot show: gradients by variables, at corners, and their size.
+// What central differences cannot show: gradients by variables, at corners, and under odd feeds.
 #include "std-ops/literals.h"
 
 namespace opdock::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::UnorderedElementsAre;
 
 class GradientGraphTest : public ::testing::Test {
  protected:
@@ -23,18 +22,6 @@ class GradientGraphTest : public ::testing::Test {
 
   std::vector<double> Gradient(Output y, Output x) {
     return ToDoubles(session_.Run({}, graph_.AddGradients({y}, {x}))[0]);
-  }
-  // The ops, other than constants, that differentiating adds.
-  std::vector<std::string> AddedOps(Output y, const std::vector<Output>& xs) {
-    const Output seed = Input(y.shape());
-    const size_t before = graph_.Operations().size();
-    graph_.AddGradients({y}, xs, {seed});
-    const std::vector<Operation> all = graph_.Operations();
-    std::vector<std::string> ops;
-    for (size_t i = before; i < all.size(); ++i) {
-      if (all[i].op() != "Const") ops.push_back(all[i].op());
-    }
-    return ops;
   }
 
   Graph graph_{Portable()};
@@ -96,19 +83,33 @@ TEST_F(GradientGraphTest, PreventGradientFailsWithItsMessage) {
   EXPECT_TRUE(Fails(Code::kNotFound, {"frozen layer"}, [&] { graph_.AddGradients({y}, {x}); }));
 }
 
-TEST_F(GradientGraphTest, StaticShapesGiveLeanGraphs) {
-  const Output a = Input({4, 3});
-  const Output b = Input({4, 3});
-  const Output batch = Input({-1, 3});
-  const Output bias = Input({3});
-  const Output weights = Input({3, 2});
-  EXPECT_THAT(AddedOps(graph_.Add("Mul", {a, b}), {a, b}), ElementsAre("Mul", "Mul"));
-  EXPECT_THAT(AddedOps(graph_.Add("AddV2", {batch, bias}), {batch, bias}), ElementsAre("Sum"));
-  EXPECT_THAT(AddedOps(graph_.Add("MatMul", {batch, weights}), {weights}), ElementsAre("MatMul"));
-  EXPECT_THAT(AddedOps(graph_.Add("Reshape", {batch, graph_.Constant(Ints({-1}))}), {batch}),
-              ElementsAre("Reshape"));
-  EXPECT_THAT(AddedOps(graph_.Add("Sum", {a, graph_.Constant(Int(1))}), {a}),
-              UnorderedElementsAre("ExpandDims", "BroadcastTo"));
+TEST_F(GradientGraphTest, AFeedMayContradictItsStaticShape) {
+  const Output x = Input({1, 2});
+  const Output w = Floats({2}, {1, 2});
+  const Output axis = graph_.Constant(Int(0));
+  const Output product = graph_.Add("Mul", {x, w});
+  const Output joined = graph_.Add("ConcatV2", {product, x, axis});
+  const Output tiled = graph_.Add("Tile", {joined, graph_.Constant(Ints({2, 1}))});
+  const Output flat = graph_.Add("Reshape", {tiled, graph_.Constant(Ints({-1}))});
+  const std::vector<Output> gradients =
+      graph_.AddGradients({graph_.Add("Mean", {flat, axis})}, {w, x});
+  // The mean is over 32 elements, among which each product and each x comes twice.
+  const std::vector<Tensor> got = session_.Run(
+      {{x, FromDoubles(DType::kFloat32, {4, 2}, {1, 2, 3, 4, 5, 6, 7, 8})}}, gradients);
+  EXPECT_THAT(ToDoubles(got[0]), ElementsAre(16.0 / 16, 20.0 / 16));
+  EXPECT_EQ(got[1].shape(), Shape({4, 2}));
+  EXPECT_EQ(ToDoubles(got[1])[7], 3.0 / 16);
+}
+
+TEST_F(GradientGraphTest, AFeedMayReplaceAConstant) {
+  const Output x = Floats({2, 2}, {1, 2, 3, 4});
+  const Output axis = graph_.Constant(Int(0));
+  const Output scale = Floats({}, {1});
+  const Output y = graph_.Add("Mul", {graph_.Add("Sum", {x, axis}), scale});
+  const std::vector<Tensor> got =
+      session_.Run({{axis, Int(1)}, {scale, FromDoubles(DType::kFloat32, {2, 2}, {1, 2, 10, 20})}},
+                   graph_.AddGradients({y}, {x}));
+  EXPECT_THAT(ToDoubles(got[0]), ElementsAre(11, 11, 22, 22));
 }
 
 }  // namespace

@@ -26,10 +26,7 @@ Value ScatterNd(const Gradient& g, Value indices, Value updates, Value shape) {
 }
 
 void GatherNdGradient(Gradient& g) {
-  const Value shape = g.op() == "GatherNd" ? ShapeOf(g.x(), OD_INT64)
-                                           : Apply("VariableShape", {g.x()},
-                                                   {{"out_type", od::TypeValue{OD_INT64}}});
-  g.Set(0, ScatterNd(g, g.x(1), g.dy(), shape));
+  g.Set(0, ScatterNd(g, g.x(1), g.dy(), ShapeOf(g.x(), OD_INT64)));
 }
 
 void ScatterNdGradient(Gradient& g) { g.Set(1, GatherNd(g, g.dy(), g.x(0))); }

@@ -149,13 +149,13 @@ void AddFeeds(Job& job, const ModelOptions& options, const ModelSignature& signa
   for (const auto& [name, value] : signature.defaults) {
     const Output input = FindInput(graph, signature, name);
     if (std::ranges::count(job.feeds, input, &Feed::output) == 0)
-      job.feeds.push_back({input, value});
+      job.feeds.push_back({input, value, PathUse::kNone});
   }
 }
 
 // TensorFlow takes such a feed, and so do we, but it is the likely cause of an error further on.
 void WarnOfOddShapes(const Job& job, const ModelSignature& signature) {
-  for (const auto& [input, value] : job.feeds) {
+  for (const auto& [input, value, paths] : job.feeds) {
     const Shape& declared = input.shape();
     const auto fits = [](int64_t wanted, int64_t size) {
       return wanted == Shape::kUnknown || wanted == size;

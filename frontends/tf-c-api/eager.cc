@@ -13,6 +13,11 @@ struct TFE_ContextOptions {
 namespace opdock::tf {
 namespace {
 
+// A cache is full at either of these. A key holds the call's attributes, which may be large
+// tensors.
+constexpr size_t kMostCalls = 2048;
+constexpr size_t kMostKeyBytes = 32 << 20;
+
 // Equal for two calls only if one node can serve both.
 std::string KeyOf(const TFE_Op& op) {
   std::string key;
@@ -47,13 +52,13 @@ Output PlaceholderFor(Graph& graph, DType dtype, size_t position) {
   return graph.Add("Placeholder", {}, {{"dtype", dtype}}, name);
 }
 
-Operation AddNode(Graph& graph, const TFE_Op& op) {
+Operation AddNode(Graph& graph, const TFE_Op& op, const std::string& name) {
   std::vector<Output> inputs;
   inputs.reserve(op.inputs.size());
   for (const Feed& input : op.inputs) {
     inputs.push_back(PlaceholderFor(graph, input.value.dtype(), inputs.size()));
   }
-  OperationBuilder builder = graph.NewOperation(op.signature.name);
+  OperationBuilder builder = graph.NewOperation(op.signature.name, name);
   Attrs attrs = op.attrs;
   std::span<const Output> rest = inputs;
   std::span<const int> sizes = op.list_sizes;
@@ -76,15 +81,36 @@ Operation AddNode(Graph& graph, const TFE_Op& op) {
     sizes = sizes.subspan(calls);
   }
   Require(sizes.empty(), "op {} takes {} inputs, but got more", op.signature.name, args.size());
-  for (const auto& [name, value] : attrs) builder.Attr(name, value);
+  for (const auto& [key, value] : attrs) builder.Attr(key, value);
   return builder.Device(op.device).Finish();
 }
 
 }  // namespace
 }  // namespace opdock::tf
 
+struct TFE_Context::Cache {
+  opdock::Graph graph;
+  opdock::Session session;
+  std::unordered_map<std::string, opdock::Operation> nodes;  // by all that describes the call
+  size_t key_bytes = 0;
+};
+
 TFE_Context::TFE_Context(const opdock::SessionOptions& options)
-    : options_(options), graph_(opdock::tf::DefaultRuntime()), session_(graph_, options) {}
+    : options_(options), functions_(opdock::tf::DefaultRuntime()), state_(functions_, options) {
+  StartNewCache();
+}
+
+void TFE_Context::StartNewCache() {
+  opdock::Graph graph(opdock::tf::DefaultRuntime());
+  graph.Import(functions_.Export());
+  cache_ = std::make_shared<Cache>(Cache{graph, opdock::Session(graph, state_)});
+}
+
+void TFE_Context::AddFunction(const TF_Function& function) {
+  const std::lock_guard lock(mutex_);
+  function.def.AddTo(functions_);
+  function.def.AddTo(cache_->graph);
+}
 
 const opdock::Signature& TFE_Context::SignatureOf(const std::string& name) {
   {
@@ -92,39 +118,50 @@ const opdock::Signature& TFE_Context::SignatureOf(const std::string& name) {
     if (const auto found = signatures_.find(name); found != signatures_.end()) return found->second;
   }
   const std::lock_guard lock(mutex_);
-  return signatures_.emplace(name, opdock::DescribeOp(graph_, name).signature).first->second;
+  return signatures_.emplace(name, opdock::DescribeOp(functions_, name).signature).first->second;
 }
 
-opdock::Operation TFE_Context::NodeFor(const TFE_Op& op) {
+std::pair<opdock::Operation, std::shared_ptr<TFE_Context::Cache>> TFE_Context::NodeFor(
+    const TFE_Op& op) {
+  using opdock::tf::kMostCalls;
+  using opdock::tf::kMostKeyBytes;
   std::string key = opdock::tf::KeyOf(op);
   {
     const std::shared_lock lock(mutex_);
-    if (const auto found = nodes_.find(key); found != nodes_.end()) return found->second;
+    const auto found = cache_->nodes.find(key);
+    if (found != cache_->nodes.end()) return {found->second, cache_};
   }
   const std::lock_guard lock(mutex_);
-  if (const auto found = nodes_.find(key); found != nodes_.end()) return found->second;
-  const opdock::Operation node = opdock::tf::AddNode(graph_, op);
-  nodes_.emplace(std::move(key), node);
-  return node;
+  const auto found = cache_->nodes.find(key);
+  if (found != cache_->nodes.end()) return {found->second, cache_};
+  if (cache_->nodes.size() >= kMostCalls || cache_->key_bytes >= kMostKeyBytes) StartNewCache();
+  // State such as a random stream goes by its node's name, so that is the same in every cache.
+  const std::string name =
+      fmt::format("call_{:x}_{}", std::hash<std::string>()(key), times_cleared_);
+  const opdock::Operation node = opdock::tf::AddNode(cache_->graph, op, name);
+  cache_->key_bytes += key.size();
+  cache_->nodes.emplace(std::move(key), node);
+  return {node, cache_};
 }
 
 std::vector<opdock::Tensor> TFE_Context::Execute(TFE_Op& op, int capacity) {
-  const opdock::Operation node = NodeFor(op);
+  const auto [node, cache] = NodeFor(op);
   opdock::tf::Require(node.output_count() <= capacity,
                       "op {} has {} results, but there is room for {}", op.signature.name,
                       node.output_count(), capacity);
   for (int i = 0; i < node.input_count(); ++i) op.inputs[i].output = node.input(i);
   if (opdock::tf::IsAnonymous(op)) {
     // A session keeps a node's handles, so it would give the same variable again.
-    return opdock::Session(graph_, options_).Run(op.inputs, node.outputs());
+    return opdock::Session(cache->graph, options_).Run(op.inputs, node.outputs());
   }
-  if (node.output_count() == 0) return session_.Run(op.inputs, {}, {node});
-  return session_.Run(op.inputs, node.outputs());
+  if (node.output_count() == 0) return cache->session.Run(op.inputs, {}, {node});
+  return cache->session.Run(op.inputs, node.outputs());
 }
 
-void TFE_Context::ForgetNodes() {
+void TFE_Context::ClearCaches() {
   const std::lock_guard lock(mutex_);
-  nodes_.clear();
+  ++times_cleared_;
+  StartNewCache();
 }
 
 namespace opdock::tf {
@@ -165,14 +202,16 @@ TFE_Context* TFE_NewContext(const TFE_ContextOptions* options, TF_Status* status
 }
 
 void TFE_DeleteContext(TFE_Context* context) { delete context; }
-void TFE_ContextClearCaches(TFE_Context* context) { context->ForgetNodes(); }
+void TFE_ContextClearCaches(TFE_Context* context) {
+  OrZero([&] { context->ClearCaches(); });
+}
 
 TF_DeviceList* TFE_ContextListDevices(TFE_Context* context, TF_Status* status) {
   return Guard(status, [&] { return ListDevices(context->options()); });
 }
 
 void TFE_ContextAddFunction(TFE_Context* context, TF_Function* function, TF_Status* status) {
-  Guard(status, [&] { function->def.AddTo(context->graph()); });
+  Guard(status, [&] { context->AddFunction(*function); });
 }
 
 TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* tensor, TF_Status* status) {

@@ -1,4 +1,5 @@
-// Eager execution. Each distinct call becomes one node of the context's graph, fed by placeholders.
+// Eager execution. Each distinct call becomes one node of a graph, fed by placeholders. A graph
+// only grows, so a full one is dropped for a new one, whose session takes over the state.
 #pragma once
 
 #include <tensorflow/c/eager/c_api.h>
@@ -32,21 +33,27 @@ struct TFE_Context {
  public:
   explicit TFE_Context(const opdock::SessionOptions& options);
 
-  opdock::Graph& graph() { return graph_; }
+  void AddFunction(const TF_Function& function);
   const opdock::SessionOptions& options() const { return options_; }
   // Throws NOT_FOUND unless this is an op or a function.
   const opdock::Signature& SignatureOf(const std::string& name);
   // Throws, before it runs, if the op has more than `capacity` results.
   std::vector<opdock::Tensor> Execute(TFE_Op& op, int capacity);
-  void ForgetNodes();
+  // Also starts the streams of seeded random ops afresh.
+  void ClearCaches();
 
  private:
-  opdock::Operation NodeFor(const TFE_Op& op);
+  struct Cache;
+
+  // The node for this call, and the cache that keeps it alive.
+  std::pair<opdock::Operation, std::shared_ptr<Cache>> NodeFor(const TFE_Op& op);
+  void StartNewCache();  // needs the mutex
 
   const opdock::SessionOptions options_;
-  opdock::Graph graph_;
-  opdock::Session session_;
+  opdock::Graph functions_;  // it has no nodes
+  opdock::Session state_;    // it runs nothing
   std::shared_mutex mutex_;
-  std::unordered_map<std::string, opdock::Operation> nodes_;  // by all that describes the call
+  std::shared_ptr<Cache> cache_;
+  int times_cleared_ = 0;
   std::unordered_map<std::string, opdock::Signature> signatures_;
 };

@@ -21,7 +21,8 @@ bool HasEffect(Operation node) {
 
 PartialRun::PartialRun(Session& session, const std::vector<Output>& feeds,
                        const std::vector<Output>& fetches, std::vector<Operation> targets)
-    : unfed_(feeds.begin(), feeds.end()),
+    : feeds_(feeds.begin(), feeds.end()),
+      unfed_(feeds_),
       unfetched_(fetches.begin(), fetches.end()),
       targets_(std::move(targets)) {
   Require(!fetches.empty() || !targets_.empty(), "a partial run needs a fetch or a target");
@@ -99,7 +100,11 @@ std::vector<Tensor> PartialRun::Continue(Session& session, const std::vector<Fee
   }
 
   std::vector<Feed> known;
-  for (const Output output : now.known) known.push_back({output, values.at(output)});
+  for (const Output output : now.known) {
+    // What an earlier call computed did not come from the caller.
+    const bool is_fed = feeds_.contains(output);
+    known.push_back({output, values.at(output), is_fed ? PathUse::kReadAndSave : PathUse::kNone});
+  }
   std::vector<Output> wanted = fetches;
   wanted.insert(wanted.end(), kept.begin(), kept.end());
   std::vector<Tensor> results;

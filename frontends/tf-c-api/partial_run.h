@@ -42,6 +42,7 @@ class PartialRun {
               std::vector<Operation> targets) const;
 
   std::mutex mutex_;
+  const Outputs feeds_;
   Outputs unfed_;
   Outputs unfetched_;
   std::vector<Operation> targets_;

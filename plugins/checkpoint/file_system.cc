@@ -60,8 +60,8 @@ bool TransferAll(decltype(&preadv) transfer, int descriptor, uint64_t offset,
 }
 
 // A signal can interrupt an open on a network or FUSE file system.
-int OpenPath(const std::string& path, int flags) {
-  return TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, 0666));
+int OpenFolder(const std::string& path) {
+  return TEMP_FAILURE_RETRY(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
 std::string EscapePattern(std::string_view literal) {
@@ -73,18 +73,47 @@ std::string EscapePattern(std::string_view literal) {
   return pattern;
 }
 
-bool MayWrite(const od::Call& call, const std::string& path) noexcept {
-  od_status* refusal = od::Guard([&] { RequireWritable(call, path); });
-  if (refusal != nullptr) od::Host().free_status(refusal);
-  return refusal == nullptr;
+// A name in a folder that is held open, so that a change goes where the host has checked.
+class Entry {
+ public:
+  Entry(const od::Call& call, const std::string& path)
+      : name_(path.substr(path.rfind('/') + 1)), folder_(call.OpenFolderOf(path)) {
+    if (folder_ < 0) FailTo("open the folder of ", path);
+  }
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+  ~Entry() { close(folder_); }
+
+  int folder() const { return folder_; }
+  const char* name() const { return name_.c_str(); }
+
+ private:
+  std::string name_;
+  int folder_;
+};
+
+// Whether `step` neither throws nor gives false.
+template <class Step>
+bool Succeeds(const Step& step) noexcept {
+  bool result = false;
+  od_status* failure = od::Guard([&] { result = step(); });
+  if (failure != nullptr) od::Host().free_status(failure);
+  return result;
+}
+
+void TryUnlink(const od::Call& call, const std::string& path, int flags) noexcept {
+  Succeeds([&] {
+    RequireWritable(call, path);
+    const Entry entry(call, path);
+    return unlinkat(entry.folder(), entry.name(), flags) == 0;
+  });
 }
 
 }  // namespace
 
 File File::Open(const od::Call& call, const std::string& path) {
-  call.CheckFileAccess(path, od::Access::kRead);
   // Without O_NONBLOCK, opening a named pipe would hang.
-  File file(OpenPath(path, O_RDONLY | O_NONBLOCK), path);
+  File file(call.OpenFile(path, O_RDONLY | O_NONBLOCK), path);
   struct stat status{};
   if (file.descriptor_ < 0 || fstat(file.descriptor_, &status) != 0) FailTo("open ", path);
   if (!S_ISREG(status.st_mode)) od::Fail(OD_FAILED_PRECONDITION, path, " is not a regular file");
@@ -94,7 +123,7 @@ File File::Open(const od::Call& call, const std::string& path) {
 
 File File::Create(const od::Call& call, const std::string& path, std::string name) {
   RequireWritable(call, path);
-  File file(OpenPath(path, O_WRONLY | O_CREAT | O_EXCL), std::move(name));
+  File file(call.OpenFile(path, O_WRONLY | O_CREAT | O_EXCL), std::move(name));
   if (file.descriptor_ < 0) FailTo("create ", file.path());
   TEMP_FAILURE_RETRY(flock(file.descriptor_, LOCK_EX | LOCK_NB));
   return file;
@@ -159,7 +188,7 @@ void File::Sync() const {
 }
 
 FolderLock::FolderLock(const od::Call& call, const std::string& folder, od::Access access)
-    : descriptor_(OpenPath(folder, O_RDONLY | O_DIRECTORY)) {
+    : descriptor_(OpenFolder(folder)) {
   const int operation = (access == od::Access::kWrite ? LOCK_EX : LOCK_SH) | LOCK_NB;
   try {
     while (descriptor_ >= 0 && flock(descriptor_, operation) != 0 &&
@@ -180,12 +209,14 @@ void FolderLock::Release() noexcept {
 }
 
 bool IsAbandoned(const od::Call& call, const std::string& path) {
-  if (!MayWrite(call, path)) return false;
-  const int descriptor = OpenPath(path, O_RDONLY | O_NONBLOCK);
-  if (descriptor < 0) return false;
-  const bool is_free = flock(descriptor, LOCK_SH | LOCK_NB) == 0;
-  close(descriptor);
-  return is_free;
+  return Succeeds([&] {
+    RequireWritable(call, path);
+    const int descriptor = call.OpenFile(path, O_RDONLY | O_NONBLOCK);
+    if (descriptor < 0) return false;
+    const bool is_free = flock(descriptor, LOCK_SH | LOCK_NB) == 0;
+    close(descriptor);
+    return is_free;
+  });
 }
 
 void RequireWritable(const od::Call& call, const std::string& path) {
@@ -242,7 +273,8 @@ std::vector<std::string> List(const std::string& folder) {
 bool MakeFolder(const od::Call& call, const std::string& path) {
   call.CheckFileAccess(path, od::Access::kWrite);
   if (KindOf(path) == Kind::kFolder) return false;
-  if (mkdir(path.c_str(), 0755) == 0) return true;
+  const Entry entry(call, path);
+  if (mkdirat(entry.folder(), entry.name(), 0755) == 0) return true;
   if (errno != EEXIST) FailTo("create the folder ", path);
   // Another shard's save may have come first.
   if (KindOf(path) == Kind::kFolder) return false;
@@ -250,7 +282,7 @@ bool MakeFolder(const od::Call& call, const std::string& path) {
 }
 
 void SyncFolder(const std::string& path) {
-  const int descriptor = OpenPath(path, O_RDONLY | O_DIRECTORY);
+  const int descriptor = OpenFolder(path);
   if (descriptor < 0 && errno == EACCES) return;  // a folder may allow writing but not reading
   if (descriptor < 0) FailTo("open the folder ", path);
   const int error = TEMP_FAILURE_RETRY(fsync(descriptor)) == 0 ? 0 : errno;
@@ -263,24 +295,38 @@ void SyncFolder(const std::string& path) {
 void Rename(const od::Call& call, const std::string& from, const std::string& to) {
   RequireWritable(call, from);
   RequireWritable(call, to);
-  if (rename(from.c_str(), to.c_str()) != 0) FailTo("rename ", from, " to ", to);
+  const Entry source(call, from);
+  const Entry target(call, to);
+  if (renameat(source.folder(), source.name(), target.folder(), target.name()) != 0) {
+    FailTo("rename ", from, " to ", to);
+  }
 }
 
 bool TryLink(const od::Call& call, const std::string& from, const std::string& to) noexcept {
-  return MayWrite(call, from) && MayWrite(call, to) &&
-         linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  return Succeeds([&] {
+    RequireWritable(call, from);
+    RequireWritable(call, to);
+    const Entry source(call, from);
+    const Entry target(call, to);
+    // Following a symbolic link would reach a file that nobody has checked.
+    struct stat status{};
+    return fstatat(source.folder(), source.name(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(status.st_mode) &&
+           linkat(source.folder(), source.name(), target.folder(), target.name(), 0) == 0;
+  });
 }
 
 bool TryRename(const od::Call& call, const std::string& from, const std::string& to) noexcept {
-  return MayWrite(call, from) && MayWrite(call, to) && rename(from.c_str(), to.c_str()) == 0;
+  return Succeeds([&] {
+    Rename(call, from, to);
+    return true;
+  });
 }
 
-void TryRemove(const od::Call& call, const std::string& path) noexcept {
-  if (MayWrite(call, path)) unlink(path.c_str());
-}
+void TryRemove(const od::Call& call, const std::string& path) noexcept { TryUnlink(call, path, 0); }
 
 void TryRemoveFolder(const od::Call& call, const std::string& path) noexcept {
-  if (MayWrite(call, path)) rmdir(path.c_str());
+  TryUnlink(call, path, AT_REMOVEDIR);
 }
 
 }  // namespace checkpoint::fs

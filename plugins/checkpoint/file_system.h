@@ -1,6 +1,5 @@
 // Every system call that the plugin makes on a file. Failures are od::Errors that name the path.
-// Whatever opens, creates, renames or removes a file first asks the call whether the config lets
-// it.
+// Whatever opens, creates, renames or removes a file goes through the call, which may refuse it.
 #pragma once
 
 #include <sys/uio.h>
@@ -72,7 +71,7 @@ class FolderLock {
 // Whether the process that made this file with File::Create is known to have let go of it.
 bool IsAbandoned(const od::Call& call, const std::string& path);
 
-// Fails unless the config lets ops change both the entry `path` and what it leads to.
+// Fails unless the node may change both the entry `path` and what it leads to.
 void RequireWritable(const od::Call& call, const std::string& path);
 
 enum class Kind : uint8_t { kAbsent, kFile, kFolder };

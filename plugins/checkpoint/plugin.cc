@@ -166,11 +166,11 @@ void Register(od::Plugin& plugin) {
       "ListCheckpoint(prefix: string) -> (names: string, dtypes: int32, shapes: int64, "
       "slices: string)",
       {"Lists a checkpoint's tensors by name. Rows of `shapes` are padded with -1.", ListShapes,
-       nullptr, OD_OP_STATEFUL});
+       nullptr, OD_OP_STATEFUL | OD_OP_RESTORES});
   plugin.Kernel<List>("ListCheckpoint");
   plugin.Op("VerifyCheckpoint(prefix: string) -> (problems: string)",
             {"Reads every tensor of a checkpoint, and gives for each what is wrong, or nothing.",
-             ListShapes, nullptr, OD_OP_STATEFUL});
+             ListShapes, nullptr, OD_OP_STATEFUL | OD_OP_RESTORES});
   plugin.Kernel<Verify>("VerifyCheckpoint");
   plugin.Op("CopyCheckpoints(checkpoint_prefixes: string, destination_prefix: string) -> ()",
             {"Copies V2 checkpoints into one, and leaves them as they are.", nullptr, nullptr,

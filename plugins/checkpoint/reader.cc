@@ -15,9 +15,13 @@ std::vector<std::string> MatchV1(const od::Call& call, const std::string& patter
 std::unique_ptr<Reader> OpenV1Files(const od::Call& call, const std::string& pattern,
                                     std::vector<std::string> files) {
   if (fs::KindOf(pattern) == fs::Kind::kFolder) {
-    const std::vector<std::string> indexes = fs::Match(call, pattern + "/*.index");
+    std::vector<std::string> indexes = fs::List(pattern);
+    std::erase_if(indexes, [](const std::string& name) { return !name.ends_with(".index"); });
+    std::ranges::sort(indexes);
     od::Fail(OD_FAILED_PRECONDITION, pattern, " is a folder; name a checkpoint in it",
-             indexes.empty() ? "" : ", such as " + PrefixOf(indexes.back()).value_or(""));
+             indexes.empty()
+                 ? ""
+                 : ", such as " + PrefixOf(pattern + "/" + indexes.back()).value_or(""));
   }
   try {
     return ReadSliceFiles(call, pattern, std::move(files));

@@ -86,37 +86,38 @@ void FilenameShape(Inference& node) {
 }  // namespace
 
 void DefineCheckpointOps(od::Plugin& plugin) {
+  constexpr uint32_t kSaves = OD_OP_STATEFUL | OD_OP_SAVES;
+  constexpr uint32_t kRestores = OD_OP_STATEFUL | OD_OP_RESTORES;
   plugin.Op(
       "SaveV2(prefix: string, tensor_names: string, shape_and_slices: string, tensors: dtypes) "
       "-> () {dtypes: list(type) >= 1}",
-      {"Writes tensors, or slices of them, to a checkpoint.", SaveShape<2>, nullptr,
-       OD_OP_STATEFUL});
+      {"Writes tensors, or slices of them, to a checkpoint.", SaveShape<2>, nullptr, kSaves});
   plugin.Op(
       "RestoreV2(prefix: string, tensor_names: string, shape_and_slices: string) "
       "-> (tensors: dtypes) {dtypes: list(type) >= 1}",
       {"Reads tensors, or slices of them, from a checkpoint.", RestoreV2Shape, NoGradient,
-       OD_OP_STATEFUL});
+       kRestores});
   plugin.Op(
       "MergeV2Checkpoints(checkpoint_prefixes: string, destination_prefix: string) -> () "
       "{delete_old_dirs: bool = true; allow_missing_files: bool = false}",
-      {"Makes one checkpoint out of several shards.", MergeShape, nullptr, OD_OP_STATEFUL});
+      {"Makes one checkpoint out of several shards.", MergeShape, nullptr, kSaves});
 
   plugin.Op("Save(filename: string, tensor_names: string, data: T) -> () {T: list(type) >= 1}",
-            {"Writes tensors to a V1 checkpoint.", SaveShape<1>, nullptr, OD_OP_STATEFUL});
+            {"Writes tensors to a V1 checkpoint.", SaveShape<1>, nullptr, kSaves});
   plugin.Op(
       "SaveSlices(filename: string, tensor_names: string, shapes_and_slices: string, data: T) "
       "-> () {T: list(type) >= 1}",
-      {"Writes slices of tensors to a V1 checkpoint.", SaveShape<2>, nullptr, OD_OP_STATEFUL});
+      {"Writes slices of tensors to a V1 checkpoint.", SaveShape<2>, nullptr, kSaves});
   plugin.Op(
       "Restore(file_pattern: string, tensor_name: string) -> (tensor: dt) "
       "{dt: type; preferred_shard: int = -1}",
       {"Reads a tensor from the V1 checkpoints that match a pattern.", RestoreShape, NoGradient,
-       OD_OP_STATEFUL});
+       kRestores});
   plugin.Op(
       "RestoreSlice(file_pattern: string, tensor_name: string, shape_and_slice: string) "
       "-> (tensor: dt) {dt: type; preferred_shard: int = -1}",
       {"Reads a slice from the V1 checkpoints that match a pattern.", RestoreShape, NoGradient,
-       OD_OP_STATEFUL});
+       kRestores});
 
   plugin.Op(
       "ShardedFilename(basename: string, shard: int32, num_shards: int32) -> (filename: string)",

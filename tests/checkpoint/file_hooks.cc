@@ -29,11 +29,19 @@ std::optional<int> Ask(std::string_view name, const char* path) {
   return verdict;
 }
 
+std::filesystem::path PathOf(int descriptor) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor), ignored);
+}
+
 std::optional<int> Ask(std::string_view name, int descriptor) {
   if (!is_hooked) return std::nullopt;
-  std::error_code ignored;
-  const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
-  return Ask(name, std::filesystem::read_symlink(link, ignored).c_str());
+  return Ask(name, PathOf(descriptor).c_str());
+}
+
+std::optional<int> Ask(std::string_view name, int folder, const char* entry) {
+  if (!is_hooked || folder == AT_FDCWD) return Ask(name, entry);
+  return Ask(name, (PathOf(folder) / entry).c_str());
 }
 
 template <class Function>
@@ -79,7 +87,22 @@ int rename(const char* from, const char* to) noexcept {
 }
 
 int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) noexcept {
-  return Ask("link", to) > 0 ? -1 : Real(linkat, "linkat")(from_folder, from, to_folder, to, flags);
+  if (Ask("link", to_folder, to) > 0) return -1;
+  return Real(linkat, "linkat")(from_folder, from, to_folder, to, flags);
+}
+
+int mkdirat(int folder, const char* name, mode_t mode) noexcept {
+  return Ask("mkdir", folder, name) > 0 ? -1 : Real(mkdirat, "mkdirat")(folder, name, mode);
+}
+
+int renameat(int from_folder, const char* from, int to_folder, const char* to) noexcept {
+  if (Ask("rename", to_folder, to) > 0) return -1;
+  return Real(renameat, "renameat")(from_folder, from, to_folder, to);
+}
+
+int unlinkat(int folder, const char* name, int flags) noexcept {
+  if (flags != AT_REMOVEDIR && Ask("unlink", folder, name) > 0) return -1;
+  return Real(unlinkat, "unlinkat")(folder, name, flags);
 }
 
 int unlink(const char* path) noexcept {

@@ -34,7 +34,7 @@ class Program : public ::testing::Test {
   }
 
   ProcessResult Run(const std::string& arguments, const std::string& environment = "") const {
-    return Shell("cd " + folder_.path().string() + " && OPDOCK_CONFIG= " + environment +
+    return Shell("cd " + folder_.path().string() + " && " + environment +
                  " '" OPDOCK_BUILD_DIR "/bin/opdock' " + arguments);
   }
 

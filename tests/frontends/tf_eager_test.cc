@@ -1,5 +1,8 @@
 // The TFE_ calls.
 
+#include <opdock/c_extensions.h>
+
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "tf_support.h"
@@ -92,6 +95,45 @@ TEST_F(Eager, VariablesLiveBetweenOpsAndThreads) {
   TFE_ContextClearCaches(context_);
   EXPECT_EQ(Read(Execute(status_, "ReadVariableOp", {counter}, of_floats)), Floats{400});
   EXPECT_EQ(Read(Execute(status_, "ReadVariableOp", {other}, of_floats)), Floats{0});
+}
+
+TEST_F(Eager, DistinctCallsTakeBoundedMemoryAndKeepTheState) {
+  const auto as_floats = [](TFE_Op* op) { TFE_OpSetAttrType(op, "dtype", TF_FLOAT); };
+  const auto variable = [&] {
+    return Execute(status_, "VarHandleOp", {}, [&](TFE_Op* op) {
+      as_floats(op);
+      TFE_OpSetAttrShape(op, "shape", nullptr, 0, status_);
+      TFE_OpSetAttrString(op, "shared_name", "v", 1);
+    });
+  };
+  const auto draw = [&] {
+    return Read(
+        Execute(status_, "RandomUniform", {Hold(NewTensor<int32_t>({4}, {1}))}, [&](TFE_Op* op) {
+          as_floats(op);
+          TFE_OpSetAttrInt(op, "seed", 7);
+        }));
+  };
+  const auto bytes_in_use = [&] {
+    const Owned<TF_Buffer> json(opdock_status_json(status_), TF_DeleteBuffer);
+    return nlohmann::json::parse(static_cast<const char*>(json->data))["memory"]["bytes"]
+        .get<double>();
+  };
+  const Handle two = Hold(NewTensor(Floats{-2}));
+  Execute(status_, "AssignVariableOp", {variable(), two});
+  const std::vector<Floats> stream = {draw(), draw()};
+  TFE_ContextClearCaches(context_);
+  EXPECT_EQ(draw(), stream[0]);
+
+  std::array<double, 2> peaks{};  // of the first quarter, and of the rest
+  for (int i = 0; i < 12'000; ++i) {
+    const auto set_slope = [&](TFE_Op* op) { TFE_OpSetAttrFloat(op, "alpha", i); };
+    ASSERT_EQ(Read(Execute(status_, "LeakyRelu", {two}, set_slope)), Floats{-2.0F * i});
+    double& peak = peaks[i < 3'000 ? 0 : 1];
+    if (i % 100 == 0) peak = std::max(peak, bytes_in_use());
+  }
+  EXPECT_LT(peaks[1], 1.5 * peaks[0]);
+  EXPECT_EQ(Read(Execute(status_, "ReadVariableOp", {variable()}, as_floats)), Floats{-2});
+  EXPECT_EQ(draw(), stream[1]);
 }
 
 }  // namespace

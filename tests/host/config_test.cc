@@ -53,6 +53,7 @@ TEST(Config, ErrorsNameFileLineAndCure) {
       {"[[place]]\nops = 'Relu'\nplugin = 'cpu-portable'", {"bad.toml:2", "list"}},
       {"[[place]]\nplugin = 'cpu-protable'", {"bad.toml:2", "'cpu-portable'"}},
       {"\n\nthreads = ", {"bad.toml:3"}},
+      {std::string("\xff\xfet\0", 4), {"bad.toml:1", "utf-8"}},
       {dotted + " = 1", {"dots"}},
   };
   const TempFolder folder;

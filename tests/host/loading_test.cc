@@ -153,5 +153,30 @@ TEST(Loading, ANewRuntimeGetsTheBuildThatTheFileNowHolds) {
   EXPECT_EQ(RunOp("Tag", {}, {}, first)[0].scalar<int32_t>(), 1);
 }
 
+TEST(Loading, WritingOverAPluginsFileDoesNotReachItsCode) {
+  const TempFolder folder;
+  const auto path = folder.Write("tagger.so", ReadFile(TestPlugin("tagger-ONE").path));
+  const Config config{.plugins = {{"tagger", path}}};
+  const Runtime runtime(config);
+  for (const std::string& content : {std::string(), ReadFile(TestPlugin("tagger-TWO").path)}) {
+    folder.Write("tagger.so", content);
+    EXPECT_EQ(RunOp("Tag", {}, {}, runtime)[0].scalar<int32_t>(), 1);
+  }
+  EXPECT_EQ(RunOp("Tag", {}, {}, Runtime(config))[0].scalar<int32_t>(), 2);
+}
+
+TEST(Loading, TheTunedPluginIsADefaultUnlessThePortableOneIsListed) {
+  const TempFolder folder;
+  const auto names = [&](std::string_view text) {
+    return NamesOf(Runtime(Config::FromFile(folder.Write("config.toml", text))));
+  };
+  EXPECT_EQ(names("threads = 2"), NamesOf(Tuned()));
+  EXPECT_EQ(NamesOf(Runtime(Config())), NamesOf(Tuned()));
+  EXPECT_THAT(names("[[plugin]]\nname = 'cpu-portable'"),
+              ::testing::ElementsAre("std-ops", "cpu-portable", "checkpoint"));
+  EXPECT_THAT(names(ReadFile(OPDOCK_SOURCE_DIR "/configs/portable.toml")),
+              ::testing::ElementsAre("std-ops", "checkpoint", "cpu-portable"));
+}
+
 }  // namespace
 }  // namespace opdock::testing

@@ -87,5 +87,18 @@ TEST_F(Models, OtherFilesAreCalledWhatTheyAre) {
   }
 }
 
+TEST(UnknownOps, AreNamedWhicheverOutputIsWanted) {
+  const TempFolder folder;
+  folder.Write("saved_model.pbtxt", R"(meta_graphs { graph_def { node { name: "n" op: "Novel" } }
+      signature_def { key: "serving_default" value { outputs { key: "y" value { name: "n:1" } } } } })");
+  Model model(Portable(), folder.path());
+  const std::vector<std::string> words = {"'n' (Novel)", "no loaded plugin defines"};
+  EXPECT_TRUE(Fails(Code::kNotFound, words, [&] { model.Call("", {}); }));
+  EXPECT_TRUE(Fails(Code::kNotFound, words, [&] { model.graph().GetOutput("n:2"); }));
+  EXPECT_TRUE(Fails(Code::kNotFound, words, [&] {
+    model.session().Run({}, {model.graph().FindOperation("n").output(2)});
+  }));
+}
+
 }  // namespace
 }  // namespace opdock::testing

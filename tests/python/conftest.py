@@ -3,7 +3,11 @@ from pathlib import Path
 
 import pytest
 
-import opdock
+# Tests must not depend on the settings of whoever runs them. The library reads some as it loads.
+for name in ("OPDOCK_CONFIG", "OPDOCK_VERBOSE"):
+    os.environ.pop(name, None)
+
+import opdock  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -56,10 +56,20 @@ AssertionResult SameLayout(const Tensor& got, const Tensor& wanted) {
                             << NameOf(wanted.dtype()) << wanted.shape().ToString();
 }
 
+// Tests, and the programs that they start, must not depend on the settings of whoever runs them.
+const bool kSettingsAreCleared = [] {
+  for (const char* name : {"OPDOCK_CONFIG", "OPDOCK_VERBOSE", "TF_CPP_MIN_LOG_LEVEL",
+                           "TF_NUM_INTEROP_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
+    unsetenv(name);
+  }
+  SetLogLevel(LogLevel::kNotice);
+  return true;
+}();
+
 }  // namespace
 
 const Runtime& Portable() {
-  static const Runtime kRuntime{Config{}};
+  static const Runtime kRuntime{Config{.plugins = {{"cpu-portable"}}}};
   return kRuntime;
 }
 

@@ -103,6 +103,7 @@ Config ConfigOfReference(const ConformOptions& options) {
   // Seeded strings may be taken for paths.
   config.files = {.read = {{"/"}}, .write = {{"/dev/null"}}};
   if (!options.reference.empty()) config.plugins.push_back({"reference", options.reference});
+  config.plugins.push_back({"cpu-portable"});  // and so no tuned kernel
   return config;
 }
 

@@ -85,7 +85,7 @@ class Config:
 
     @staticmethod
     def from_environment() -> Config:
-        """The file that OPDOCK_CONFIG names, or else the defaults with cpu-onednn."""
+        """The file that OPDOCK_CONFIG names, or else the defaults."""
         return _core.read_config(None)
 
     @staticmethod

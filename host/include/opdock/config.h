@@ -42,8 +42,12 @@ struct Optimizations {
   bool reuse = true;  // let kernels write into inputs that nothing else will read
 };
 
-// The folders, with all below them, in which ops may open files. Neither set allows all.
+// The folders, with all below them, in which ops may open files. With neither list, a loaded model
+// is confined to its own files and the paths that it is fed, and other nodes are not confined.
 struct FileAccess {
+  // Once either list is there, the other counts as empty.
+  bool is_set() const { return read || write; }
+
   std::optional<std::vector<std::filesystem::path>> read;
   std::optional<std::vector<std::filesystem::path>> write;  // ops may read these too
 };
@@ -54,13 +58,13 @@ enum class Fallback : uint8_t { kAllow, kWarn, kError };
 struct Config {
   // Relative paths in the file start at its folder.
   static Config FromFile(const std::filesystem::path& path);
-  // The file that OPDOCK_CONFIG names. Without one: the defaults, and cpu-onednn if it is
-  // installed.
+  // The file that OPDOCK_CONFIG names, or else the defaults.
   static Config FromEnvironment();
 
   int threads = 0;  // 0: as many as the process may use
   Fallback fallback = Fallback::kWarn;
-  // Whether std-ops, checkpoint and cpu-portable load without being listed.
+  // Whether std-ops, checkpoint, cpu-onednn and cpu-portable load without being listed. Listing
+  // cpu-portable leaves cpu-onednn out: behind it, it would get no node.
   bool defaults = true;
   std::vector<PluginConfig> plugins;   // in order of preference
   std::vector<PlacementRule> rules;    // the first that matches a node wins

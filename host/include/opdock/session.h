@@ -40,9 +40,17 @@ struct RunOptions {
   const std::atomic<bool>* cancel = nullptr;
 };
 
+// What the nodes of a loaded model may do with the paths in a fed string tensor.
+enum class PathUse : uint8_t {
+  kReadAndSave,
+  kRead,
+  kNone,  // for a value that came from the model itself
+};
+
 struct Feed {
   Output output;
   Tensor value;
+  PathUse paths = PathUse::kReadAndSave;
 };
 
 // Who runs a node, and why.
@@ -64,12 +72,16 @@ struct Placement {
 class Session {
  public:
   explicit Session(const Graph& graph, const SessionOptions& options = {});
+  // A session on another graph of the same runtime, which shares the variables, tables and other
+  // named state of `other`. Either may outlive the other.
+  Session(const Graph& graph, const Session& other);
   Session(Session&& other) noexcept;
   Session& operator=(Session&& other) noexcept;
   ~Session();
 
   // Computes the fetches and runs the targets. The first run of each combination of feeds, fetches
-  // and targets makes its plan. If a node fails, the effects of the nodes before it remain.
+  // and targets makes its plan. If a node fails, the effects of the nodes before it remain. A run
+  // that restores a checkpoint waits for the runs in progress, and holds back later ones.
   std::vector<Tensor> Run(const std::vector<Feed>& feeds, const std::vector<Output>& fetches,
                           const std::vector<Operation>& targets = {},
                           const RunOptions& options = {});

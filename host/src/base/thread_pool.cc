@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "base/errors.h"
+#include "base/float_mode.h"
 
 namespace opdock::internal {
 namespace {
@@ -155,6 +156,7 @@ void ThreadPool::Drain(Job& job, int worker) {
 
 void ThreadPool::Work(int worker) {
   pthread_setname_np(pthread_self(), "opdock-worker");
+  const KernelFloatMode float_mode;
   while (true) {
     const uint32_t seen = epoch_;
     if (stopping_) return;

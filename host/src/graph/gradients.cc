@@ -10,9 +10,10 @@
 struct od_builder {
   using Edge = opdock::internal::Edge;
 
-  Edge Add(const std::string& op, std::vector<Edge> inputs, opdock::Attrs attrs = {}) const {
+  Edge Add(const std::string& op, std::vector<Edge> inputs, opdock::Attrs attrs = {},
+           std::vector<const opdock::internal::Node*> controls = {}) const {
     const std::string name = nodes.UnusedName(scope + "/" + op);
-    return {&nodes.Add({op, name, std::move(inputs), std::move(attrs)}), 0};
+    return {&nodes.Add({op, name, std::move(inputs), std::move(attrs), std::move(controls)}), 0};
   }
   bool Has(int32_t id) const { return id >= 0 && id < nodes.size(); }
   Edge FromAbi(od_edge raw) const {
@@ -88,6 +89,7 @@ Edges PluginGradient(od_builder& builder, const Node& node, const Edges& arrivin
 }
 
 // Calls and conditionals get a node of their own kind, which runs the gradient of their functions.
+// The planner inlines it beside the forward node, whose values it then reads.
 Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving) {
   Library& library = builder.nodes.library();
   const bool branches = node.role() == Role::kIf || node.role() == Role::kCase;
@@ -103,7 +105,7 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
     if (i < node.inputs.size()) gradient_types.push_back(GradientType(inputs[i].info()));
   }
 
-  Attrs attrs = {{"Tout", gradient_types}};
+  Attrs attrs = {{"Tout", gradient_types}, {kReusesForwardAttr, true}};
   if (branches) {
     std::vector<FunctionRef> functions = BranchesOf(node);
     for (FunctionRef& function : functions) {
@@ -121,7 +123,8 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
   } else {
     attrs.emplace("f", CalleeOf(node));
   }
-  const Edge added = builder.Add(branches ? node.op_name : "SymbolicGradient", inputs, attrs);
+  const Edge added =
+      builder.Add(branches ? node.op_name : "SymbolicGradient", inputs, attrs, {&node});
 
   Edges gradients(node.inputs.size());
   for (size_t i = first; i < gradients.size(); ++i) {

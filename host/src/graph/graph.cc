@@ -161,6 +161,7 @@ Output Graph::GetOutput(std::string_view name) const {
                    internal::Suggestion(node_name, names));
   }
   if (index < 0 || index >= operation.output_count()) {
+    internal::RequireKnownOp(*operation.node());
     internal::Fail(Code::kNotFound, "there is no output '{}': node '{}' has {} outputs", name,
                    node_name, operation.output_count());
   }

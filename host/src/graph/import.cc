@@ -35,6 +35,8 @@ class Importer {
 
   std::string prefix;
   int producer = kGraphVersion;
+  bool is_from_model = false;
+  std::span<const std::string> named_outputs;  // that no node need read
   // Set for a function's body, whose inputs have another form.
   const Attrs* bindings = nullptr;
   std::map<std::string, std::span<const Edge>, std::less<>> arguments;
@@ -133,11 +135,20 @@ class Importer {
            has_role(defs_[positions_.at(NodeNameIn(input))], Role::kNextIteration);
   }
 
+  // A node of an unknown op gets as many outputs as are read.
+  void NoteRead(std::string_view output) {
+    const auto source = positions_.find(NodeNameIn(output));
+    if (source == positions_.end()) return;
+    const int index = std::min(SplitOutputName(output).second, kMostOpaqueOutputs);
+    outputs_read_[source->second] = std::max(outputs_read_[source->second], index + 1);
+  }
+
   // The file's own order, as far as the edges allow.
   std::vector<int> Order() {
     std::vector<std::vector<int>> consumers(defs_.size());
     std::vector<int> pending(defs_.size());
     outputs_read_.assign(defs_.size(), 1);
+    for (const std::string& output : named_outputs) NoteRead(output);
     std::priority_queue<int, std::vector<int>, std::greater<>> ready;
     for (int i = 0; i < defs_.size(); ++i) {
       for (const std::string& input : defs_[i].input()) {
@@ -145,8 +156,7 @@ class Importer {
         const auto source = positions_.find(NodeNameIn(input));
         Require(source != positions_.end(), "{} has the input '{}', but there is no such node",
                 Label(defs_[i].name(), defs_[i].op()), input);
-        const int index = std::min(SplitOutputName(input).second, kMostOpaqueOutputs);
-        outputs_read_[source->second] = std::max(outputs_read_[source->second], index + 1);
+        NoteRead(input);
         if (IsBackEdge(defs_[i], input)) continue;
         consumers[source->second].push_back(i);
         ++pending[i];
@@ -222,6 +232,7 @@ class Importer {
     if (spec.device.empty()) spec.device = options_.default_device;
     spec.options.infers = false;
     spec.producer = producer;
+    spec.is_from_model = is_from_model;
     Require(!def.name().empty(), "a node needs a name");
     if (bindings == nullptr) RequireValidName(def.name());
     bool past_data = false;
@@ -322,7 +333,8 @@ void RequireRoomForConstants(const proto::Graph& graph, const MemoryBudget& budg
   for (const proto::Function& function : graph.library().function()) add(function.node_def());
 }
 
-ImportResults Import(NodeSet& nodes, const proto::Graph& graph, const ImportOptions& options) {
+ImportResults Import(NodeSet& nodes, const proto::Graph& graph, const ImportOptions& options,
+                     bool is_from_model, std::span<const std::string> named_outputs) {
   Require(graph.versions().min_consumer() <= kGraphVersion &&
               std::ranges::count(graph.versions().bad_consumers(), kGraphVersion) == 0,
           "the GraphDef needs a reader of version {} or later, and opdock is of version {}",
@@ -331,10 +343,12 @@ ImportResults Import(NodeSet& nodes, const proto::Graph& graph, const ImportOpti
     key.second < 0 ? nodes.RequireOwn(output.operation().node()) : nodes.RequireOwn(EdgeOf(output));
   }
   RequireRoomForConstants(graph, *nodes.library().runtime().budget());
-  nodes.library().Add(graph.library());
+  nodes.library().Add(graph.library(), is_from_model);
 
   Importer importer(nodes, graph.node(), options);
   importer.producer = graph.versions().producer();
+  importer.is_from_model = is_from_model;
+  importer.named_outputs = named_outputs;
   if (std::string scope = options.prefix; !scope.empty()) {
     RequireValidName(scope);
     if (scope.ends_with('/')) scope.pop_back();
@@ -358,18 +372,20 @@ std::pair<std::string_view, int> SplitOutputName(std::string_view name) {
 
 ImportResults ImportGraph(NodeSet& nodes, std::string_view graph_def,
                           const ImportOptions& options) {
-  return Import(nodes, Parse(graph_def, options.format), options);
+  return Import(nodes, Parse(graph_def, options.format), options, /*is_from_model=*/false, {});
 }
 
-void ImportGraph(NodeSet& nodes, const proto::Graph& graph, const std::string& prefix) {
-  Import(nodes, graph, {.prefix = prefix});
+void ImportModelGraph(NodeSet& nodes, const proto::Graph& graph,
+                      std::span<const std::string> named_outputs) {
+  Import(nodes, graph, {}, /*is_from_model=*/true, named_outputs);
 }
 
 void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
-                Body& body) {
+                bool is_from_model, Body& body) {
   const ImportOptions plain;
   Importer importer(body.nodes, function.node_def(), plain);
   importer.bindings = &attrs;
+  importer.is_from_model = is_from_model;
   std::span<const Edge> rest = body.arguments;
   for (const ArgSpec& arg : signature.inputs) {
     const int size = ArgumentSize(arg, attrs);

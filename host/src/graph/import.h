@@ -13,10 +13,12 @@ namespace opdock::internal {
 
 // Adds a GraphDef's functions and nodes. The caller undoes a failure.
 ImportResults ImportGraph(NodeSet& nodes, std::string_view graph_def, const ImportOptions& options);
-void ImportGraph(NodeSet& nodes, const proto::Graph& graph, const std::string& prefix);
+// The same for the graph of a model's file, whose signatures name the tensors `named_outputs`.
+void ImportModelGraph(NodeSet& nodes, const proto::Graph& graph,
+                      std::span<const std::string> named_outputs);
 // Fills in a body that has its arguments already.
 void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
-                Body& body);
+                bool is_from_model, Body& body);
 
 int OldestProducer(const NodeSet& nodes);
 void ExportNode(const Node& node, proto::Node& def);

@@ -11,6 +11,7 @@ namespace opdock::internal {
 struct Library::Function {
   Op op;
   proto::Function definition;
+  bool is_from_model = false;
 };
 
 namespace {
@@ -63,14 +64,14 @@ const Op& Library::GetOp(std::string_view name) const {
        name, Suggestion(name, known));
 }
 
-void Library::Add(const proto::Library& library) {
-  for (const proto::Function& function : library.function()) Add(function);
+void Library::Add(const proto::Library& library, bool is_from_model) {
+  for (const proto::Function& function : library.function()) Add(function, is_from_model);
   for (const proto::Library::Gradient& gradient : library.gradient()) {
     SetGradient(gradient.function_name(), gradient.gradient_func());
   }
 }
 
-void Library::Add(const proto::Function& function) {
+void Library::Add(const proto::Function& function, bool is_from_model) {
   const std::string& name = function.signature().name();
   Require(!name.empty(), "a function has no name");
   Require(runtime_->current()->FindOp(name) == nullptr, "function {} has the name of an op", name);
@@ -81,6 +82,7 @@ void Library::Add(const proto::Function& function) {
   }
   auto added = std::make_unique<Function>();
   added->definition = function;
+  added->is_from_model = is_from_model;
   added->op.role = Role::kFunction;
   added->op.abi.flags = function.signature().is_stateful() ? OD_OP_STATEFUL : 0;
   try {
@@ -148,13 +150,18 @@ std::unique_ptr<Body> Library::Build(const FunctionRef& function,
     infos.push_back(&body->arguments.back().info());
   }
   if (op.role != Role::kFunction) {
-    const Node& node = body->nodes.Add({function.name, "", body->arguments, function.attrs});
+    // All who call this op as a function share the body, and one of them may be a model.
+    const Node& node = body->nodes.Add({.op = function.name,
+                                        .inputs = body->arguments,
+                                        .attrs = function.attrs,
+                                        .is_from_model = has_model});
     for (int i = 0; i < std::ssize(node.outputs); ++i) body->results.push_back({&node, i});
     return body;
   }
   Attrs attrs = function.attrs;
   const Binding binding = Bind(op.signature, infos, attrs);
-  ImportBody(by_name_.at(function.name)->definition, op.signature, attrs, *body);
+  const Function& source = *by_name_.at(function.name);
+  ImportBody(source.definition, op.signature, attrs, source.is_from_model, *body);
   body->RequireResults(binding.outputs);
   for (int id = 0; id < body->nodes.size(); ++id) {
     body->inlined_size += 1 + std::min(body->nodes[id].inlined_size, kMostInlinedNodes);
@@ -204,6 +211,7 @@ std::shared_ptr<const Body> Library::InstantiateGradient(const FunctionRef& func
   Require(input_count <= arguments.size(), "it has more outputs than inputs");
   return Cached("in the gradient of", function, arguments, [&] {
     std::unique_ptr<Body> body = Build(function, arguments.first(input_count));
+    body->forward_size = body->nodes.size();
     const std::span<const ValueInfo> seeds = arguments.subspan(input_count);
     Require(seeds.size() == body->results.size(), "its {} results need as many gradients, not {}",
             body->results.size(), seeds.size());
@@ -225,8 +233,9 @@ FunctionRef Library::WrapGradient(const FunctionRef& function,
   for (const DType dtype : input_types) {
     body.arguments.push_back({&body.nodes.AddArgument({.dtype = dtype}), 0});
   }
-  const Node& node = body.nodes.Add(
-      {"SymbolicGradient", "gradient", body.arguments, {{"f", function}, {"Tout", output_types}}});
+  // It has no control input. Its forward pass is the branch of the If or Case that has one.
+  const Attrs attrs = {{"f", function}, {"Tout", output_types}, {kReusesForwardAttr, true}};
+  const Node& node = body.nodes.Add({"SymbolicGradient", "gradient", body.arguments, attrs});
   for (int i = 0; i < std::ssize(output_types); ++i) body.results.push_back({&node, i});
   return AddAsFunction(function.name + "_gradient", body);
 }
@@ -237,7 +246,9 @@ FunctionRef Library::AddAsFunction(const std::string& stem, const Body& body) {
   const std::string name =
       fmt::format("{}_{:x}", stem, std::hash<std::string>()(Serialize(function)));
   function.mutable_signature()->set_name(name);
-  Add(function);
+  bool is_from_model = false;
+  for (int id = 0; id < body.nodes.size(); ++id) is_from_model |= body.nodes[id].is_from_model;
+  Add(function, is_from_model);
   return {name, {}};
 }
 

@@ -28,6 +28,17 @@ struct Body {
   std::vector<Edge> results;
   std::vector<const Node*> effects;  // run whether or not a result needs them
   int64_t inlined_size = 0;          // see Node
+  // In a gradient, the nodes with lower ids are the function's own, under the same names.
+  int forward_size = 0;
+};
+
+// Where a loaded model lies, with all links resolved. For a lone GraphDef all of it is empty.
+struct ModelFiles {
+  std::filesystem::path folder;
+  std::filesystem::path graph_folder;  // another one if the graph's file is a link
+  // What it may read: a SavedModel's variables and assets, or the checkpoint beside a MetaGraph.
+  std::vector<std::filesystem::path> own_folders;
+  std::filesystem::path own_checkpoint;
 };
 
 // What a node that calls one function calls.
@@ -45,8 +56,8 @@ class Library {
   const Op& GetOp(std::string_view name) const;
 
   // Adding what is already there changes nothing.
-  void Add(const proto::Library& library);
-  void Add(const proto::Function& function);
+  void Add(const proto::Library& library, bool is_from_model = false);
+  void Add(const proto::Function& function, bool is_from_model = false);
   void SetGradient(const std::string& function, const std::string& gradient);
   void Export(proto::Library& library) const;
   void CountOps(std::map<std::string, int64_t>& counts) const;
@@ -75,6 +86,9 @@ class Library {
   void RollBack(Mark mark);
 
   std::recursive_mutex mutex;
+  // Of the model that was loaded into the graph. Set before any of that model's nodes exist.
+  ModelFiles model_files;
+  bool has_model = false;
 
  private:
   struct Function;

@@ -22,6 +22,12 @@ od_info ToAbi(const ValueInfo& info) {
   };
 }
 
+void ForgetValue(od_info& info) {
+  info.constant = nullptr;
+  info.values = nullptr;
+  info.value_count = OD_UNKNOWN_SIZE;
+}
+
 template <class Raw, class Convert>
 AttrValue Copy(const od_attr& attr, const Convert& convert) {
   const std::span raws(static_cast<const Raw*>(attr.values), attr.count);
@@ -89,9 +95,12 @@ AttrValue AttrFromAbi(const od_attr& attr) {
   }
 }
 
-NodeView::NodeView(const Node& node, const std::string* name) {
+NodeView::NodeView(const Node& node, const std::string* name, std::span<const int> overridden) {
   for (const Edge& input : node.inputs) infos_.push_back(ToAbi(input.info()));
   for (const ValueInfo& output : node.outputs) infos_.push_back(ToAbi(output));
+  for (const int input : overridden) ForgetValue(infos_[input]);
+  if (!overridden.empty())
+    std::ranges::for_each(std::span(infos_).last(node.outputs.size()), ForgetValue);
   for (const od_info& info : infos_) pointers_.push_back(&info);
   for (const auto& [key, value] : node.attrs) attrs_.push_back(value.ToAbi(key.c_str()));
   raw_ = {

@@ -43,6 +43,7 @@ struct Node {
   std::string device;
   const Op* op = nullptr;
   int producer = kGraphVersion;
+  bool is_from_model = false;  // a model's file holds it, so it is confined to the model's files
   Attrs attrs;
   std::vector<Edge> inputs;
   std::vector<bool> takes_ref;  // for each input
@@ -65,6 +66,10 @@ std::string Label(std::string_view name, std::string_view op);
 // The functions among which an If or a Case chooses: a predicate of true picks the second.
 std::vector<FunctionRef> BranchesOf(const Node& node);
 
+// Marks the gradient of a call, an If or a Case that takes the values of the forward pass, instead
+// of computing them again. The forward node is its first control input.
+inline constexpr const char* kReusesForwardAttr = "_reuses_forward";
+
 // Whether this is an Enter whose value every iteration sees.
 bool IsLoopConstant(const Node& node);
 
@@ -74,8 +79,10 @@ AttrValue AttrFromAbi(const od_attr& attr);
 // An od_node that points into a Node.
 class NodeView {
  public:
-  // `name` replaces the node's own, for a node inlined from a function.
-  explicit NodeView(const Node& node, const std::string* name = nullptr);
+  // `name` replaces the node's own, for a node inlined from a function. The inputs that
+  // `overridden` numbers depend on a feed, so their static values are left out.
+  explicit NodeView(const Node& node, const std::string* name = nullptr,
+                    std::span<const int> overridden = {});
   NodeView(const NodeView&) = delete;
   NodeView& operator=(const NodeView&) = delete;
 

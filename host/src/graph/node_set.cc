@@ -26,6 +26,11 @@ size_t BytesOf(const Node& node) {
 
 NodeSet::NodeSet(Library& library) : library_(library), charge_(library.runtime().budget()) {}
 
+void RequireKnownOp(const Node& node) {
+  if (node.role() != Role::kOpaque) return;
+  Fail(Code::kNotFound, "{}: no loaded plugin defines this op", Label(node.name, node.op_name));
+}
+
 void RequireValidName(std::string_view name) {
   const auto may_start = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.';
@@ -85,9 +90,10 @@ void NodeSet::RequireOwn(const Node* node) const {
 
 void NodeSet::RequireOwn(Edge edge) const {
   RequireOwn(edge.node);
-  Require(edge.index >= 0 && std::cmp_less(edge.index, edge.node->outputs.size()),
-          "node '{}' has {} outputs, so there is no output {}", edge.node->name,
-          edge.node->outputs.size(), edge.index);
+  if (edge.index >= 0 && std::cmp_less(edge.index, edge.node->outputs.size())) return;
+  RequireKnownOp(*edge.node);
+  Fail(Code::kInvalidArgument, "node '{}' has {} outputs, so there is no output {}",
+       edge.node->name, edge.node->outputs.size(), edge.index);
 }
 
 Node NodeSet::Start(NodeSpec& spec, const Op* op) {
@@ -103,6 +109,7 @@ Node NodeSet::Start(NodeSpec& spec, const Op* op) {
           .device = std::move(spec.device),
           .op = op,
           .producer = spec.producer,
+          .is_from_model = spec.is_from_model,
           .attrs = std::move(spec.attrs),
           .inputs = spec.inputs,
           .takes_ref = std::vector<bool>(spec.inputs.size()),

@@ -20,6 +20,7 @@ struct NodeSpec {
   std::string device;
   BindOptions options;
   int producer = kGraphVersion;
+  bool is_from_model = false;
 };
 
 // Not thread-safe: the library's mutex guards every set that uses it.
@@ -69,6 +70,9 @@ class NodeSet {
   std::unordered_map<std::string, int> next_suffix_;
   mutable std::vector<std::vector<const Node*>> consumers_;  // by id; catches up when asked
 };
+
+// Throws NOT_FOUND if the node's op is unknown. How many outputs it has is then unknown too.
+void RequireKnownOp(const Node& node);
 
 // Throws unless a GraphDef may use this as a node's name.
 void RequireValidName(std::string_view name);

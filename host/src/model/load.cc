@@ -38,6 +38,24 @@ void AddTensors(const Graph& graph, const std::string& key, const proto::TensorI
   }
 }
 
+void AddTensorNames(const proto::TensorInfo& info, std::vector<std::string>& names) {
+  const auto& sparse = info.coo_sparse();
+  names.insert(names.end(), {info.name(), sparse.indices_tensor_name(), sparse.values_tensor_name(),
+                             sparse.dense_shape_tensor_name()});
+  for (const proto::TensorInfo& part : info.composite_tensor().components()) {
+    AddTensorNames(part, names);
+  }
+}
+
+std::vector<std::string> TensorsOfSignatures(const proto::MetaGraph& meta) {
+  std::vector<std::string> names;
+  for (const auto& [name, signature] : meta.signature_def()) {
+    for (const auto& [key, info] : signature.inputs()) AddTensorNames(info, names);
+    for (const auto& [key, info] : signature.outputs()) AddTensorNames(info, names);
+  }
+  return names;
+}
+
 ModelSignature ReadSignature(const Graph& graph, const proto::CallSignature& def) {
   ModelSignature signature{.method = def.method_name()};
   for (const auto& [key, info] : def.inputs())
@@ -68,7 +86,8 @@ std::vector<Feed> ReadAssets(const Graph& graph, const proto::MetaGraph& meta,
   for (const proto::Asset& asset : assets) {
     const Output output = graph.GetOutput(asset.tensor_info().name());
     if (std::ranges::count(feeds, output, &Feed::output) == 0)
-      feeds.push_back({output, Tensor::Scalar((folder / "assets" / asset.filename()).string())});
+      feeds.push_back({output, Tensor::Scalar((folder / "assets" / asset.filename()).string()),
+                       PathUse::kNone});
   }
   return feeds;
 }
@@ -118,7 +137,11 @@ Model::Model(Graph graph, const std::filesystem::path& path, const LoadOptions& 
   proto::MetaGraph meta = file.Read(options.tags);
   tags_.assign(meta.meta_info_def().tags().begin(), meta.meta_info_def().tags().end());
   internal::GraphState& state = *graph_.state_;
-  state.Atomically([&] { internal::ImportGraph(state.nodes, meta.graph_def(), ""); });
+  state.Atomically([&] {
+    state.library.model_files = file.OwnFiles();
+    state.library.has_model = true;
+    internal::ImportModelGraph(state.nodes, meta.graph_def(), TensorsOfSignatures(meta));
+  });
   delete meta.release_graph_def();  // a second copy of the constants
 
   for (const auto& [name, def] : meta.signature_def()) {

@@ -39,9 +39,10 @@ std::map<std::string, Tensor> Model::Call(const std::string& signature_name,
   }
   std::vector<Feed> feeds;
   for (const auto& [key, output] : called.inputs) {
-    const std::map<std::string, Tensor>& source = inputs.contains(key) ? inputs : called.defaults;
+    const bool is_given = inputs.contains(key);
+    const std::map<std::string, Tensor>& source = is_given ? inputs : called.defaults;
     if (const auto value = source.find(key); value != source.end()) {
-      feeds.push_back({output, value->second});
+      feeds.push_back({output, value->second, is_given ? PathUse::kReadAndSave : PathUse::kNone});
     } else if (output.operation().op() == "Placeholder") {
       internal::Fail(Code::kInvalidArgument, "input '{}' is missing: it takes {} of shape {}", key,
                      NameOf(output.dtype()), output.shape().ToString());

@@ -7,6 +7,7 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "base/path_walk.h"
 #include "graph/proto.h"
 
 namespace opdock::internal {
@@ -131,6 +132,19 @@ proto::MetaGraph ModelFile::Read(const std::optional<std::vector<std::string>>& 
           "it holds no node, so it is in another format. opdock reads SavedModels, MetaGraphs and "
           "GraphDefs");
   return graph;
+}
+
+ModelFiles ModelFile::OwnFiles() const {
+  if (format == ModelFormat::kGraphDef) return {};
+  const PathWalk walk(path);
+  ModelFiles files{.folder = walk.entry().parent_path(),
+                   .graph_folder = walk.target().parent_path()};
+  if (format == ModelFormat::kSavedModel) {
+    files.own_folders = {files.folder / "variables", files.folder / "assets"};
+  } else {
+    files.own_checkpoint = files.folder / Checkpoint().filename();
+  }
+  return files;
 }
 
 fs::path ModelFile::Checkpoint() const {

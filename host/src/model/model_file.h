@@ -3,6 +3,7 @@
 
 #include <opdock/model.h>
 
+#include "graph/library.h"
 #include "proto/opdock_model.pb.h"
 
 namespace opdock::internal {
@@ -15,6 +16,7 @@ struct ModelFile {
   proto::MetaGraph Read(const std::optional<std::vector<std::string>>& tags) const;
   // The prefix of the checkpoint that comes with it; empty for a GraphDef.
   std::filesystem::path Checkpoint() const;
+  ModelFiles OwnFiles() const;
 
   std::filesystem::path path;
   ModelFormat format;

@@ -12,7 +12,7 @@ namespace opdock::internal {
 // What a claimer sees: the kernel and constant items, numbered afresh.
 struct Claims::View {
   struct Entry {
-    Entry(int index, const Item& source) : item(index), node(*source.node, &source.name) {}
+    Entry(int index, const Item& source) : item(index), node(source.View()) {}
     int item;
     NodeView node;
     std::vector<od_edge> inputs;
@@ -153,7 +153,11 @@ void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<con
     group.members.push_back(entry.item);
   }
   const Item& last = graph_.items[group.members.back()];
-  group.item = {.kind = Kind::kKernel, .node = last.node, .name = last.name, .loop = last.loop};
+  group.item = {.kind = Kind::kKernel,
+                .node = last.node,
+                .name = last.name,
+                .overridden = last.overridden,
+                .loop = last.loop};
   group.item.kernel = std::move(kernel);
   std::ranges::sort(group.members);
   Require(std::ranges::adjacent_find(group.members) == group.members.end(),
@@ -207,7 +211,7 @@ void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<con
   }
   group.item.fusion = std::make_shared<Fusion>(Describe(group));
   group.item.residence = ResidenceOf(group.item, device);
-  group.item.instance = KernelInstance(*group.item.kernel, *last.node, last.name);
+  group.item.instance = KernelInstance(*group.item.kernel, last.View());
 
   for (const int member : group.members) group_of_[member] = static_cast<int>(groups_.size());
   for (int i = group.members.front(); i <= group.members.back(); ++i) {

@@ -12,6 +12,7 @@ class Numbering {
   int OfBranch(Port predicate, int side) { return Of(predicate) + side; }
   int OfLoop(int loop) { return Of({loop, -1}); }
   int OfItem(int item) { return Of({item, -2}); }
+  int OfChoice(Port choice) { return Of({choice.item, -3 - choice.index}); }
 
  private:
   int Of(Port key) { return numbers_.try_emplace(key, 2 * numbers_.size()).first->second; }
@@ -46,6 +47,7 @@ std::vector<Conditions> FindConditions(const WorkGraph& graph) {
     Conditions conditions = all[port.item];
     if (source.kind == Kind::kSwitch)
       Include(conditions, {numbering.OfBranch(source.inputs[1].source, port.index)});
+    if (source.kind == Kind::kChoose) Include(conditions, {numbering.OfChoice(port)});
     return conditions;
   };
   for (int i = 0; i < std::ssize(graph.items); ++i) {

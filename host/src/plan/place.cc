@@ -125,7 +125,7 @@ class Placer {
         continue;
       }
       try {
-        item.instance = KernelInstance(kernel, *item.node, item.name);
+        item.instance = KernelInstance(kernel, item.View());
         item.kernel = std::shared_ptr<const Kernel>(std::shared_ptr<void>(), &kernel);
         item.residence = ResidenceOf(item, device);
         return;
@@ -278,7 +278,7 @@ class Placer {
         add("", problem->what());
       } else if (kernel != nullptr) {
         add(kernel->plugin->name(), Reason(i));
-      } else if (item.kind >= Kind::kSwitch) {
+      } else if (item.kind >= Kind::kSwitch && item.node != nullptr) {
         add("host", "control flow");
       }
     }

@@ -9,6 +9,16 @@ namespace {
 
 constexpr int kNone = -1;
 
+bool Restores(const WorkGraph& graph) {
+  bool reads_checkpoint = false;
+  bool writes = false;
+  for (const Item& item : graph.items) {
+    reads_checkpoint |= item.kind == Kind::kKernel && item.node->op->Has(OD_OP_RESTORES);
+    writes |= std::ranges::any_of(item.inputs, &Input::writes);
+  }
+  return reads_checkpoint && writes;
+}
+
 class Lowering {
  public:
   Lowering(const Planner& planner, WorkGraph& graph)
@@ -22,6 +32,7 @@ class Lowering {
     plan().reorders = std::ranges::any_of(graph_.items, [](const Item& item) {
       return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_WAITS);
     });
+    plan().restores = Restores(graph_);
     plan().feed_count = graph_.feed_count;
     plan().has_devices = !planner_.generation.devices().empty();
     if (optimize().fold && !planner_.rehearses) FindSteadyItems(order);
@@ -125,6 +136,7 @@ class Lowering {
       step.releases.push_back(slot);
       slots_[slot].producer = kNone;
     }
+    step.uses_state |= input.is_handle || input.reads_ref;
     step.inputs.push_back(slot);
   }
 
@@ -142,7 +154,8 @@ class Lowering {
               .residence = item.residence,
               .fusion = item.fusion,
               .node = item.node,
-              .name = item.name};
+              .name = item.name,
+              .overridden = item.overridden};
     // A variable may still be on the device of an earlier config, and this plan cannot fetch from
     // it.
     step.residence.carries_records &= plan().has_devices;
@@ -214,6 +227,7 @@ class Lowering {
 
 WorkGraph ExpandAndPlace(const Planner& planner, const Request& request) {
   WorkGraph graph = Expand(planner.library, request);
+  FoldLogOfSoftmax(planner.library, graph);
   if (planner.generation.config().optimize.merge)
     MergeEqualItems(graph, request.placements != nullptr);
   Place(planner, graph, request.placements);

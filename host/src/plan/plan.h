@@ -18,6 +18,7 @@ struct Step {
   // the plan only reads. Its outputs stay in their slots, and it is skipped while they are current.
   bool is_steady = false;
   bool reads_variable = false;  // it is steady too, while the variable keeps its version
+  bool uses_state = false;      // it takes a handle, or reads a ref
   std::vector<int> inputs;
   int first_output = 0;  // the outputs' slots are consecutive
   std::vector<DType> outputs;
@@ -39,6 +40,7 @@ struct Step {
   std::shared_ptr<const Fusion> fusion;
   const Node* node = nullptr;
   std::string name;
+  std::vector<int> overridden;  // see Item
 };
 
 // Immutable, and shared by concurrent runs.
@@ -57,6 +59,7 @@ struct Plan {
   // loops are released only at the end.
   bool reorders = false;
   bool needs_others = false;  // it waits for other runs, or talks to other processes
+  bool restores = false;      // it reads a checkpoint, and changes state
   std::vector<std::shared_ptr<const Body>> bodies;
   std::set<const Plugin*> plugins;  // whose kernels it uses
 };

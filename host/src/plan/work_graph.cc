@@ -4,10 +4,10 @@
 
 namespace opdock::internal {
 
-KernelInstance::KernelInstance(const Kernel& kernel, const Node& node, const std::string& name) {
+KernelInstance::KernelInstance(const Kernel& kernel, const NodeView& node) {
   void* instance = kernel.abi.data;
   if (kernel.abi.create != nullptr) {
-    Check(kernel.abi.create(kernel.abi.data, NodeView(node, &name).get(), &instance));
+    Check(kernel.abi.create(kernel.abi.data, node.get(), &instance));
   }
   instance_ = {instance, {kernel.abi.create != nullptr ? kernel.abi.destroy : nullptr}};
 }

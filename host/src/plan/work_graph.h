@@ -1,6 +1,6 @@
 // The planner's form of a run: the nodes that it needs, with calls inlined and identities dropped.
 //
-//   Expand -> MergeEqualItems -> Place (claims, then kernels) -> Order -> Lower
+//   Expand -> FoldLogOfSoftmax -> MergeEqualItems -> Place (claims, then kernels) -> Order -> Lower
 #pragma once
 
 #include <opdock/session.h>
@@ -23,7 +23,8 @@ enum class Kind : uint8_t {
   kNextIteration,
   kLoopStart,
   kLoopEnd,
-  kBranch,  // If or Case
+  kChoose,  // of an inlined If or Case: it has an output for each branch, and one is live
+  kBranch,  // an If or a Case that calls its functions
   kWhile,
 };
 
@@ -31,7 +32,7 @@ enum class Kind : uint8_t {
 class KernelInstance {
  public:
   KernelInstance() = default;
-  KernelInstance(const Kernel& kernel, const Node& node, const std::string& name);
+  KernelInstance(const Kernel& kernel, const NodeView& node);
 
   void* get() const { return instance_.get(); }
 
@@ -91,8 +92,9 @@ struct Item {
   const Node* node = nullptr;  // none for some joins and forwards
   std::string name;            // the node's, under those of the calls that it was inlined from
   std::vector<Input> inputs;
-  std::vector<int> controls;  // items that run first; if one is dead, so is this
-  std::vector<int> after;     // items that run first, dead or not
+  std::vector<int> overridden;  // the node's inputs whose static values a feed may have changed
+  std::vector<int> controls;    // items that run first; if one is dead, so is this
+  std::vector<int> after;       // items that run first, dead or not
   std::vector<DType> outputs;
   int loop = kNoLoop;     // the one that repeats it
   int entered = kNoLoop;  // the loop that a kEnter leads into, or that a kLoopEnd closes
@@ -105,9 +107,10 @@ struct Item {
 
   // Whether its outputs depend on the values of its inputs alone, and it does nothing else.
   bool is_pure() const;
+  NodeView View() const { return NodeView(*node, &name, overridden); }
 
   bool outputs_may_be_dead() const {
-    return may_be_dead || kind == Kind::kSwitch || kind == Kind::kEnter;
+    return may_be_dead || kind == Kind::kSwitch || kind == Kind::kChoose || kind == Kind::kEnter;
   }
   template <class Visit>
   void ForEachPredecessor(const Visit& visit) const {
@@ -162,6 +165,10 @@ Request RequestFor(const Body& body);
 
 // Needs the library's mutex.
 WorkGraph Expand(Library& library, const Request& request);
+
+// Turns Log(Softmax(x)) into LogSoftmax(x), which stays finite where a probability underflows.
+// TensorFlow does so and models rely on it, so no config turns this off.
+void FoldLogOfSoftmax(Library& library, WorkGraph& graph);
 
 // Lets the first of each set of equal constants, or equal pure items, serve for all.
 void MergeEqualItems(WorkGraph& graph, bool explains);

@@ -8,7 +8,8 @@
 #include <sstream>
 
 #include "base/errors.h"
-#include "plugin/plugin.h"
+#include "plugin/config_text.h"
+#include "plugin/generation.h"
 
 namespace opdock {
 namespace {
@@ -45,7 +46,9 @@ class Reader {
       if (std::ranges::count(names, name) > 0) Refuse(*table, "'" + name + "' is listed twice");
       names.push_back(name);
     }
-    if (config.defaults) names.insert(names.end(), {"std-ops", "checkpoint", "cpu-portable"});
+    for (const PluginConfig& plugin : internal::WithDefaultPlugins(config)) {
+      if (std::ranges::count(names, plugin.name) == 0) names.push_back(plugin.name);
+    }
     for (const toml::table* table : Tables(root, "place")) {
       config.rules.push_back(ReadRule(*table, names));
     }
@@ -73,8 +76,6 @@ class Reader {
     for (char letter = 0; text.size() <= kLargestFile && file.get(letter);) text += letter;
     internal::Require(text.size() <= kLargestFile, "config {} is larger than the limit of 1 MiB",
                       path_.string());
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-      Refuse(1, "the file is in UTF-16; save it as UTF-8");
     std::istringstream lines(text);
     size_t number = 1;
     for (std::string line; std::getline(lines, line); ++number) {
@@ -274,16 +275,26 @@ class Reader {
 
 }  // namespace
 
+std::string internal::ConfigText(const FileAccess& files) {
+  std::ostringstream text;
+  text << "[files]";
+  for (const auto& [key, folders] : {std::pair("read", files.read), {"write", files.write}}) {
+    toml::array list;
+    for (const auto& folder : folders.value_or(std::vector<std::filesystem::path>())) {
+      list.push_back(folder.string());
+    }
+    text << '\n'
+         << key << " = " << toml::toml_formatter(list, toml::format_flags::allow_unicode_strings);
+  }
+  return text.str();
+}
+
 Config Config::FromFile(const std::filesystem::path& path) { return Reader(path).Read(); }
 
 Config Config::FromEnvironment() {
   const char* path = std::getenv("OPDOCK_CONFIG");
   if (path != nullptr && *path != '\0') return FromFile(path);
-  Config config;
-  if (std::filesystem::exists(internal::InstalledPluginPath("cpu-onednn"))) {
-    config.plugins.push_back({.name = "cpu-onednn", .optional = true});
-  }
-  return config;
+  return {};
 }
 
 }  // namespace opdock

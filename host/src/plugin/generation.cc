@@ -9,23 +9,35 @@
 
 namespace opdock::internal {
 
+std::vector<PluginConfig> WithDefaultPlugins(const Config& config) {
+  std::vector<PluginConfig> plugins = config.plugins;
+  if (!config.defaults) return plugins;
+  const auto lacks = [&](std::string_view name) {
+    return std::ranges::count(plugins, name, &PluginConfig::name) == 0;
+  };
+  if (lacks("std-ops")) plugins.insert(plugins.begin(), {"std-ops"});
+  std::error_code ignored;
+  if (lacks("cpu-onednn") && lacks("cpu-portable") &&
+      std::filesystem::exists(InstalledPluginPath("cpu-onednn"), ignored)) {
+    plugins.push_back({.name = "cpu-onednn", .optional = true});
+  }
+  if (lacks("checkpoint")) plugins.push_back({"checkpoint"});
+  if (lacks("cpu-portable")) plugins.push_back({"cpu-portable"});
+  return plugins;
+}
+
 Config Complete(Config config) {
   constexpr int kMostThreads = 1024;
   Require(config.threads >= 0 && config.threads <= kMostThreads,
           "threads is {}, but must be from 1 to {}", config.threads, kMostThreads);
   if (config.threads == 0) config.threads = UsableCpuCount();
 
+  config.plugins = WithDefaultPlugins(config);
   std::set<std::string> listed;
   for (const PluginConfig& plugin : config.plugins) {
     Require(!plugin.name.empty() && plugin.name.find('/') == std::string::npos,
             "'{}' is no name for a plugin; its file goes in `path`", plugin.name);
     Require(listed.insert(plugin.name).second, "plugin '{}' is listed twice", plugin.name);
-  }
-  if (config.defaults) {
-    if (listed.insert("std-ops").second) config.plugins.insert(config.plugins.begin(), {"std-ops"});
-    for (const char* name : {"checkpoint", "cpu-portable"}) {
-      if (listed.insert(name).second) config.plugins.push_back({name});
-    }
   }
   for (PluginConfig& plugin : config.plugins) {
     plugin.path = std::filesystem::absolute(plugin.path.empty() ? InstalledPluginPath(plugin.name)

@@ -45,6 +45,9 @@ class Generation {
   std::vector<std::shared_ptr<Device>> devices_;
 };
 
+// The config's plugins and the default ones, in order of preference.
+std::vector<PluginConfig> WithDefaultPlugins(const Config& config);
+
 // Checks a config, and spells out its plugins, their paths and the number of threads.
 Config Complete(Config config);
 

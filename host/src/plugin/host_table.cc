@@ -56,6 +56,7 @@ od_host MakeTable() {
   AddGradientEntries(host);
   AddClaimEntries(host);
   AddCallEntries(host);
+  AddFileEntries(host);
   AddRecordEntries(host);
   return host;
 }

@@ -9,6 +9,7 @@ void AddInferenceEntries(od_host& host);
 void AddGradientEntries(od_host& host);
 void AddClaimEntries(od_host& host);
 void AddCallEntries(od_host& host);
+void AddFileEntries(od_host& host);
 void AddRecordEntries(od_host& host);
 
 }  // namespace opdock::internal

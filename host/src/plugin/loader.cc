@@ -1,16 +1,17 @@
 // Opening a plugin's library, checking its ABI, and starting and stopping it.
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <cstdlib>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <sstream>
 
 #include "base/errors.h"
+#include "plugin/loaded_image.h"
 #include "plugin/plugin.h"
 
 namespace opdock::internal {
@@ -64,34 +65,10 @@ std::string InstalledPlugins() {
   return names.empty() ? "none" : Join(std::vector(names.begin(), names.end()));
 }
 
-// The notes in an open library's memory, in hex, among which is its build id.
-std::string NotesOf(void* library) {
-  const link_map* entry = nullptr;
-  if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&entry)) != 0) return "";
-  dl_phdr_info image{.dlpi_addr = entry->l_addr};
-  dl_iterate_phdr(
-      [](dl_phdr_info* loaded, size_t /*size*/, void* opaque) {
-        auto& wanted = *static_cast<dl_phdr_info*>(opaque);
-        if (loaded->dlpi_addr == wanted.dlpi_addr) wanted = *loaded;
-        return 0;
-      },
-      &image);
-  std::string notes;
-  for (const ElfW(Phdr) & segment : std::span(image.dlpi_phdr, image.dlpi_phnum)) {
-    if (segment.p_type != PT_NOTE) continue;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
-    const auto* first = reinterpret_cast<const uint8_t*>(image.dlpi_addr + segment.p_vaddr);
-    for (const uint8_t byte : std::span(first, segment.p_memsz))
-      notes += fmt::format("{:02x}", byte);
-  }
-  return notes;
-}
+using LibraryHandle = std::unique_ptr<void, int (*)(void*)>;
 
-// While a library is open, the system loader answers its path with it, whatever the file now holds.
-bool LoadsAnOldBuild(const std::filesystem::path& path) {
-  const std::unique_ptr<void, int (*)(void*)> loaded(dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD),
-                                                     &dlclose);
-  return loaded != nullptr && NotesOf(loaded.get()).find(ReadBuildId(path)) == std::string::npos;
+LibraryHandle FindLoaded(const std::filesystem::path& path) {
+  return {dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), &dlclose};
 }
 
 }  // namespace
@@ -114,6 +91,8 @@ class Plugin::Library {
          "with `ldd -r` that all it needs is installed",
          reason);
   }
+
+  void* handle() const { return handle_.native(); }
 
   const od_plugin* Query() const {
     Require(handle_.has(kEntryPoint),
@@ -164,11 +143,22 @@ void Plugin::Open(Loading loading) {
          error.message(), Join(SearchPath()), InstalledPlugins());
   }
   Require(std::filesystem::is_regular_file(file), "it is not a file; `path` must name a library");
-  const bool is_copied = loading == Loading::kCopy || LoadsAnOldBuild(config_.path);
+
+  // The system loader is the process's, so no other runtime may reach a library that is half set
+  // up.
+  static std::recursive_mutex loader_mutex;
+  const std::lock_guard lock(loader_mutex);
+  // While a library is open, the system loader answers its path with it, whatever the file holds.
+  const LibraryHandle loaded = FindLoaded(config_.path);
+  const bool is_copied =
+      loading == Loading::kCopy ||
+      (loaded != nullptr &&
+       NotesOf(loaded.get()).find(ReadBuildId(config_.path)) == std::string::npos);
   const std::filesystem::path& path = is_copied ? copy_.emplace(config_.path).path() : config_.path;
   RequireLoadable(path);
   build_id_ = ReadBuildId(path);
   library_ = std::make_unique<Library>(path);
+  if (!is_copied && loaded == nullptr) DetachFromFile(library_->handle(), path.filename());
   abi_ = ReadStruct(library_->Query());
   if (abi_.abi_needed > OD_ABI_VERSION) {
     Fail(Code::kFailedPrecondition,

@@ -23,7 +23,7 @@ std::string Dump(const Json& json, int indent) {
 }
 
 Json Folders(const FileAccess& access, bool writes) {
-  if (!access.read && !access.write) return "anywhere";
+  if (!access.is_set()) return "default";
   const auto folders =
       (writes ? access.write : access.read).value_or(std::vector<std::filesystem::path>());
   return std::vector<std::string>(folders.begin(), folders.end());

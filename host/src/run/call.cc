@@ -9,7 +9,6 @@
 
 #include "base/errors.h"
 #include "plugin/host_table.h"
-#include "run/file_access.h"
 #include "run/session_state.h"
 
 namespace opdock::internal {
@@ -171,14 +170,6 @@ void AddCallEntries(od_host& host) {
   };
   host.tensor_stamp = [](const od_tensor* tensor) {
     return TensorAccess::BufferOf(TensorAccess::FromRaw(tensor))->Stamp();
-  };
-  host.check_file_access = [](od_call* call, const char* path, int32_t writes) {
-    return Guard([&] {
-      const RunContext& run = *Call::Of(call).run_;
-      if (run.probe != nullptr && writes != 0)
-        Fail(Code::kPermissionDenied, "a comparison may not write {}", path);
-      RequireFileAccess(run.plans.generation()->config().files, path, writes != 0);
-    });
   };
   host.parallel_for = [](od_call* call, int64_t count, int64_t grain, od_chunk_fn chunk,
                          void* context) {

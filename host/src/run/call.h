@@ -3,6 +3,8 @@
 
 #include "device/transfer.h"
 #include "plan/plan.h"
+#include "run/file_access.h"
+#include "run/restore_gate.h"
 #include "tensor/record.h"
 #include "tensor/tensor_access.h"
 
@@ -44,6 +46,9 @@ struct RunContext {
   std::vector<Span>* trace = nullptr;
   std::map<std::string, std::string>* builds = nullptr;
   Probe* probe = nullptr;
+  RestoreGate::Pass* pass = nullptr;  // none in a rehearsal, which has its own state
+  bool has_used_state = false;
+  FedPaths fed_paths;
   DeviceTurns turns;
   int depth = 0;  // of branches and loops that call functions
   // The records of OD_LIFETIME_RUN, by type, container and name.
@@ -67,6 +72,7 @@ class Call {
 
  private:
   friend void AddCallEntries(od_host& host);
+  friend void AddFileEntries(od_host& host);
   friend void AddRecordEntries(od_host& host);
 
   struct Handle {

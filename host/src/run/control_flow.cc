@@ -33,6 +33,12 @@ T ScalarOf(RunContext& run, const Tensor& value, std::string_view what) {
   return value.scalar<T>();
 }
 
+// A Case with an index out of range takes its last branch.
+size_t ChooseBranch(RunContext& run, const Node& node, const Tensor& selector, size_t count) {
+  if (node.role() == Role::kIf) return IsTrue(run, selector) ? 1 : 0;
+  return std::min<size_t>(ScalarOf<int32_t>(run, selector, "branch_index"), count - 1);
+}
+
 // Counts a function call towards the limit on their nesting.
 class Nesting {
  public:
@@ -75,6 +81,11 @@ void Frame::RunStructure(RunContext& run, const Step& step, StepState& state) {
       if (step.output_is_read[1]) outputs[1] = Tensor::Scalar(live);
       break;
     }
+    case Kind::kChoose: {
+      const Tensor& selector = slots_[step.inputs[0]];
+      outputs[ChooseBranch(run, *step.node, selector, step.outputs.size())] = selector;
+      break;
+    }
     case Kind::kBranch: RunBranch(run, step, state); break;
     case Kind::kWhile: RunWhile(run, step, state); break;
     default: break;
@@ -89,12 +100,7 @@ Executable& Frame::Callee(RunContext& run, const Step& step, StepState& state, s
 
 void Frame::RunBranch(RunContext& run, const Step& step, StepState& state) {
   if (state.callees.empty()) state.callees.resize(CalleesOf(*step.node).size());
-  const Tensor& selector = slots_[step.inputs[0]];
-  // A Case with an index out of range takes its last branch.
-  const size_t branch = step.node->role() == Role::kIf
-                            ? (IsTrue(run, selector) ? 1 : 0)
-                            : std::min<size_t>(ScalarOf<int32_t>(run, selector, "branch_index"),
-                                               state.callees.size() - 1);
+  const size_t branch = ChooseBranch(run, *step.node, slots_[step.inputs[0]], state.callees.size());
   const Nesting nesting(run);
   const Executable::Lease callee(Callee(run, step, state, branch));
   for (size_t i = 1; i < step.inputs.size(); ++i) callee->feed(i - 1) = TakeInput(step, i);

@@ -39,7 +39,8 @@ Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> ins
     if (!instances.empty()) {
       states_[i].instance = std::move(instances[i]);
     } else if (step.kind == Kind::kKernel) {
-      states_[i].instance = KernelInstance(*step.kernel, *step.node, step.name);
+      states_[i].instance =
+          KernelInstance(*step.kernel, NodeView(*step.node, &step.name, step.overridden));
     }
   }
 }
@@ -148,6 +149,7 @@ bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
       RethrowIn(Label(step.name, step.fusion != nullptr ? step.kernel->op : step.node->op_name));
     }
     if (state.queue != nullptr) return false;
+    run.has_used_state |= step.uses_state;
     // An anonymous variable is a new one each time.
     state.has_handles = step.runs_once && !call_.made_record();
   }

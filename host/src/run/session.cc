@@ -1,4 +1,5 @@
 #include "base/errors.h"
+#include "base/float_mode.h"
 #include "run/session_state.h"
 #include "shadow/rehearsal.h"
 
@@ -13,12 +14,14 @@ int ThreadsFor(const SessionOptions& options, int available) {
 
 }  // namespace
 
-SessionState::SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options)
+SessionState::SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options,
+                           std::shared_ptr<SessionStore> store)
     : graph_(std::move(graph)),
       options_(options),
       pool_(runtime().pool()),
       threads_(ThreadsFor(options, pool_.size())),
-      buffers_(std::make_shared<BufferPool>(runtime().budget())) {
+      buffers_(std::make_shared<BufferPool>(runtime().budget())),
+      store_(std::move(store)) {
   runtime().Subscribe(*this);
   runtime().budget()->Add(*this);
 }
@@ -35,7 +38,7 @@ std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<con
   const std::shared_ptr<PlanSet> plans = this->plans();
   RunContext run{.session = *this,
                  .plans = *plans,
-                 .records = records_,
+                 .records = store_->records,
                  .closing = closing_,
                  .cancel = options.cancel,
                  .trace = options.trace,
@@ -47,6 +50,8 @@ std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<con
     run.deadline = RunContext::Clock::now() + std::min(timeout, kLongest);
   }
   const std::shared_ptr<Executable> executable = plans->FindOrPlan(feeds, fetches, targets);
+  RestoreGate::Pass pass(store_->gate, run, executable->plan().restores);
+  run.pass = &pass;
   const Generation& generation = *plans->generation();
   if (generation.shadow == nullptr && generation.config().profile.empty())
     return Execute(run, *executable, feeds);
@@ -66,6 +71,8 @@ std::vector<Tensor> SessionState::Run(std::span<const Feed> feeds, std::span<con
 
 std::vector<Tensor> SessionState::Execute(RunContext& run, Executable& executable,
                                           std::span<const Feed> feeds) {
+  const KernelFloatMode float_mode;
+  run.fed_paths = FedPaths(feeds);
   const Executable::Lease frame(executable);
   for (size_t i = 0; i < feeds.size(); ++i) {
     const Tensor& value = feeds[i].value;
@@ -120,6 +127,15 @@ void SessionState::Discard() {
 
 uint64_t SessionState::AwaitChange(RunContext& run, uint64_t seen) {
   run.turns.End();  // the run that will release this one may need them
+  if (run.pass != nullptr) run.pass->Leave();
+  const uint64_t epoch = SleepWhileUnchanged(run, seen);
+  if (run.pass != nullptr && run.pass->Reenter() && run.has_used_state) {
+    Fail(Code::kAborted, "a restore replaced the session's state while the run waited; run again");
+  }
+  return epoch;
+}
+
+uint64_t SessionState::SleepWhileUnchanged(const RunContext& run, uint64_t seen) {
   std::unique_lock lock(signal_.mutex);
   const auto has_changed = [&] { return signal_.epoch != seen || closing_; };
   if (run.cancel != nullptr) {
@@ -144,7 +160,15 @@ void SessionState::Close() {
 }  // namespace internal
 
 Session::Session(const Graph& graph, const SessionOptions& options)
-    : state_(std::make_unique<internal::SessionState>(graph.state_, options)) {}
+    : state_(std::make_unique<internal::SessionState>(
+          graph.state_, options, std::make_shared<internal::SessionStore>())) {}
+
+Session::Session(const Graph& graph, const Session& other) {
+  const internal::SessionState& source = *other.state_;
+  internal::Require(&graph.state_->library.runtime() == &source.graph().library.runtime(),
+                    "sessions can share state only within one runtime");
+  state_ = std::make_unique<internal::SessionState>(graph.state_, source.options(), source.store());
+}
 
 Session::Session(Session&& other) noexcept = default;
 

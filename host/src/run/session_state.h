@@ -8,10 +8,17 @@
 
 namespace opdock::internal {
 
+// The state that runs read and change. Sessions may share it.
+struct SessionStore {
+  RecordTable records;
+  RestoreGate gate;
+};
+
 // Thread-safe.
 class SessionState final : public Subscriber, public IdleMemory {
  public:
-  SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options);
+  SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options,
+               std::shared_ptr<SessionStore> store);
   ~SessionState();
 
   std::vector<Tensor> Run(std::span<const Feed> feeds, std::span<const Output> fetches,
@@ -30,7 +37,9 @@ class SessionState final : public Subscriber, public IdleMemory {
   int threads() const { return threads_; }
   // Above the number of any worker that runs this session's chunks.
   int worker_limit() const { return threads_ == 1 ? 1 : pool_.size(); }
-  RecordTable& records() { return records_; }
+  const SessionOptions& options() const { return options_; }
+  const std::shared_ptr<SessionStore>& store() const { return store_; }
+  RecordTable& records() { return store_->records; }
   Signal& signal() { return signal_; }
 
   // Blocks while the signal's epoch is `seen` and the run may go on. Returns the new epoch.
@@ -43,6 +52,8 @@ class SessionState final : public Subscriber, public IdleMemory {
   void DropIdle() override;
   void DropPlans() override;
 
+  uint64_t SleepWhileUnchanged(const RunContext& run, uint64_t seen);
+
   RuntimeState& runtime() const { return graph_->library.runtime(); }
 
   const std::shared_ptr<GraphState> graph_;
@@ -50,7 +61,7 @@ class SessionState final : public Subscriber, public IdleMemory {
   ThreadPool& pool_;
   const int threads_;
   const std::shared_ptr<BufferPool> buffers_;
-  RecordTable records_;
+  const std::shared_ptr<SessionStore> store_;
   Signal signal_;
 
   std::atomic<bool> closing_ = false;

@@ -240,7 +240,12 @@ enum {
   /* It has no inputs, and gives the same handles throughout a session. The host may keep them. */
   OD_OP_HANDLE = 1U << 4U,
   /* It talks to other processes, so a run that has it is never replayed for a comparison. */
-  OD_OP_EXTERNAL = 1U << 5U
+  OD_OP_EXTERNAL = 1U << 5U,
+  /* Since 1.1. It writes a checkpoint. No other op of a loaded model may write a file. */
+  OD_OP_SAVES = 1U << 6U,
+  /* Since 1.1. It reads a checkpoint. A run that has it and changes state runs alone in its
+   * session, so that other runs see all of the old values or all of the new. */
+  OD_OP_RESTORES = 1U << 7U
 };
 
 /* What an op is. The signature has this form:
@@ -498,8 +503,8 @@ typedef struct od_host {
    * or reused, and that no other memory ever has: the key for packed weights. */
   uint64_t (*tensor_stamp)(const od_tensor* tensor);
 
-  /* OD_PERMISSION_DENIED if the config does not let ops read, or write, this path. A kernel asks
-   * before it opens a file that a graph names. */
+  /* OD_PERMISSION_DENIED if the node may not read, or write, this path. A link may change after the
+   * answer, so a kernel that goes on to open the file does better with `open_file`. */
   od_status* (*check_file_access)(od_call* call, const char* path, int32_t writes);
 
   /* Calls `chunk` on [0, grain), [grain, 2 grain), ... up to `count`, and returns when all are
@@ -565,6 +570,17 @@ typedef struct od_host {
   od_status* (*wait)(od_call* call, od_record* record);
   /* How many calls are queued on the record ahead of this one: for first come, first served. */
   int32_t (*waiting_ahead)(od_call* call, const od_record* record);
+
+  /* -- Files that a graph names, in `compute`. Since 1.1 --
+   *
+   * These check the very thing that they open, and fail with OD_PERMISSION_DENIED if the node may
+   * not use it. Else `*out_descriptor` is the kernel's to close, or the system's errno, negated. */
+
+  /* Like open(2), with O_CLOEXEC and the mode 0666. */
+  od_status* (*open_file)(od_call* call, const char* path, int32_t flags, int32_t* out_descriptor);
+  /* Opens the folder that holds `path`, to make, replace or remove that one entry with mkdirat(2),
+   * renameat(2) and their kin. */
+  od_status* (*open_folder_of)(od_call* call, const char* path, int32_t* out_descriptor);
 } od_host;
 
 enum {

@@ -16,13 +16,10 @@ constexpr size_t kBlock = size_t{16} << 20U;  // what is read between checks for
 // Opening never blocks, as it would on a pipe whose other end is closed.
 class File {
  public:
-  File(const std::string& path, od::Access access)
-      : path_(path),
-        writes_(access == od::Access::kWrite),
-        descriptor_(open(
-            path.c_str(),
-            (writes_ ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
-            DEFFILEMODE)) {
+  File(const od::Call& call, const std::string& path, od::Access access)
+      : path_(path), writes_(access == od::Access::kWrite) {
+    const int mode = writes_ ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY;
+    descriptor_ = call.OpenFile(path, mode | O_NONBLOCK | O_NOCTTY);
     if (descriptor_ >= 0) return;
     errno == ENXIO ? FailAsIrregular(false) : FailWithErrno();
   }
@@ -79,6 +76,15 @@ class File {
   int descriptor_;
 };
 
+// A folder that cannot be made shows when the file in it is opened.
+void MakeFolderIfMissing(const od::Call& call, const std::string& path) {
+  if (access(path.c_str(), F_OK) == 0) return;
+  const int parent = call.OpenFolderOf(path);
+  if (parent < 0) return;
+  mkdirat(parent, path.substr(path.rfind('/') + 1).c_str(), ACCESSPERMS);
+  close(parent);
+}
+
 }  // namespace
 
 std::string PathArgument(od::In<od::String> path, std::string_view what) {
@@ -89,8 +95,7 @@ std::string PathArgument(od::In<od::String> path, std::string_view what) {
 }
 
 std::string_view ReadFile(od::Call& call, const std::string& path) {
-  call.CheckFileAccess(path, od::Access::kRead);
-  const File file(path, od::Access::kRead);
+  const File file(call, path, od::Access::kRead);
   const size_t expected = file.CheckedSize();
   file.RequireWithinLimit(expected);
   std::span<char> room = call.Scratch<char>(expected + 1);
@@ -110,11 +115,10 @@ std::string_view ReadFile(od::Call& call, const std::string& path) {
 
 void WriteFile(od::Call& call, const std::string& path, std::string_view content) {
   call.CheckFileAccess(path, od::Access::kWrite);
-  // A folder that cannot be made shows when the file is opened.
   for (size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-    mkdir(path.substr(0, end).c_str(), ACCESSPERMS);
+    MakeFolderIfMissing(call, path.substr(0, end));
   }
-  const File file(path, od::Access::kWrite);
+  const File file(call, path, od::Access::kWrite);
   file.CheckedSize();
   file.Write(content);
 }

@@ -1,4 +1,4 @@
-// Whole files, named by a graph. The config must allow the access.
+// Whole files, named by a graph. The host may refuse the access.
 #pragma once
 
 #include "drivers/basics.h"

@@ -5,6 +5,7 @@
 #include <opdock/plugin/tensor.hpp>
 
 #include <atomic>
+#include <cerrno>
 #include <limits>
 
 namespace od {
@@ -94,6 +95,20 @@ class Call {
   void CheckFileAccess(const std::string& path, Access access) const {
     Check(Host().check_file_access(raw_, path.c_str(), access == Access::kWrite ? 1 : 0));
   }
+  // These throw if the node may not use the path. Else they act as open(2) does: they give a
+  // descriptor to close, or set errno and give -1.
+  int OpenFile(const std::string& path, int flags) const {
+    RequireFileEntries();
+    int32_t result = 0;
+    Check(Host().open_file(raw_, path.c_str(), flags, &result));
+    return DescriptorOrErrno(result);
+  }
+  int OpenFolderOf(const std::string& path) const {
+    RequireFileEntries();
+    int32_t result = 0;
+    Check(Host().open_folder_of(raw_, path.c_str(), &result));
+    return DescriptorOrErrno(result);
+  }
   // Equal stamps mean equal elements.
   static uint64_t Stamp(Tensor tensor) { return Host().tensor_stamp(tensor.raw()); }
 
@@ -138,6 +153,15 @@ class Call {
   od_status* waiting() const { return waiting_; }
 
  private:
+  static void RequireFileEntries() {
+    if (OD_HAS(&Host(), od_host, open_folder_of)) return;
+    Fail(OD_FAILED_PRECONDITION, "opening a file needs plugin ABI 1.1; upgrade opdock");
+  }
+  static int DescriptorOrErrno(int32_t result) {
+    if (result >= 0) return result;
+    errno = -result;
+    return -1;
+  }
   template <class Body>
   static void RunChunk(const Body& body, int64_t begin, int64_t end, int worker) {
     if constexpr (std::is_invocable_v<Body, int64_t, int64_t, int>) {

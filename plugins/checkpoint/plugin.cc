@@ -174,7 +174,7 @@ void Register(od::Plugin& plugin) {
   plugin.Kernel<Verify>("VerifyCheckpoint");
   plugin.Op("CopyCheckpoints(checkpoint_prefixes: string, destination_prefix: string) -> ()",
             {"Copies V2 checkpoints into one, and leaves them as they are.", nullptr, nullptr,
-             OD_OP_STATEFUL});
+             OD_OP_STATEFUL | OD_OP_SAVES});
   plugin.Kernel<MergeCopies>("CopyCheckpoints");
 }
 

@@ -53,6 +53,9 @@ class NodeSet {
   static Edge OpenBackEdge();
   void CloseLoop(const Node& merge, size_t input, Edge source);
 
+  // Holds a node that has not run yet to the rules of a loaded model's own nodes.
+  void Confine(const Node& node) { nodes_[node.id].is_from_model = true; }
+
   // Removes the nodes from `size` on, to undo a call that failed.
   void Truncate(int size);
 

@@ -164,12 +164,12 @@ Model::Model(Graph graph, const std::filesystem::path& path, const LoadOptions& 
   saver_ = std::make_shared<internal::ModelSaver>(graph_, own, assets_, init_ops_);
   if (!options.initializes) return;
 
-  std::filesystem::path checkpoint = options.checkpoint;
-  if (checkpoint.empty() && own.restore && CheckpointExists(file.Checkpoint())) {
-    checkpoint = file.Checkpoint();
+  if (!options.checkpoint.empty()) {
+    saver_->Start(session_, {options.checkpoint, /*is_named_by_caller=*/true});
+    return;
   }
-  if (!checkpoint.empty()) {
-    saver_->Start(session_, checkpoint);
+  if (own.restore && CheckpointExists(file.Checkpoint())) {
+    saver_->Start(session_, {file.Checkpoint(), /*is_named_by_caller=*/false});
     return;
   }
   if (const size_t count = Variables().size(); own.restore && count > 0) {

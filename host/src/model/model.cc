@@ -71,7 +71,9 @@ void Model::Save(const std::filesystem::path& prefix) {
   saver_->Save(session_, session_.state_->records(), prefix);
 }
 
-void Model::Restore(const std::filesystem::path& prefix) { saver_->Restore(session_, prefix); }
+void Model::Restore(const std::filesystem::path& prefix) {
+  saver_->Restore(session_, {prefix, /*is_named_by_caller=*/true});
+}
 
 void RequireNamedPrefix(const std::filesystem::path& prefix) {
   const std::filesystem::path name = prefix.filename();

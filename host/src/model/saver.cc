@@ -151,20 +151,20 @@ void ModelSaver::SaveBoth(Session& session, const fs::path& prefix, Operation sa
   session.Run({{parts_, parts}, {Prefix(), PathTensor(prefix)}}, {}, {merge_});
 }
 
-void ModelSaver::Restore(Session& session, const fs::path& prefix) {
+void ModelSaver::Restore(Session& session, const Source& source) {
   const std::vector<Resource> rest = FindRest(session);
   if (!own_.restore && rest.empty()) {
     Fail(Code::kFailedPrecondition, "the model has no variables or tables to restore");
   }
-  const std::vector<Resource> found = FoundIn(session, prefix, rest);
+  const std::vector<Resource> found = FoundIn(session, source, rest);
   std::vector<Operation> targets = OwnRestoreOps();
   if (!found.empty()) {
     const Restorer& restorer = RestorerOf(found);
     // Damage to the rest must show before the model's own saver has changed anything.
-    if (own_.restore) session.Run(RestoreFeeds(prefix), {}, {restorer.read});
+    if (own_.restore) session.Run(RestoreFeeds(source), {}, {restorer.read});
     targets.push_back(restorer.assignments);
   }
-  session.Run(RestoreFeeds(prefix), {}, targets);
+  session.Run(RestoreFeeds(source), {}, targets);
 
   std::set<std::string> restored;
   for (const Resource& resource : found) restored.insert(resource.identity);
@@ -174,31 +174,32 @@ void ModelSaver::Restore(Session& session, const fs::path& prefix) {
   });
   for (const Resource& resource : WithContents(session, lacking)) {
     Log(LogLevel::kWarning, fmt::format("checkpoint '{}' has no '{}', which stays as it was",
-                                        prefix.string(), resource.key));
+                                        source.prefix.string(), resource.key));
   }
 }
 
-void ModelSaver::Start(Session& session, const fs::path& prefix) {
+void ModelSaver::Start(Session& session, const Source& source) {
   if (own_.restore) {
-    session.Run(RestoreFeeds(prefix), {}, OwnRestoreOps());
+    session.Run(RestoreFeeds(source), {}, OwnRestoreOps());
   } else {
-    Restore(session, prefix);
+    Restore(session, source);
     if (init_ops_.empty()) return;
   }
   if (!init_ops_.empty()) session.Run(assets_, {}, init_ops_);
   std::vector<Resource> rest = FindRest(session);
   // An export of Keras 3 has spare variables, which are not worth a second look at the checkpoint.
   if (!copies_.empty() && std::ranges::all_of(rest, IsNeverWritten)) return;
-  rest = FoundIn(session, prefix, rest);
+  rest = FoundIn(session, source, rest);
   if (rest.empty()) return;
   const Operation assignments = RestorerOf(rest).assignments;
-  session.Run(RestoreFeeds(prefix), {}, {assignments});
+  session.Run(RestoreFeeds(source), {}, {assignments});
 }
 
-std::vector<Feed> ModelSaver::RestoreFeeds(const fs::path& prefix) const {
+std::vector<Feed> ModelSaver::RestoreFeeds(const Source& source) const {
+  const PathUse use = source.is_named_by_caller ? PathUse::kRead : PathUse::kNone;
   std::vector<Feed> feeds = assets_;
   for (const Output& input : {own_.filename, prefix_}) {
-    if (input) feeds.push_back({input, PathTensor(prefix)});
+    if (input) feeds.push_back({input, PathTensor(source.prefix), use});
   }
   return feeds;
 }
@@ -260,13 +261,13 @@ std::vector<Resource> ModelSaver::WithContents(Session& session,
   return chosen;
 }
 
-std::vector<Resource> ModelSaver::FoundIn(Session& session, const fs::path& prefix,
+std::vector<Resource> ModelSaver::FoundIn(Session& session, const Source& source,
                                           const std::vector<Resource>& resources) {
   const auto is_required = [&](const Resource& resource) { return IsRequired(resource); };
   if (std::ranges::all_of(resources, is_required)) return resources;
-  if (own_.restore && !HasIndex(prefix)) return {};
-  if (!listing_) listing_ = Add("ListCheckpoint", {Prefix()});
-  const Tensor listed = session.Run(RestoreFeeds(prefix), {listing_})[0];
+  if (own_.restore && !HasIndex(source.prefix)) return {};
+  if (!listing_) listing_ = AddCheckpointReader("ListCheckpoint", {Prefix()});
+  const Tensor listed = session.Run(RestoreFeeds(source), {listing_})[0];
   const std::span<const String> names = listed.values<String>();
   const std::set<std::string_view> keys(names.begin(), names.end());
   std::vector<Resource> found;

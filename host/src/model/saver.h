@@ -24,15 +24,21 @@ class ModelSaver {
     Operation restore;
   };
 
+  // A checkpoint to read. One that the caller did not name must be among the model's own files.
+  struct Source {
+    std::filesystem::path prefix;
+    bool is_named_by_caller = false;
+  };
+
   // `graph` holds the model as it was loaded. This adds nothing to it yet.
   ModelSaver(Graph graph, Own own, std::vector<Feed> assets, std::vector<Operation> init_ops);
 
   // `records` are those of the session.
   void Save(Session& session, RecordTable& records, const std::filesystem::path& prefix);
   // Sets everything in one run.
-  void Restore(Session& session, const std::filesystem::path& prefix);
+  void Restore(Session& session, const Source& source);
   // Restores a new session and runs the init ops, which cannot undo the restore of the rest.
-  void Start(Session& session, const std::filesystem::path& prefix);
+  void Start(Session& session, const Source& source);
 
  private:
   // The nodes that read one resource.
@@ -51,16 +57,18 @@ class ModelSaver {
   std::vector<Resource> FindRest(Session& session);
   bool IsRequired(const Resource& resource) const;
   std::vector<Resource> WithContents(Session& session, const std::vector<Resource>& resources);
-  std::vector<Resource> FoundIn(Session& session, const std::filesystem::path& prefix,
+  std::vector<Resource> FoundIn(Session& session, const Source& source,
                                 const std::vector<Resource>& resources);
   void RequireNothingElse(Session& session, RecordTable& records);
   void SaveBoth(Session& session, const std::filesystem::path& prefix, Operation save_rest);
   std::vector<Operation> OwnRestoreOps();
-  std::vector<Feed> RestoreFeeds(const std::filesystem::path& prefix) const;
+  std::vector<Feed> RestoreFeeds(const Source& source) const;
 
   // In saver_nodes.cc. Each adds its nodes once.
   Operation Add(const std::string& op, const std::vector<Output>& inputs = {}, Attrs attrs = {},
                 const std::vector<Operation>& after = {});
+  Operation AddCheckpointReader(const std::string& op, const std::vector<Output>& inputs,
+                                Attrs attrs = {});
   std::string UnusedName(const std::string& op);
   Operation Assignment(Operation target, Operation source, const std::vector<Operation>& after);
   Output Strings(const Keys& texts);

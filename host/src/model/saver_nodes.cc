@@ -1,6 +1,7 @@
 // The nodes that ModelSaver adds to a model's graph.
 
 #include "base/errors.h"
+#include "graph/graph_state.h"
 #include "model/saver.h"
 
 namespace opdock::internal {
@@ -41,6 +42,15 @@ Operation ModelSaver::Add(const std::string& op, const std::vector<Output>& inpu
   for (const auto& [name, value] : attrs) builder.Attr(name, value);
   for (const Operation& earlier : after) builder.ControlInput(earlier);
   return builder.Finish();
+}
+
+// Unconfined, it would follow a link among the model's files to any checkpoint of the user's.
+Operation ModelSaver::AddCheckpointReader(const std::string& op, const std::vector<Output>& inputs,
+                                          Attrs attrs) {
+  const Operation reader = Add(op, inputs, std::move(attrs));
+  GraphState& state = GraphState::Of(graph_);
+  state.Atomically([&] { state.nodes.Confine(*reader.node()); });
+  return reader;
 }
 
 // Between two resource variables.
@@ -119,7 +129,7 @@ const ModelSaver::Restorer& ModelSaver::RestorerOf(const std::vector<Resource>& 
     std::ranges::copy(DTypesOf(resource), std::back_inserter(dtypes));
   }
   const Operation read =
-      Add("RestoreV2", {Prefix(), Strings(keys), Strings(Keys(keys.size()))}, {{"dtypes", dtypes}});
+      AddCheckpointReader("RestoreV2", {Prefix(), Strings(keys), Strings(Keys(keys.size()))}, {{"dtypes", dtypes}});
   std::vector<Operation> assignments;
   int next = 0;
   for (const Resource& resource : resources) {

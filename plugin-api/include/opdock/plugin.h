@@ -322,7 +322,8 @@ typedef void (*od_chunk_fn)(void* context, int64_t begin, int64_t end, int32_t w
 typedef int32_t od_lifetime;
 enum {
   OD_LIFETIME_SESSION = 0, /* found again by name, until the session ends */
-  OD_LIFETIME_HANDLES = 1  /* always new; freed with the last tensor that holds it */
+  OD_LIFETIME_HANDLES = 1, /* always new; freed with the last tensor that holds it */
+  OD_LIFETIME_RUN = 2      /* since 1.1; found again by name until the run ends; needs no lock */
 };
 
 /* ---- Subgraphs ------------------------------------------------------------------------------- */
@@ -611,9 +612,6 @@ __attribute__((visibility("default"))) const od_plugin* od_plugin_query(void);
 #ifdef __cplusplus
 }
 #endif
-
-/* Since 1.1, an od_lifetime: found again by name, until the run ends. It needs no lock. */
-#define OD_LIFETIME_RUN 2
 
 /* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
 

@@ -27,7 +27,6 @@ template <template <class> class Rule, size_t... kState>
 [[gnu::flatten]] void UpdateRows(const update::Task& task, std::span<const update::Row> rows,
                                  int64_t width, std::index_sequence<kState...> /*states*/) {
   const Rule<float> rule = update::MakeRule<Rule, float>(task);
-  [[maybe_unused]] const FlushDenormals flush;
   const std::array state{static_cast<float*>(task.state[kState])...};
   const auto* gradient = static_cast<const float*>(task.gradient);
   const auto count = std::ssize(rows);

@@ -255,21 +255,4 @@ inline Vec ExactSqrt(Vec x) { return Sqrt(x); }
 inline Vec OverSqrt(Vec x, Vec y) { return x / Sqrt(y); }
 #endif
 
-// Treats denormals as zero on this thread while it lives. On x86, each operation on one costs some
-// 150 cycles, and a slot that decays without gradients ends up full of them.
-class FlushDenormals {
- public:
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-#ifdef __x86_64__
-  FlushDenormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
-
- private:
-  unsigned saved_ = _mm_getcsr();
-#else
-  FlushDenormals() = default;
-#endif
-};
-
 }  // namespace tuned::OPDOCK_ISA

@@ -182,6 +182,7 @@ class Graph {
   friend class internal::GraphState;
   friend class Model;
   friend class Session;
+  std::shared_ptr<internal::RuntimeState> runtime_;
   std::shared_ptr<internal::GraphState> state_;
 };
 

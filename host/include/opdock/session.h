@@ -68,6 +68,12 @@ struct Placement {
   std::vector<Input> inputs;
 };
 
+// What one of the planner's passes made of a run.
+struct PassOutput {
+  std::string pass;
+  std::string graph;  // for people to read, with a line for each node
+};
+
 // Thread-safe: many threads may run at once, and the graph may grow meanwhile.
 class Session {
  public:
@@ -86,11 +92,15 @@ class Session {
                           const std::vector<Operation>& targets = {},
                           const RunOptions& options = {});
 
-  // Where each node of such a run would go. It runs nothing, and lists
-  // nodes that cannot run instead of failing.
+  // Where each node of such a run would go. It runs nothing, and lists nodes that cannot run
+  // instead of failing.
   std::vector<Placement> Explain(const std::vector<Output>& feeds,
                                  const std::vector<Output>& fetches,
                                  const std::vector<Operation>& targets = {});
+  // Likewise, the graph of such a run after each of the planner's passes, in their order.
+  std::vector<PassOutput> ExplainPasses(const std::vector<Output>& feeds,
+                                        const std::vector<Output>& fetches,
+                                        const std::vector<Operation>& targets = {});
 
   // Rehearses a run on copies of the session's state, once with the runtime's plugins and once with
   // those of `against`. No variable and no file changes. Throws if the runtime's own side fails.
@@ -103,6 +113,7 @@ class Session {
 
  private:
   friend class Model;
+  std::shared_ptr<internal::RuntimeState> runtime_;
   std::unique_ptr<internal::SessionState> state_;
 };
 

@@ -161,7 +161,7 @@ class Player {
     const Tensor weights = Random(y.dtype(), shape, 1);
     const Output loss = graph_.Add("Mul", {y, graph_.Constant(weights)});
     for (const size_t index : varied_) {
-      auto& [x, value] = feeds_[index];
+      auto& [x, value, paths] = feeds_[index];
       const Tensor original = value;
       std::vector<double> slopes;
       for (size_t i = 0; i < ToDoubles(original).size(); ++i) {

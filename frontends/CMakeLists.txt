@@ -1,5 +1,7 @@
 add_subdirectory(tf-c-api)
 add_subdirectory(cpp)
+add_subdirectory(io)
+add_subdirectory(conform)
 add_subdirectory(cli)
 
 option(OPDOCK_PYTHON "Build the Python package, which needs nanobind" OFF)

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "commands.h"
-#include "elements.h"
-#include "npy.h"
+#include "io/elements.h"
+#include "io/npy.h"
 
 namespace opdock::cli {
 namespace {
@@ -69,7 +69,7 @@ void PrintValues(const Tensor& tensor, int64_t limit) {
   const int64_t count = std::min(tensor.size(), limit);
   for (int64_t i = 0; i < count; ++i) {
     const bool ends_line = i + 1 == count || (i + 1) % tensor.dims().back() == 0;
-    fmt::print("{}{}", FormatElement(tensor, i), ends_line ? '\n' : ' ');
+    fmt::print("{}{}", io::FormatElement(tensor, i), ends_line ? '\n' : ' ');
   }
   if (count < tensor.size()) {
     fmt::print("... and {} more; see --limit, --slice and --out\n", tensor.size() - count);
@@ -81,8 +81,8 @@ std::string DescribeChange(const Runtime& runtime, const CheckpointOptions& opti
                            const std::string& name, const Entry& a, const Entry& b) {
   if (a.dtype != b.dtype || a.shape != b.shape) return a.ToString() + " against " + b.ToString();
   if (!IsReadable(a.dtype)) return "not compared, as its dtype cannot be read";
-  const Difference difference = Compare(Read(runtime, options.path, name, a.dtype),
-                                        Read(runtime, options.other, name, b.dtype));
+  const io::Difference difference = io::Compare(Read(runtime, options.path, name, a.dtype),
+                                                Read(runtime, options.other, name, b.dtype));
   if (difference.count == 0) return "";
   std::string text =
       fmt::format("differs in {} of {}", difference.count, Counted(a.size(), "element"));
@@ -111,10 +111,10 @@ int ListCheckpoint(const Runtime& runtime, const CheckpointOptions& options) {
   constexpr size_t kWidestName = 80;
   const std::map<std::string, Entry> entries = List(runtime, options.path);
   size_t width = 0;
-  for (const auto& [name, entry] : entries) width = std::max(width, Escape(name).size());
+  for (const auto& [name, entry] : entries) width = std::max(width, io::Escape(name).size());
   uint64_t elements = 0;
   for (const auto& [name, entry] : entries) {
-    fmt::print("{:{}}  {}{}\n", Escape(name), std::min(width, kWidestName), entry.ToString(),
+    fmt::print("{:{}}  {}{}\n", io::Escape(name), std::min(width, kWidestName), entry.ToString(),
                entry.slices.empty() ? "" : "  in slices " + entry.slices);
     elements += entry.size();
   }
@@ -140,9 +140,9 @@ int ShowTensor(const Runtime& runtime, const CheckpointOptions& options) {
           ? ""
           : fmt::format("{} {}", fmt::join(entry.shape.dims(), " "), options.slice);
   const Tensor tensor = Read(runtime, options.path, options.name, entry.dtype, spec);
-  if (!options.out.empty()) WriteNpy(options.out, tensor);
-  fmt::print("{}  {}{}{}\n", Escape(options.name), NameOf(entry.dtype), tensor.shape().ToString(),
-             options.out.empty() ? "" : "  " + options.out);
+  if (!options.out.empty()) io::WriteNpy(options.out, tensor);
+  fmt::print("{}  {}{}{}\n", io::Escape(options.name), NameOf(entry.dtype),
+             tensor.shape().ToString(), options.out.empty() ? "" : "  " + options.out);
   if (options.out.empty()) PrintValues(tensor, options.limit);
   return 0;
 }
@@ -189,7 +189,7 @@ int DiffCheckpoints(const Runtime& runtime, const CheckpointOptions& options) {
     if (change.empty()) {
       ++equal;
     } else {
-      fmt::print("{}: {}\n", Escape(name), change);
+      fmt::print("{}: {}\n", io::Escape(name), change);
     }
   }
   fmt::print("{} of {} equal\n", equal, Counted(all.size(), "tensor"));

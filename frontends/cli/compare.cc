@@ -4,9 +4,9 @@
 
 #include <deque>
 
-#include "files.h"
+#include "io/files.h"
+#include "io/npy.h"
 #include "job.h"
-#include "npy.h"
 
 namespace opdock::cli {
 namespace {
@@ -19,9 +19,10 @@ void WriteCase(const std::filesystem::path& folder, const Divergence& divergence
   }
   std::filesystem::create_directories(folder);
   std::deque<DraftFile> drafts;
-  WriteDraft(drafts.emplace_back(folder / "graph.pb"), {divergence.graph_def});
+  io::WriteDraft(drafts.emplace_back(folder / "graph.pb"), {divergence.graph_def});
   for (size_t i = 0; i < divergence.inputs.size(); ++i)
-    WriteNpy(drafts.emplace_back(folder / fmt::format("input_{}.npy", i)), divergence.inputs[i]);
+    io::WriteNpy(drafts.emplace_back(folder / fmt::format("input_{}.npy", i)),
+                 divergence.inputs[i]);
   for (DraftFile& draft : drafts) draft.Commit();
 }
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "visit.h"
+#include "io/visit.h"
 
 namespace opdock::cli {
 namespace {
@@ -92,10 +92,10 @@ Tensor Convert(const Tensor& value, DType dtype) {
   int64_t overflows = 0;
   for (int64_t start = 0; start < value.size(); start += kBlock) {
     block.resize(std::min(kBlock, value.size() - start));
-    VisitElements(value, [&]<class T>(const T* source) {
+    io::VisitElements(value, [&]<class T>(const T* source) {
       std::transform(source + start, source + start + block.size(), block.begin(), Widen<T>);
     });
-    VisitElements(result, [&]<class T>(const T* /*elements*/) {
+    io::VisitElements(result, [&]<class T>(const T* /*elements*/) {
       T* next = reinterpret_cast<T*>(target) + start;
       for (const Number number : block) {
         *next = Narrow<T>(number, dtype);

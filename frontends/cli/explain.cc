@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-#include "elements.h"
+#include "io/elements.h"
 #include "job.h"
 #include "json.h"
 
@@ -69,7 +69,8 @@ void PrintTable(const std::vector<Placement>& placements) {
                               : placement.device.empty()
                                   ? placement.plugin
                                   : placement.plugin + "/" + placement.device;
-    rows.push_back({Escape(placement.node), Escape(placement.op), where, Escape(placement.reason)});
+    rows.push_back({io::Escape(placement.node), io::Escape(placement.op), where,
+                    io::Escape(placement.reason)});
     if (!placement.plugin.empty()) continue;
     ++missing[{rows.back().op, rows.back().reason}];
     ++stranded;
@@ -93,7 +94,7 @@ void PrintTable(const std::vector<Placement>& placements) {
 // For the inside of a DOT string.
 std::string Quoted(std::string_view text) {
   std::string quoted;
-  for (const char letter : Escape(text)) {
+  for (const char letter : io::Escape(text)) {
     if (letter == '"' || letter == '\\') quoted += '\\';
     quoted += letter == '&' ? "&amp;" : std::string(1, letter);
   }

@@ -8,8 +8,8 @@
 #include <set>
 
 #include "convert.h"
-#include "elements.h"
-#include "npy.h"
+#include "io/elements.h"
+#include "io/npy.h"
 #include "npz.h"
 
 namespace opdock::cli {
@@ -143,7 +143,7 @@ void AddFeeds(Job& job, const ModelOptions& options, const ModelSignature& signa
         job.feeds.push_back(FeedOf(graph, signature, name, value));
     } else {
       const auto [name, file] = Split(argument, "--feed", "NAME=FILE.npy or FILE.npz");
-      job.feeds.push_back(FeedOf(graph, signature, name, ReadNpy(file)));
+      job.feeds.push_back(FeedOf(graph, signature, name, io::ReadNpy(file)));
     }
   }
   for (const auto& [name, value] : signature.defaults) {
@@ -162,7 +162,7 @@ void WarnOfOddShapes(const Job& job, const ModelSignature& signature) {
     };
     if (!declared.has_rank() || std::ranges::equal(declared.dims(), value.dims(), fits)) continue;
     Log(LogLevel::kWarning, fmt::format("input '{}' has shape {}, but the model declares {}",
-                                        Escape(InputName(signature, input)),
+                                        io::Escape(InputName(signature, input)),
                                         value.shape().ToString(), declared.ToString()));
   }
 }

@@ -218,7 +218,7 @@ class Program {
 
   void AddConform() {
     CLI::App& command = *app_.add_subcommand("conform", "Test a plugin against the reference");
-    command.callback([this] { plain_action_ = [this] { return Conform(conform_); }; });
+    command.callback([this] { plain_action_ = [this] { return conform::Run(conform_); }; });
     command.excludes(app_.get_option("--config"));
     command.add_option("PLUGIN", conform_.plugin, "The plugin's .so file")->required();
     AddNames(command, "--option", conform_.plugin_options, "KEY=VALUE", "Option for the plugin");
@@ -246,7 +246,7 @@ class Program {
   ModelOptions model_;
   CheckpointOptions checkpoint_;
   NewPluginOptions new_plugin_;
-  ConformOptions conform_;
+  conform::Options conform_;
   Action action_;
   std::function<int()> plain_action_;  // for a command that must not start a runtime here
 };

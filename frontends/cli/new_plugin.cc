@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "commands.h"
-#include "embedded.h"
-#include "files.h"
+#include "io/embedded.h"
+#include "io/files.h"
 
 namespace opdock::cli {
 namespace {
@@ -61,9 +61,9 @@ int NewPlugin(const NewPluginOptions& options) {
       {"@SOURCE@", source},
       {"@PREFIX@", program.parent_path().parent_path()}};
   fs::create_directories(folder);
-  for (const EmbeddedFile& file : TemplateFiles()) {
+  for (const io::EmbeddedFile& file : io::TemplateFiles()) {
     if (file.name.starts_with("plugin.") && file.name != source) continue;
-    WriteFile(fs::path(folder) / file.name, {FilledIn(file.text, values)});
+    io::WriteFile(fs::path(folder) / file.name, {FilledIn(file.text, values)});
   }
   fmt::print(
       "Wrote plugin {}. Its kernel is in {}. To build and test it, run this in that folder:\n"

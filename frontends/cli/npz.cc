@@ -3,8 +3,8 @@
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
 
-#include "files.h"
-#include "npy.h"
+#include "io/files.h"
+#include "io/npy.h"
 
 namespace opdock::cli {
 namespace {
@@ -43,7 +43,7 @@ void WriteArchive(const DraftFile& draft, std::span<const std::string> names,
       zipOpen64(draft.path().c_str(), APPEND_STATUS_CREATE));
   require(archive != nullptr);
   for (size_t i = 0; i < names.size(); ++i) {
-    const std::string content = FormatNpy(tensors[i]);
+    const std::string content = io::FormatNpy(tensors[i]);
     const std::string member = names[i] + std::string(kSuffix);
     require(zipOpenNewFileInZip64(archive.get(), member.c_str(), nullptr, nullptr, 0, nullptr, 0,
                                   nullptr, /*method=*/0, /*level=*/0, /*zip64=*/1) == ZIP_OK);
@@ -54,7 +54,7 @@ void WriteArchive(const DraftFile& draft, std::span<const std::string> names,
   }
   require(close(archive.release()) == ZIP_OK);
 } catch (const Error& error) {
-  RethrowFor(draft.target(), error);
+  io::RethrowFor(draft.target(), error);
 }
 
 }  // namespace
@@ -74,11 +74,11 @@ std::map<std::string, Tensor> ReadNpz(const std::filesystem::path& path) try {
             Code::kDataLoss, "its index is damaged");
     std::string name = member.data();
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    arrays[name] = ParseNpy(ReadMember(archive.get()));
+    arrays[name] = io::ParseNpy(ReadMember(archive.get()));
   }
   return arrays;
 } catch (const Error& error) {
-  RethrowFor(path, error);
+  io::RethrowFor(path, error);
 }
 
 void WriteNpz(const std::filesystem::path& path, std::span<const std::string> names,

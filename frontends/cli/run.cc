@@ -5,9 +5,9 @@
 #include <deque>
 #include <set>
 
-#include "elements.h"
+#include "io/elements.h"
+#include "io/npy.h"
 #include "job.h"
-#include "npy.h"
 #include "npz.h"
 
 namespace opdock::cli {
@@ -32,7 +32,7 @@ void WriteFolder(const std::filesystem::path& folder, std::span<const std::strin
   std::filesystem::create_directories(folder);
   std::deque<DraftFile> drafts;
   for (size_t i = 0; i < results.size(); ++i) {
-    WriteNpy(drafts.emplace_back(folder / (stems[i] + ".npy")), results[i]);
+    io::WriteNpy(drafts.emplace_back(folder / (stems[i] + ".npy")), results[i]);
   }
   for (DraftFile& draft : drafts) draft.Commit();
 }
@@ -42,7 +42,7 @@ std::string Preview(const Tensor& tensor) {
   if (tensor.dtype() == DType::kResource || tensor.dtype() == DType::kVariant) return "";
   std::string text;
   for (int64_t i = 0; i < std::min(tensor.size(), kMostShown); ++i)
-    text += " " + FormatElement(tensor, i);
+    text += " " + io::FormatElement(tensor, i);
   return " " + text + (tensor.size() > kMostShown ? " ..." : "");
 }
 
@@ -66,12 +66,12 @@ int Run(const Runtime& runtime, const ModelOptions& options) {
   if (options.out.ends_with(".npz")) {
     WriteNpz(options.out, stems, results);
   } else if (options.out.ends_with(".npy")) {
-    WriteNpy(options.out, results[0]);
+    io::WriteNpy(options.out, results[0]);
   } else if (!options.out.empty()) {
     WriteFolder(options.out, stems, results);
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    fmt::print("{}  {}{}{}\n", Escape(job.labels[i]), NameOf(results[i].dtype()),
+    fmt::print("{}  {}{}{}\n", io::Escape(job.labels[i]), NameOf(results[i].dtype()),
                results[i].shape().ToString(), Preview(results[i]));
   }
   ReportProfile(options, spans);

@@ -1,6 +1,6 @@
 // The small files that people write.
 
-#include "cli/npy.h"
+#include "io/npy.h"
 #include "targets.h"
 
 namespace opdock::fuzz {
@@ -8,9 +8,9 @@ namespace opdock::fuzz {
 void ConfigFile(std::string_view input) { Config::FromFile(Folder().Write("config.toml", input)); }
 
 void Npy(std::string_view input) {
-  const Tensor tensor = cli::ParseNpy(input);
+  const Tensor tensor = io::ParseNpy(input);
   const ::testing::AssertionResult same =
-      testing::Same(cli::ParseNpy(cli::FormatNpy(tensor)), tensor);
+      testing::Same(io::ParseNpy(io::FormatNpy(tensor)), tensor);
   if (!same) throw Error(Code::kInternal, same.message());
 }
 

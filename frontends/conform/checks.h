@@ -1,0 +1,54 @@
+// The ways in which a case is judged.
+#pragma once
+
+#include <functional>
+
+#include "conform/conform.h"
+#include "conform/cook.h"
+#include "conform/probe.h"
+#include "conform/verdict.h"
+
+namespace opdock::conform {
+
+// What the plugin under test is called in its runtime.
+inline constexpr const char* kTested = "tested";
+
+PluginConfig ConfigOfTested(const Options& options);
+Config ConfigOfReference(const Options& options);
+
+// The plugin under test, behind a probe, and a runtime without it.
+struct Lab {
+  Lab(const Options& chosen, Runtime reference_runtime);
+
+  const Options& options;
+  Runtime reference;
+  Probe probe;
+  std::optional<Runtime> tested;
+  Ops ops;
+};
+
+// Is told the graph and the shapes of a case before the plugin sees them.
+using Announce = std::function<void(const std::string&)>;
+
+// In each, `op` is the op whose node the plugin must run, or kClaims. `other` is another helping.
+
+// Against the reference, if it has a kernel, and against a second run on one thread. Then the warm
+// kernel gets `other`, if given, and may write over its inputs.
+Verdict CheckResults(Lab& lab, const std::string& op, const Case& test, const Case* other);
+Verdict CheckGradient(Lab& lab, const std::string& op, const Case& test, Random random);
+Verdict CheckHostile(Lab& lab, const std::string& op, const Case& test, Random random,
+                     const Announce& announce);
+Verdict CheckConcurrency(Lab& lab, const std::string& op, const std::vector<Case>& helpings);
+Verdict CheckLeaks(Lab& lab, const std::string& op, const Case& test);
+Verdict Time(Lab& lab, const std::string& op, const Case& test);
+
+// For those. Why the plugin would not run the node, or nothing if it would.
+std::string Declined(Trial& trial, const std::string& op);
+// The error that the declared precision allows, or 0.
+double DeclaredTolerance(const Options& options);
+
+// In device.cc.
+Verdict CheckDevice(const od_host& host, const od_device& device, std::string_view part);
+inline constexpr std::array kDeviceParts = {"copies", "events", "streams"};
+
+}  // namespace opdock::conform

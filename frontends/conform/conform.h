@@ -1,0 +1,34 @@
+// `opdock conform`: tests a plugin without its source. docs/conform.md is the manual.
+//
+//   recipe, sizes, cook   make a case from a line of text       trial    runs a case in a runtime
+//   suite                 lists the cases of an op              checks   judges one
+//   probe, watched_call, fence   watch the ABI                  device   the device contract
+//   child                 survives crashes and hangs            report   the table, and JUnit XML
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace opdock::conform {
+
+struct Options {
+  std::string plugin;
+  std::vector<std::string> plugin_options;  // KEY=VALUE
+  std::string reference;                    // asked before cpu-portable
+  std::vector<std::string> ops;             // patterns; none means all
+  std::string only_case;                    // a pattern
+  std::vector<std::string> case_files;
+  std::string precision;
+  std::string junit;
+  uint64_t seed = 1;
+  double timeout = 60;  // seconds for one case
+  bool timings = false;
+  bool verbose = false;
+  bool in_process = false;
+};
+
+// Returns the exit status.
+int Run(const Options& options);
+
+}  // namespace opdock::conform

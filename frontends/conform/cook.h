@@ -1,0 +1,41 @@
+// From a recipe to a case.
+#pragma once
+
+#include "conform/sizes.h"
+#include "conform/trial.h"
+
+namespace opdock::conform {
+
+using Ops = std::map<std::string, OpInfo, std::less<>>;
+
+// Dtypes for the `type` attributes of the op under test. The first is the one that matters most.
+using Types = std::vector<std::pair<std::string, DType>>;
+
+// Every choice of types that the signature and the recipe allow.
+std::vector<Types> TypeChoices(const Signature& signature, const Recipe& recipe);
+
+struct Order {
+  const Recipe* recipe = nullptr;
+  std::string op;
+  Types types;
+  std::string name;  // with the seed, it decides all that is drawn
+  uint64_t seed = 0;
+  Scale scale = Scale::kSmall;
+  std::optional<int64_t> n;
+  int helping = 0;  // another helping has the same graph and shapes, and other values
+};
+
+struct Dish {
+  Case test;
+  bool uses_n = false;
+};
+
+class BadRecipe : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Throws Error if the recipe is sound, but cannot be made with these types and sizes.
+Dish Cook(const Order& order, const Ops& ops, const Runtime& reference);
+
+}  // namespace opdock::conform

@@ -30,9 +30,9 @@ AttrValue OptionValue(const std::string& text) {
 // Runs cases on the reference, which may lack the op or a kernel.
 class Reference {
  public:
-  Reference(const Lab& lab, const Case& test) {
+  Reference(const Harness& harness, const Case& test) {
     try {
-      trial_.emplace(lab.reference, test);
+      trial_.emplace(harness.reference, test);
     } catch (const Error& error) {
       refusal_ = Error(Code::kNotFound, error.what());
     }
@@ -107,7 +107,7 @@ Config ConfigOfReference(const Options& options) {
   return config;
 }
 
-Lab::Lab(const Options& chosen, Runtime reference_runtime)
+Harness::Harness(const Options& chosen, Runtime reference_runtime)
     : options(chosen), reference(std::move(reference_runtime)), probe(ConfigOfTested(options)) {
   Config config = ConfigOfReference(options);
   config.plugins.insert(config.plugins.begin(), probe.config());
@@ -134,16 +134,16 @@ double DeclaredTolerance(const Options& options) {
   return 4 * ToleranceOf(options.precision == "bfloat16" ? DType::kBFloat16 : DType::kFloat16);
 }
 
-Verdict CheckResults(Lab& lab, const std::string& op, const Case& test, const Case* other) {
-  Trial trial(*lab.tested, test);
-  Reference reference(lab, test);
+Verdict CheckResults(Harness& harness, const std::string& op, const Case& test, const Case* other) {
+  Trial trial(*harness.tested, test);
+  Reference reference(harness, test);
   if (const std::string reason = Declined(trial, op); !reason.empty()) {
     // A kernel's `create` may also fail outright, and then no other plugin is asked.
     const Outcome got = trial.Run(test);
     const bool is_wrong = got.error && !reference.Run(test).error;
     return is_wrong ? Verdict::Failed(Mismatch(got, {}, {})) : Verdict::Skipped(reason);
   }
-  const Tolerance tolerance{.at_least = DeclaredTolerance(lab.options),
+  const Tolerance tolerance{.at_least = DeclaredTolerance(harness.options),
                             .largest_input = test.LargestInput()};
   const Outcome wanted = reference.Run(test);
   const bool compares = !Reference::IsMissing(wanted);
@@ -153,21 +153,22 @@ Verdict CheckResults(Lab& lab, const std::string& op, const Case& test, const Ca
   }
   if (got.error && got.error->code() == Code::kInternal) return Verdict::Failed(got.error->what());
   if (got.error) return {Kind::kRefused, got.error->what()};
-  if (op != kClaims && lab.ops.at(op).plugin == kTested) {
+  if (op != kClaims && harness.ops.at(op).plugin == kTested) {
     const std::string why = trial.AgainstStaticShapes(got);
     if (!why.empty()) return Verdict::Failed(why);
   }
 
-  lab.probe.handling = {.filler = '\x7b'};
-  const Outcome again = Trial(*lab.tested, test, {.threads = 1}).Run(test);
+  harness.probe.handling = {.filler = '\x7b'};
+  const Outcome again = Trial(*harness.tested, test, {.threads = 1}).Run(test);
   if (const std::string why = Mismatch(again, got, {.is_exact = true}); !why.empty()) {
     return Verdict::Failed(
         "the result does not repeat on one thread, with other bytes in uninitialized memory: " +
         why);
   }
-  if (other != nullptr && (compares || !lab.ops.at(test.nodes.back().op).is_stateful)) {
-    const Outcome next = compares ? reference.Run(*other) : Trial(*lab.tested, test).Run(*other);
-    lab.probe.handling = {.reuses_inputs = true};
+  if (other != nullptr && (compares || !harness.ops.at(test.nodes.back().op).is_stateful)) {
+    const Outcome next =
+        compares ? reference.Run(*other) : Trial(*harness.tested, test).Run(*other);
+    harness.probe.handling = {.reuses_inputs = true};
     if (const std::string why = Mismatch(trial.Run(*other), next, tolerance); !why.empty()) {
       return Verdict::Failed("in a second run, with new values and outputs over inputs: " + why);
     }
@@ -176,29 +177,30 @@ Verdict CheckResults(Lab& lab, const std::string& op, const Case& test, const Ca
   return {};
 }
 
-Verdict CheckConcurrency(Lab& lab, const std::string& op, const std::vector<Case>& helpings) {
+Verdict CheckConcurrency(Harness& harness, const std::string& op,
+                         const std::vector<Case>& variants) {
   constexpr int kRounds = 4;
   std::vector<Outcome> alone;
-  for (const Case& test : helpings) {
-    Trial trial(*lab.tested, test);
+  for (const Case& test : variants) {
+    Trial trial(*harness.tested, test);
     if (const std::string why = Declined(trial, op); !why.empty()) return Verdict::Skipped(why);
     const Outcome& outcome = alone.emplace_back(trial.Run(test));
     if (outcome.error) return {Kind::kRefused, outcome.error->what()};
   }
-  lab.probe.handling.overlaps = true;
+  harness.probe.handling.overlaps = true;
   for (int round = 0; round < kRounds; ++round) {
     std::deque<Trial> trials;
-    for (const Case& test : helpings) trials.emplace_back(*lab.tested, test).Placements();
-    std::latch start(std::ssize(helpings));
+    for (const Case& test : variants) trials.emplace_back(*harness.tested, test).Placements();
+    std::latch start(std::ssize(variants));
     std::vector<std::future<Outcome>> runs;
-    runs.reserve(helpings.size());
-    for (size_t i = 0; i < helpings.size(); ++i) {
+    runs.reserve(variants.size());
+    for (size_t i = 0; i < variants.size(); ++i) {
       runs.push_back(std::async(std::launch::async, [&, i] {
         start.arrive_and_wait();
-        return trials[i].Run(helpings[i]);
+        return trials[i].Run(variants[i]);
       }));
     }
-    for (size_t i = 0; i < helpings.size(); ++i) {
+    for (size_t i = 0; i < variants.size(); ++i) {
       const std::string why = Mismatch(runs[i].get(), alone[i], {.is_exact = true});
       if (!why.empty()) return Verdict::Failed("concurrent calls disturb each other: " + why);
     }
@@ -206,22 +208,22 @@ Verdict CheckConcurrency(Lab& lab, const std::string& op, const std::vector<Case
   return {Kind::kHeld};
 }
 
-Verdict CheckLeaks(Lab& lab, const std::string& op, const Case& test) {
+Verdict CheckLeaks(Harness& harness, const std::string& op, const Case& test) {
   // Caches fill at first. Those that malloc keeps for each of a driver's threads count as in use,
   // and take dozens of sessions to fill. Only a leak grows the heap in every round.
   constexpr int kRounds = 64;
   constexpr int kSessions = 8;
   constexpr int64_t kSmallestBlock = 16;
-  Trial trial(*lab.tested, test);
+  Trial trial(*harness.tested, test);
   if (const std::string why = Declined(trial, op); !why.empty()) return Verdict::Skipped(why);
   if (const Outcome outcome = trial.Run(test); outcome.error) {
     return {Kind::kRefused, outcome.error->what()};
   }
-  lab.probe.handling.fences = false;
+  harness.probe.handling.fences = false;
   int64_t least = INT64_MAX;
   for (int round = 0; round < kRounds; ++round) {
     const int64_t before = HeapInUse();
-    for (int i = 0; i < kSessions; ++i) Trial(*lab.tested, test).Run(test);
+    for (int i = 0; i < kSessions; ++i) Trial(*harness.tested, test).Run(test);
     if (before == 0) return Verdict::Skipped("the allocator in use does not tell the heap's size");
     least = std::min(least, (HeapInUse() - before) / kSessions);
     if (least < kSmallestBlock) return {Kind::kHeld};
@@ -229,15 +231,15 @@ Verdict CheckLeaks(Lab& lab, const std::string& op, const Case& test) {
   return Verdict::Failed(fmt::format("it leaks about {} bytes for each session of one run", least));
 }
 
-Verdict Time(Lab& lab, const std::string& op, const Case& test) {
-  Trial trial(*lab.tested, test);
+Verdict Time(Harness& harness, const std::string& op, const Case& test) {
+  Trial trial(*harness.tested, test);
   if (const std::string why = Declined(trial, op); !why.empty()) return Verdict::Skipped(why);
-  lab.probe.handling.fences = false;
+  harness.probe.handling.fences = false;
   const double own = BestMicroseconds(trial, test);
   if (own == 0) return Verdict::Skipped("it refuses the input");
   std::string note = fmt::format("{:.0f} us", own);
-  if (!Reference(lab, test).Run(test).error) {
-    Trial reference(lab.reference, test);
+  if (!Reference(harness, test).Run(test).error) {
+    Trial reference(harness.reference, test);
     note +=
         fmt::format(", {:.2f} of the reference's time", own / BestMicroseconds(reference, test));
   }

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "conform/conform.h"
-#include "conform/cook.h"
+#include "conform/generator.h"
 #include "conform/probe.h"
 #include "conform/verdict.h"
 
@@ -17,8 +17,8 @@ PluginConfig ConfigOfTested(const Options& options);
 Config ConfigOfReference(const Options& options);
 
 // The plugin under test, behind a probe, and a runtime without it.
-struct Lab {
-  Lab(const Options& chosen, Runtime reference_runtime);
+struct Harness {
+  Harness(const Options& chosen, Runtime reference_runtime);
 
   const Options& options;
   Runtime reference;
@@ -30,17 +30,18 @@ struct Lab {
 // Is told the graph and the shapes of a case before the plugin sees them.
 using Announce = std::function<void(const std::string&)>;
 
-// In each, `op` is the op whose node the plugin must run, or kClaims. `other` is another helping.
+// In each, `op` is the op whose node the plugin must run, or kClaims. `other` is another variant.
 
 // Against the reference, if it has a kernel, and against a second run on one thread. Then the warm
 // kernel gets `other`, if given, and may write over its inputs.
-Verdict CheckResults(Lab& lab, const std::string& op, const Case& test, const Case* other);
-Verdict CheckGradient(Lab& lab, const std::string& op, const Case& test, Random random);
-Verdict CheckHostile(Lab& lab, const std::string& op, const Case& test, Random random,
+Verdict CheckResults(Harness& harness, const std::string& op, const Case& test, const Case* other);
+Verdict CheckGradient(Harness& harness, const std::string& op, const Case& test, Random random);
+Verdict CheckHostile(Harness& harness, const std::string& op, const Case& test, Random random,
                      const Announce& announce);
-Verdict CheckConcurrency(Lab& lab, const std::string& op, const std::vector<Case>& helpings);
-Verdict CheckLeaks(Lab& lab, const std::string& op, const Case& test);
-Verdict Time(Lab& lab, const std::string& op, const Case& test);
+Verdict CheckConcurrency(Harness& harness, const std::string& op,
+                         const std::vector<Case>& variants);
+Verdict CheckLeaks(Harness& harness, const std::string& op, const Case& test);
+Verdict Time(Harness& harness, const std::string& op, const Case& test);
 
 // For those. Why the plugin would not run the node, or nothing if it would.
 std::string Declined(Trial& trial, const std::string& op);

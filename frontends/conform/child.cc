@@ -65,7 +65,7 @@ std::string Obituary(int status) {
 }  // namespace
 
 std::string RunInChild(const std::function<void(const Post&)>& work, const Post& receive,
-                       double patience) {
+                       double timeout) {
   std::array<int, 2> ends{};
   std::fflush(nullptr);
   const pid_t child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
@@ -80,7 +80,7 @@ std::string RunInChild(const std::function<void(const Post&)>& work, const Post&
   Message message(1);
   while (!last_word) {
     pollfd readable{.fd = ends[0], .events = POLLIN};
-    const int ready = poll(&readable, 1, static_cast<int>(patience * 1000));
+    const int ready = poll(&readable, 1, static_cast<int>(timeout * 1000));
     if (ready < 0 && errno == EINTR) continue;
     hangs = ready == 0;
     std::array<char, 4096> buffer{};
@@ -102,7 +102,7 @@ std::string RunInChild(const std::function<void(const Post&)>& work, const Post&
   if (hangs) kill(child, SIGKILL);
   int status = 0;
   waitpid(child, &status, 0);
-  if (hangs) return fmt::format("hangs: no result after {} s", patience);
+  if (hangs) return fmt::format("hangs: no result after {} s", timeout);
   if (!last_word) return Obituary(status);
   if ((*last_word)[0] == "threw") throw Error(Code{std::stoi((*last_word)[1])}, (*last_word)[2]);
   return "";

@@ -11,9 +11,9 @@ using Message = std::vector<std::string>;
 using Post = std::function<void(const Message&)>;
 
 // Runs `work` in a child, and hands what it posts to `receive`. The child is killed once it has
-// been silent for `patience` seconds. Returns how it died, or nothing if it finished. What `work`
+// been silent for `timeout` seconds. Returns how it died, or nothing if it finished. What `work`
 // throws is thrown here. The caller must have no other threads.
 std::string RunInChild(const std::function<void(const Post&)>& work, const Post& receive,
-                       double patience);
+                       double timeout);
 
 }  // namespace opdock::conform

@@ -17,24 +17,24 @@ void PostVerdict(const Post& post, const Verdict& verdict) {
   post({"verdict", std::to_string(static_cast<int>(verdict.kind)), verdict.note});
 }
 
-class Examination {
+class Driver {
  public:
-  explicit Examination(const Options& options) : options_(options), suite_(options) {}
+  explicit Driver(const Options& options) : options_(options), suite_(options) {}
 
   int Run() {
-    Survey();
-    std::vector<std::string> sound = units_;
+    ListUnits();
+    std::vector<std::string> passing = units_;
     if (options_.case_files.empty()) units_.emplace_back(kUnloading);
     std::erase_if(units_, [&](const std::string& unit) { return !IsSelected(unit); });
     if (units_.empty()) throw Error(Code::kNotFound, "the options select none of the plugin's ops");
-    if (units_ != std::vector<std::string>{kUnloading}) sound = units_;
-    std::erase(sound, kUnloading);
+    if (units_ != std::vector<std::string>{kUnloading}) passing = units_;
+    std::erase(passing, kUnloading);
 
     Report report(options_, title_, units_);
     size_t case_count = 0;
     for (const std::string& unit : units_) {
-      UnitResult result = unit == kUnloading ? TestUnloading(sound) : Test(unit);
-      if (result.has_failed()) std::erase(sound, unit);
+      UnitResult result = unit == kUnloading ? TestUnloading(passing) : Test(unit);
+      if (result.has_failed()) std::erase(passing, unit);
       case_count += result.cases.size();
       report.Add(std::move(result));
     }
@@ -55,14 +55,14 @@ class Examination {
   }
 
   std::string Isolate(const std::function<void(const Post&)>& work, const Post& receive,
-                      double patience) const {
-    if (!options_.in_process) return RunInChild(work, receive, patience);
+                      double timeout) const {
+    if (!options_.in_process) return RunInChild(work, receive, timeout);
     work(receive);
     return "";
   }
 
   // The host loads the plugin by itself first, since it best explains why that fails.
-  void Survey() {
+  void ListUnits() {
     if (!std::filesystem::exists(options_.plugin))
       throw Error(Code::kNotFound,
                   "there is no file " + options_.plugin + "; name the plugin's .so file");
@@ -72,8 +72,8 @@ class Examination {
         post({"title", fmt::format("{}, version {}, build {}", options_.plugin, plugin.version,
                                    plugin.build_id)});
       }
-      const Lab lab(options_, Runtime(ConfigOfReference(options_)));
-      for (const std::string& unit : suite_.Units(lab)) post({"unit", unit});
+      const Harness harness(options_, Runtime(ConfigOfReference(options_)));
+      for (const std::string& unit : suite_.Units(harness)) post({"unit", unit});
     };
     const auto receive = [&](const Message& message) {
       (message[0] == "title" ? title_ : units_.emplace_back()) = message[1];
@@ -88,7 +88,7 @@ class Examination {
   // Runs a child, which reports on cases. Returns whether it died in one, and so left others
   // undone.
   bool Collect(UnitResult& unit, const std::function<void(const Post&)>& work,
-               double patience) const {
+               double timeout) const {
     std::optional<Clock::time_point> start;
     const auto finish = [&](Verdict verdict) {
       unit.cases.back().verdict = std::move(verdict);
@@ -105,7 +105,7 @@ class Examination {
         finish({static_cast<Verdict::Kind>(std::stoi(message[1])), message[2]});
       }
     };
-    const std::string death = Isolate(work, receive, patience);
+    const std::string death = Isolate(work, receive, timeout);
     if (death.empty()) return false;
     if (start) {
       finish(Verdict::Failed(death));
@@ -118,15 +118,15 @@ class Examination {
   UnitResult Test(const std::string& name) const {
     UnitResult unit{name};
     const auto work = [&](const Post& post) {
-      Lab lab(options_, Runtime(ConfigOfReference(options_)));
-      std::vector<Job> jobs = suite_.Jobs(lab, name);
+      Harness harness(options_, Runtime(ConfigOfReference(options_)));
+      std::vector<Job> jobs = suite_.Jobs(harness, name);
       std::erase_if(jobs, [&](const Job& job) {
         return !options_.only_case.empty() && !Matches(options_.only_case, job.name);
       });
       for (const Job& job : std::span(jobs).subspan(unit.cases.size())) {
         post({"case", job.name});
         PostVerdict(post,
-                    RunJob(lab, job, [&](const std::string& text) { post({"graph", text}); }));
+                    RunJob(harness, job, [&](const std::string& text) { post({"graph", text}); }));
       }
     };
     while (Collect(unit, work, options_.timeout)) {
@@ -134,11 +134,11 @@ class Examination {
     return unit;
   }
 
-  UnitResult TestUnloading(const std::vector<std::string>& sound) const {
+  UnitResult TestUnloading(const std::vector<std::string>& passing) const {
     UnitResult unit{kUnloading};
     const auto work = [&](const Post& post) {
       post({"case", kUnloading});
-      PostVerdict(post, suite_.CheckUnloading(sound));
+      PostVerdict(post, suite_.CheckUnloading(passing));
     };
     Collect(unit, work, std::max(options_.timeout, kTimeToLoad));
     return unit;
@@ -154,6 +154,6 @@ class Examination {
 
 }  // namespace
 
-int Run(const Options& options) { return Examination(options).Run(); }
+int Run(const Options& options) { return Driver(options).Run(); }
 
 }  // namespace opdock::conform

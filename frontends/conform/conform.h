@@ -1,9 +1,12 @@
 // `opdock conform`: tests a plugin without its source. docs/conform.md is the manual.
 //
-//   recipe, sizes, cook   make a case from a line of text       trial    runs a case in a runtime
-//   suite                 lists the cases of an op              checks   judges one
-//   probe, watched_call, fence   watch the ABI                  device   the device contract
-//   child                 survives crashes and hangs            report   the table, and JUnit XML
+//   recipe, sizes, generator          make a test case from a line of text
+//   trial                             runs a case in a runtime
+//   suite                             lists the cases of an op
+//   checks, gradient, hostile, device judge one
+//   probe, watched_call, fence        watch the ABI
+//   child                             survives crashes and hangs
+//   report                            prints the table, and writes JUnit XML
 #pragma once
 
 #include <cstdint>

@@ -40,19 +40,19 @@ Case Nudged(Case test, int input, int64_t element, double step) {
 }
 
 // Some standard gradients are no derivatives, on purpose: they assume labels that sum to one, say.
-bool MatchesReference(const Lab& lab, const Case& test, const std::vector<Tensor>& weights,
+bool MatchesReference(const Harness& harness, const Case& test, const std::vector<Tensor>& weights,
                       int input, const Tensor& gradient) try {
-  const Tensor wanted = Trial(lab.reference, test).Gradients(test, weights, {input})[0];
+  const Tensor wanted = Trial(harness.reference, test).Gradients(test, weights, {input})[0];
   if (!wanted || !gradient) return !wanted && !gradient;
-  return Mismatch(gradient, wanted, {.at_least = DeclaredTolerance(lab.options)}).empty();
+  return Mismatch(gradient, wanted, {.at_least = DeclaredTolerance(harness.options)}).empty();
 } catch (const Error&) {
   return false;
 }
 
 }  // namespace
 
-Verdict CheckGradient(Lab& lab, const std::string& op, const Case& test, Random random) {
-  Trial trial(*lab.tested, test);
+Verdict CheckGradient(Harness& harness, const std::string& op, const Case& test, Random random) {
+  Trial trial(*harness.tested, test);
   if (const std::string why = Declined(trial, op); !why.empty()) return Verdict::Skipped(why);
   const Outcome base = trial.Run(test);
   if (base.error) return Verdict::Skipped(base.error->what());
@@ -65,7 +65,7 @@ Verdict CheckGradient(Lab& lab, const std::string& op, const Case& test, Random 
     return Verdict::Skipped("no output is float or double");
   }
 
-  const bool is_own = lab.ops.at(op).plugin == kTested;
+  const bool is_own = harness.ops.at(op).plugin == kTested;
   Verdict verdict = Verdict::Skipped("the op is smooth at none of the points tried");
   for (int input = 0; input < std::ssize(test.inputs); ++input) {
     const Tensor& x = test.inputs[input].value;
@@ -94,8 +94,8 @@ Verdict CheckGradient(Lab& lab, const std::string& op, const Case& test, Random 
       if (!(std::abs(ahead - behind) <= allowed)) continue;  // at a kink, a pole or a NaN
       verdict = {Verdict::Kind::kHeld};
       if (std::abs(said[at] - slope) <= allowed) continue;
-      const bool is_standard = !is_own || !lab.options.reference.empty();
-      if (is_standard && MatchesReference(lab, test, weights, input, gradient)) break;
+      const bool is_standard = !is_own || !harness.options.reference.empty();
+      if (is_standard && MatchesReference(harness, test, weights, input, gradient)) break;
       return Verdict::Failed(
           fmt::format("the gradient of element {} of input {} is {:.6}, but finite differences "
                       "give {:.6}",

@@ -34,13 +34,13 @@ Shape WildShape(Random& random) {
   return random.Below(4) == 0 ? Shape::Unknown() : Shape(WildList<int64_t>({}, random, WildInt));
 }
 
-void SpoilAttr(Case::Node& node, const Signature& signature, Random& random) {
+void MutateAttr(Case::Node& node, const Signature& signature, Random& random) {
   std::vector<AttrSpec> specs = signature.attrs;
   std::erase_if(specs, [](const AttrSpec& spec) { return spec.kind == AttrKind::kType; });
   if (specs.empty()) return;
   const AttrSpec spec = random.Pick(specs);
   AttrValue& value = node.attrs.emplace(spec.name, spec.default_value.value_or(0)).first->second;
-  const auto spoil = [&](auto given, const auto& make) {
+  const auto mutate = [&](auto given, const auto& make) {
     value = spec.is_list ? AttrValue(WildList(given, random, make)) : AttrValue(make(random));
   };
   if (!spec.allowed_strings.empty() && !spec.is_list)
@@ -48,16 +48,16 @@ void SpoilAttr(Case::Node& node, const Signature& signature, Random& random) {
   else if (spec.kind == AttrKind::kBool)
     value = random.Below(2) == 0;
   else if (spec.kind == AttrKind::kInt)
-    spoil(value.ints(), WildInt);
+    mutate(value.ints(), WildInt);
   else if (spec.kind == AttrKind::kFloat)
-    spoil(value.floats(), WildFloat);
+    mutate(value.floats(), WildFloat);
   else if (spec.kind == AttrKind::kString)
-    spoil(value.strings(), WildText);
+    mutate(value.strings(), WildText);
   else if (spec.kind == AttrKind::kShape)
-    spoil(value.shapes(), WildShape);
+    mutate(value.shapes(), WildShape);
 }
 
-void SpoilElement(Tensor& value, Random& random) {
+void MutateElement(Tensor& value, Random& random) {
   if (value.size() == 0) return;
   const int64_t at = random.Below(value.size());
   if (value.dtype() == DType::kInt32) {
@@ -86,7 +86,7 @@ Tensor Resized(const Tensor& value, const std::vector<int64_t>& dims, Random& ra
   return resized;
 }
 
-void SpoilShape(Tensor& value, Random& random) {
+void MutateShape(Tensor& value, Random& random) {
   std::vector<int64_t> dims = value.shape().dims();
   if (std::ranges::any_of(dims, [](int64_t size) { return size > INT16_MAX; })) return;
   if (dims.empty() || random.Below(2) == 0) {
@@ -98,7 +98,7 @@ void SpoilShape(Tensor& value, Random& random) {
 }
 
 // One size turns to 0 in all inputs, so that they still agree. Another may then be huge for free.
-void Hollow(Case& test, const Shape& model, Random& random) {
+void ZeroOneSize(Case& test, const Shape& model, Random& random) {
   if (model.rank() == 0) return;
   const int64_t emptied = random.Pick(model.dims());
   const int64_t grown = random.Below(2) == 0 ? random.Pick(model.dims()) : -1;
@@ -111,33 +111,34 @@ void Hollow(Case& test, const Shape& model, Random& random) {
   }
 }
 
-void Spoil(Case& test, const Ops& ops, Random& random) {
+void Mutate(Case& test, const Ops& ops, Random& random) {
   const int64_t how = test.inputs.empty() ? 0 : random.Below(6);
   if (how < 2) {
     Case::Node& node = test.nodes[random.Below(std::ssize(test.nodes))];
-    return SpoilAttr(node, ops.at(node.op).signature, random);
+    return MutateAttr(node, ops.at(node.op).signature, random);
   }
   Tensor& value = test.inputs[random.Below(std::ssize(test.inputs))].value;
-  if (how < 4) return SpoilElement(value, random);
-  how == 4 ? SpoilShape(value, random) : Hollow(test, value.shape(), random);
+  if (how < 4) return MutateElement(value, random);
+  how == 4 ? MutateShape(value, random) : ZeroOneSize(test, value.shape(), random);
 }
 
 }  // namespace
 
-Verdict CheckHostile(Lab& lab, const std::string& op, const Case& test, Random random,
+Verdict CheckHostile(Harness& harness, const std::string& op, const Case& test, Random random,
                      const Announce& announce) {
   constexpr int kCalls = 40;
   constexpr std::chrono::milliseconds kTimeout(100);  // for ops that wait
-  if (Trial sound(*lab.tested, test); !Declined(sound, op).empty())
-    return Verdict::Skipped(Declined(sound, op));
+  if (Trial valid(*harness.tested, test); !Declined(valid, op).empty())
+    return Verdict::Skipped(Declined(valid, op));
   bool gave_result = false;
   for (int call = 0; call < kCalls; ++call) {
     try {
       Case wild = test;
       wild.hides_shapes = call % 4 != 0;  // the others try the shape functions
-      for (int64_t count = 1 + random.Below(3); count > 0; --count) Spoil(wild, lab.ops, random);
+      for (int64_t count = 1 + random.Below(3); count > 0; --count)
+        Mutate(wild, harness.ops, random);
       announce(wild.ToString());
-      Trial trial(*lab.tested, wild, {.timeout = kTimeout});
+      Trial trial(*harness.tested, wild, {.timeout = kTimeout});
       const std::optional<Error> error = trial.Run(wild).error;
       gave_result |= !error;
       if (!error || error->code() == Code::kDeadlineExceeded) continue;

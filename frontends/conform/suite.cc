@@ -34,7 +34,7 @@ bool AddSpecialValues(Case& test, Random& random) {
 }
 
 // Gives one input another shape or, if it may hold indices, a value that is likely out of range.
-bool Spoil(Case& test, Random& random, bool is_script) {
+bool Mutate(Case& test, Random& random, bool is_script) {
   if (test.inputs.empty()) return false;
   test.hides_shapes = true;
   Case::Input& input = test.inputs[random.Below(std::ssize(test.inputs))];
@@ -62,55 +62,56 @@ bool Spoil(Case& test, Random& random, bool is_script) {
 }
 
 // One case of a recipe. Its kind is the last part of its name, without a number.
-class Attempt {
+class RecipeCase {
  public:
-  Attempt(Lab& lab, Order order, const Announce& announce)
-      : lab_(lab),
-        order_(std::move(order)),
+  RecipeCase(Harness& harness, CaseSpec spec, const Announce& announce)
+      : harness_(harness),
+        spec_(std::move(spec)),
         announce_(announce),
-        random_(order_.seed, order_.name + "+") {}
+        random_(spec_.seed, spec_.name + "+") {}
 
   Verdict Run(std::string_view kind) {
-    if (kind == "wide" || kind == "concurrent") order_.scale = Scale::kWide;
-    if (kind == "long") order_.scale = Scale::kLeast;
-    if (kind == "long") order_.n = kPast16Bits;
-    if (kind == "empty") order_.n = 0;
-    if (kind == "special" || kind == "gradient") order_.n = 5;
-    if (kind == "timing") order_.scale = Scale::kWide;
-    if (kind == "large" || kind == "timing") order_.n = LargeN();
-    Dish dish = Make(0);
-    Case& test = dish.test;
-    if (!dish.uses_n && (kind == "empty" || kind == "large" || kind == "long")) {
+    if (kind == "wide" || kind == "concurrent") spec_.scale = Scale::kWide;
+    if (kind == "long") spec_.scale = Scale::kLeast;
+    if (kind == "long") spec_.n = kPast16Bits;
+    if (kind == "empty") spec_.n = 0;
+    if (kind == "special" || kind == "gradient") spec_.n = 5;
+    if (kind == "timing") spec_.scale = Scale::kWide;
+    if (kind == "large" || kind == "timing") spec_.n = LargeN();
+    GeneratedCase generated = Make(0);
+    Case& test = generated.test;
+    if (!generated.uses_n && (kind == "empty" || kind == "large" || kind == "long")) {
       return Verdict::Skipped("the recipe has no size n");
     }
     if ((kind == "special" && !AddSpecialValues(test, random_)) ||
-        (kind == "invalid" && !Spoil(test, random_, order_.recipe->is_script))) {
+        (kind == "invalid" && !Mutate(test, random_, spec_.recipe->is_script))) {
       return Verdict::Skipped("no input lends itself to this");
     }
     announce_(test.ToString());
 
-    const std::string& op = order_.op;
-    if (kind == "gradient") return CheckGradient(lab_, op, test, random_);
-    if (kind == "concurrent") return CheckConcurrency(lab_, op, {test, Make(1).test, Make(2).test});
-    if (kind == "hostile") return CheckHostile(lab_, op, test, random_, announce_);
-    if (kind == "leak") return CheckLeaks(lab_, op, test);
-    if (kind == "timing") return Time(lab_, op, test);
-    if (kind != "odd" && kind != "wide") return CheckResults(lab_, op, test, nullptr);
+    const std::string& op = spec_.op;
+    if (kind == "gradient") return CheckGradient(harness_, op, test, random_);
+    if (kind == "concurrent")
+      return CheckConcurrency(harness_, op, {test, Make(1).test, Make(2).test});
+    if (kind == "hostile") return CheckHostile(harness_, op, test, random_, announce_);
+    if (kind == "leak") return CheckLeaks(harness_, op, test);
+    if (kind == "timing") return Time(harness_, op, test);
+    if (kind != "odd" && kind != "wide") return CheckResults(harness_, op, test, nullptr);
     const Case other = Make(1).test;
-    return CheckResults(lab_, op, test, &other);
+    return CheckResults(harness_, op, test, &other);
   }
 
  private:
-  Dish Make(int helping) {
-    order_.helping = helping;
-    return Cook(order_, lab_.ops, lab_.reference);
+  GeneratedCase Make(int variant) {
+    spec_.variant = variant;
+    return Generate(spec_, harness_.ops, harness_.reference);
   }
 
   // The n at which the input that grows fastest is just past 2^16 elements.
   int64_t LargeN() {
-    order_.n = 1;
+    spec_.n = 1;
     const Case one = Make(0).test;
-    order_.n = 2;
+    spec_.n = 2;
     const Case two = Make(0).test;
     int64_t growth = 1;
     for (size_t i = 0; i < one.inputs.size(); ++i) {
@@ -119,41 +120,41 @@ class Attempt {
     return (kPast16Bits + growth - 1) / growth;
   }
 
-  Lab& lab_;
-  Order order_;
+  Harness& harness_;
+  CaseSpec spec_;
   const Announce& announce_;
   Random random_;
 };
 
 // The choices of types that the plugin takes, grouped by their first type.
-std::vector<std::vector<Types>> TypeGroups(const Lab& lab, const std::string& op,
+std::vector<std::vector<Types>> TypeGroups(const Harness& harness, const std::string& op,
                                            const Recipe& recipe) {
   const Signature claims = Signature::Parse("Claims() -> () {T: type in [floats]}");
   std::vector<std::vector<Types>> groups;
   for (const Types& types :
-       TypeChoices(op == kClaims ? claims : lab.ops.at(op).signature, recipe)) {
-    if (op != kClaims && !lab.probe.HasKernel(op, types)) continue;
+       TypeChoices(op == kClaims ? claims : harness.ops.at(op).signature, recipe)) {
+    if (op != kClaims && !harness.probe.HasKernel(op, types)) continue;
     if (groups.empty() || groups.back()[0][0] != types[0]) groups.emplace_back();
     groups.back().push_back(types);
   }
   return groups;
 }
 
-void AddJobs(Lab& lab, const std::string& op, const std::shared_ptr<const Recipe>& recipe,
+void AddJobs(Harness& harness, const std::string& op, const std::shared_ptr<const Recipe>& recipe,
              size_t number, std::vector<Job>& jobs) {
   bool is_first = true;
-  for (const std::vector<Types>& group : TypeGroups(lab, op, *recipe)) {
+  for (const std::vector<Types>& group : TypeGroups(harness, op, *recipe)) {
     const DType dtype = group[0].empty() ? DType::kNone : group[0][0].second;
     std::vector<std::string> kinds = {"odd1", "odd2", "odd3", "wide", "empty", "large", "long"};
     if (IsFloat(dtype) || dtype == DType::kNone) kinds.emplace_back("special");
     for (int i = 1; i <= (is_first ? 6 : 2); ++i) kinds.push_back(fmt::format("invalid{}", i));
-    if (op != kClaims && lab.ops.at(op).has_gradient && !lab.ops.at(op).is_stateful &&
+    if (op != kClaims && harness.ops.at(op).has_gradient && !harness.ops.at(op).is_stateful &&
         !recipe->is_script && (is_first || dtype == DType::kFloat64)) {
       kinds.emplace_back("gradient");
     }
     if (is_first || dtype == DType::kInt32) kinds.emplace_back("hostile");
     if (is_first) kinds.insert(kinds.end(), {"concurrent", "leak"});
-    if (is_first && number == 1 && lab.options.timings) kinds.emplace_back("timing");
+    if (is_first && number == 1 && harness.options.timings) kinds.emplace_back("timing");
     is_first = false;
 
     for (size_t i = 0; i < kinds.size(); ++i) {
@@ -161,22 +162,22 @@ void AddJobs(Lab& lab, const std::string& op, const std::shared_ptr<const Recipe
                                            group[0].empty() ? "any" : NameOf(dtype), kinds[i]);
       // The other types take turns. Finite differences need the most precise of them.
       const Types& types = group[kinds[i] == "gradient" ? 0 : i % group.size()];
-      const Order order{recipe.get(), op, types, name, lab.options.seed};
+      const CaseSpec spec{recipe.get(), op, types, name, harness.options.seed};
       const std::string kind = kinds[i].substr(0, kinds[i].find_first_of("123456789"));
-      jobs.push_back({name, [&lab, recipe, order, kind](const Announce& announce) {
-                        return Attempt(lab, order, announce).Run(kind);
+      jobs.push_back({name, [&harness, recipe, spec, kind](const Announce& announce) {
+                        return RecipeCase(harness, spec, announce).Run(kind);
                       }});
     }
   }
 }
 
 // Whether the reference runs the recipe at all.
-bool Suits(const Lab& lab, const std::string& op, const Recipe& recipe) {
-  for (const std::vector<Types>& group : TypeGroups(lab, op, recipe)) {
+bool Suits(const Harness& harness, const std::string& op, const Recipe& recipe) {
+  for (const std::vector<Types>& group : TypeGroups(harness, op, recipe)) {
     try {
-      const Order order{&recipe, op, group[0], op, 0, Scale::kWide, 2};
-      const Case test = Cook(order, lab.ops, lab.reference).test;
-      if (!Trial(lab.reference, test).Run(test).error) return true;
+      const CaseSpec spec{&recipe, op, group[0], op, 0, Scale::kWide, 2};
+      const Case test = Generate(spec, harness.ops, harness.reference).test;
+      if (!Trial(harness.reference, test).Run(test).error) return true;
     } catch (const Error&) {
       continue;  // a shape function has refused it
     }
@@ -205,35 +206,35 @@ Suite::Suite(const Options& options) : options_(options) {
   }
 }
 
-std::vector<std::string> Suite::Units(const Lab& lab) const {
+std::vector<std::string> Suite::Units(const Harness& harness) const {
   std::vector<std::string> units;
-  for (const PluginInfo& plugin : lab.tested->Plugins()) {
+  for (const PluginInfo& plugin : harness.tested->Plugins()) {
     if (plugin.name == kTested) units = plugin.kernel_ops;
   }
-  if (lab.probe.has_claimer()) units.emplace_back(kClaims);
-  if (!lab.probe.devices().empty()) units.emplace_back(kDevices);
+  if (harness.probe.has_claimer()) units.emplace_back(kClaims);
+  if (!harness.probe.devices().empty()) units.emplace_back(kDevices);
   if (options_.case_files.empty()) return units;
 
   std::erase_if(units, [&](const std::string& unit) {
     return std::ranges::none_of(recipes_, [&](const Recipe& one) { return one.Serves(unit); });
   });
   for (const fs::path& folder : saved_cases_) {
-    const std::string op = LoadCase(folder, *lab.tested).op;
+    const std::string op = LoadCase(folder, *harness.tested).op;
     if (std::ranges::count(units, op) == 0) units.push_back(op);
   }
   return units;
 }
 
-std::vector<Recipe> Suite::RecipesFor(const Lab& lab, const std::string& op) const {
+std::vector<Recipe> Suite::RecipesFor(const Harness& harness, const std::string& op) const {
   std::vector<Recipe> recipes;
   std::ranges::copy_if(recipes_, std::back_inserter(recipes),
                        [&](const Recipe& recipe) { return recipe.Serves(op); });
   if (!recipes.empty() || !options_.case_files.empty()) return recipes;
 
-  Guesses guesses = GuessRecipes(lab.ops.at(op).signature);
+  Guesses guesses = GuessRecipes(harness.ops.at(op).signature);
   for (const std::vector<Recipe>& tier : {guesses.elementwise, guesses.others}) {
     std::ranges::copy_if(tier, std::back_inserter(recipes),
-                         [&](const Recipe& recipe) { return Suits(lab, op, recipe); });
+                         [&](const Recipe& recipe) { return Suits(harness, op, recipe); });
     if (!recipes.empty()) return recipes;
   }
   // Only the plugin could tell which of them suit, and it must not run outside a case.
@@ -241,33 +242,33 @@ std::vector<Recipe> Suite::RecipesFor(const Lab& lab, const std::string& op) con
   return guesses.elementwise;
 }
 
-std::vector<Job> Suite::Jobs(Lab& lab, const std::string& unit) const {
+std::vector<Job> Suite::Jobs(Harness& harness, const std::string& unit) const {
   std::vector<Job> jobs;
   if (unit == kDevices) {
-    for (size_t i = 0; i < lab.probe.devices().size(); ++i) {
+    for (size_t i = 0; i < harness.probe.devices().size(); ++i) {
       for (const char* part : kDeviceParts) {
         jobs.push_back(
-            {fmt::format("{}/{}/{}", unit, i + 1, part), [&lab, i, part](const Announce&) {
-               return CheckDevice(lab.probe.host(), lab.probe.devices()[i], part);
+            {fmt::format("{}/{}/{}", unit, i + 1, part), [&harness, i, part](const Announce&) {
+               return CheckDevice(harness.probe.host(), harness.probe.devices()[i], part);
              }});
       }
     }
     return jobs;
   }
-  if (unit != kClaims && !lab.ops.contains(unit)) {
+  if (unit != kClaims && !harness.ops.contains(unit)) {
     return {{unit, [](const Announce&) { return Verdict::Skipped("no plugin defines this op"); }}};
   }
   size_t number = 0;
-  for (const Recipe& recipe : RecipesFor(lab, unit)) {
-    AddJobs(lab, unit, std::make_shared<Recipe>(recipe), ++number, jobs);
+  for (const Recipe& recipe : RecipesFor(harness, unit)) {
+    AddJobs(harness, unit, std::make_shared<Recipe>(recipe), ++number, jobs);
   }
   for (const fs::path& folder : saved_cases_) {
-    const SavedCase saved = LoadCase(folder, *lab.tested);
+    const SavedCase saved = LoadCase(folder, *harness.tested);
     if (saved.op != unit) continue;
     jobs.push_back(
-        {fmt::format("{}/{}/saved", unit, ++number), [&lab, saved](const Announce& announce) {
+        {fmt::format("{}/{}/saved", unit, ++number), [&harness, saved](const Announce& announce) {
            announce(saved.test.ToString());
-           return CheckResults(lab, saved.op, saved.test, nullptr);
+           return CheckResults(harness, saved.op, saved.test, nullptr);
          }});
   }
   return jobs;
@@ -278,20 +279,20 @@ Verdict Suite::CheckUnloading(const std::vector<std::string>& units) const {
   std::map<std::string, int64_t> held;
   // A driver may start threads and open files once, so the second load is held against the first.
   for (int load = 0; load < 2; ++load) {
-    Lab lab(options_, reference);
+    Harness harness(options_, reference);
     for (const std::string& unit : units) {
-      const std::vector<Job> jobs = Jobs(lab, unit);
-      if (!jobs.empty()) RunJob(lab, jobs[0], [](const std::string&) {});
+      const std::vector<Job> jobs = Jobs(harness, unit);
+      if (!jobs.empty()) RunJob(harness, jobs[0], [](const std::string&) {});
     }
-    lab.tested.reset();
-    lab.probe.Close();
-    if (const std::string fault = lab.probe.TakeFault(); !fault.empty()) {
+    harness.tested.reset();
+    harness.probe.Close();
+    if (const std::string fault = harness.probe.TakeFault(); !fault.empty()) {
       return Verdict::Failed(fault);
     }
     for (const auto& [what, folder] :
          {std::pair("threads", "/proc/self/task"), {"open files", "/proc/self/fd"}}) {
       const int64_t before = held.emplace(what, CountEntries(folder)).first->second;
-      for (int patience = 100; patience > 0 && CountEntries(folder) > before; --patience) {
+      for (int tries = 100; tries > 0 && CountEntries(folder) > before; --tries) {
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
       }
       if (const int64_t more = CountEntries(folder) - before; more > 0) {
@@ -302,8 +303,8 @@ Verdict Suite::CheckUnloading(const std::vector<std::string>& units) const {
   return {};
 }
 
-Verdict RunJob(Lab& lab, const Job& job, const Announce& announce) {
-  lab.probe.handling = {};
+Verdict RunJob(Harness& harness, const Job& job, const Announce& announce) {
+  harness.probe.handling = {};
   Verdict verdict;
   try {
     verdict = job.run(announce);
@@ -312,7 +313,7 @@ Verdict RunJob(Lab& lab, const Job& job, const Announce& announce) {
   } catch (const Error& error) {
     verdict = Verdict::Skipped(error.what());  // there is no such graph
   }
-  const std::string fault = lab.probe.TakeFault();
+  const std::string fault = harness.probe.TakeFault();
   return fault.empty() ? verdict : Verdict::Failed(fault);
 }
 

@@ -21,14 +21,14 @@ class Suite {
   explicit Suite(const Options& options);
 
   // Those that the options select, without kUnloading.
-  std::vector<std::string> Units(const Lab& lab) const;
-  // The same every time. The jobs refer to the lab and to the suite.
-  std::vector<Job> Jobs(Lab& lab, const std::string& unit) const;
+  std::vector<std::string> Units(const Harness& harness) const;
+  // The same every time. The jobs refer to the harness and to the suite.
+  std::vector<Job> Jobs(Harness& harness, const std::string& unit) const;
   // Loads the plugin, runs a case of each unit, and unloads it, twice.
   Verdict CheckUnloading(const std::vector<std::string>& units) const;
 
  private:
-  std::vector<Recipe> RecipesFor(const Lab& lab, const std::string& op) const;
+  std::vector<Recipe> RecipesFor(const Harness& harness, const std::string& op) const;
 
   const Options& options_;
   std::vector<Recipe> recipes_;
@@ -36,7 +36,7 @@ class Suite {
 };
 
 // Adds what the probe saw, which explains more than a wrong value does.
-Verdict RunJob(Lab& lab, const Job& job, const Announce& announce);
+Verdict RunJob(Harness& harness, const Job& job, const Announce& announce);
 
 bool Matches(const std::string& pattern, const std::string& name);
 

@@ -14,7 +14,7 @@ using Types = std::vector<std::pair<std::string, DType>>;
 // Every choice of types that the signature and the recipe allow.
 std::vector<Types> TypeChoices(const Signature& signature, const Recipe& recipe);
 
-struct Order {
+struct CaseSpec {
   const Recipe* recipe = nullptr;
   std::string op;
   Types types;
@@ -22,10 +22,10 @@ struct Order {
   uint64_t seed = 0;
   Scale scale = Scale::kSmall;
   std::optional<int64_t> n;
-  int helping = 0;  // another helping has the same graph and shapes, and other values
+  int variant = 0;  // another variant has the same graph and shapes, and other values
 };
 
-struct Dish {
+struct GeneratedCase {
   Case test;
   bool uses_n = false;
 };
@@ -35,7 +35,7 @@ class BadRecipe : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws Error if the recipe is sound, but cannot be made with these types and sizes.
-Dish Cook(const Order& order, const Ops& ops, const Runtime& reference);
+// Throws Error if the recipe is valid, but cannot be made with these types and sizes.
+GeneratedCase Generate(const CaseSpec& spec, const Ops& ops, const Runtime& reference);
 
 }  // namespace opdock::conform

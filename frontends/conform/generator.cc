@@ -1,4 +1,4 @@
-#include "conform/cook.h"
+#include "conform/generator.h"
 
 #include <fmt/core.h>
 
@@ -49,23 +49,23 @@ Role RoleFor(const ArgSpec& arg, Role otherwise) {
   return arg.dtype == DType::kResource ? Role::kResourceVariable : otherwise;
 }
 
-class Kitchen {
+class Generator {
  public:
-  Kitchen(const Order& order, const Ops& ops, const Runtime& reference)
-      : order_(order),
-        recipe_(*order.recipe),
+  Generator(const CaseSpec& spec, const Ops& ops, const Runtime& reference)
+      : case_spec_(spec),
+        recipe_(*spec.recipe),
         ops_(ops),
         reference_(reference),
-        choices_(order.seed, order.name),
-        values_(order.seed + order.helping + 1, order.name),
-        sizes_(recipe_.settings, choices_, order.scale, order.n),
-        main_type_(order.types.empty() ? DType::kFloat32 : order.types[0].second) {
+        choices_(spec.seed, spec.name),
+        values_(spec.seed + spec.variant + 1, spec.name),
+        sizes_(recipe_.settings, choices_, spec.scale, spec.n),
+        main_type_(spec.types.empty() ? DType::kFloat32 : spec.types[0].second) {
     // Drawn once, so that all ops of the line agree.
     for (const auto& [name, value] : recipe_.settings) settings_[name] = Choose(value);
   }
 
-  Dish Cook() {
-    const Term whole{.kind = Term::Kind::kCall, .text = order_.op, .terms = recipe_.terms};
+  GeneratedCase Generate() {
+    const Term whole{.kind = Term::Kind::kCall, .text = case_spec_.op, .terms = recipe_.terms};
     for (const Term& term : recipe_.is_script ? recipe_.terms : std::vector{whole}) {
       if (term.kind != Term::Kind::kCall) Refuse("a script holds only calls");
       const Source result = AddCall(term);
@@ -78,7 +78,7 @@ class Kitchen {
  private:
   std::string Choose(const std::string& text) {
     const std::vector<std::string> choices = Split(text, '|');
-    if (std::ranges::count(choices, order_.op) > 0) return order_.op;  // the op under test
+    if (std::ranges::count(choices, case_spec_.op) > 0) return case_spec_.op;  // the op under test
     return choices.empty() ? "" : choices_.Pick(choices);
   }
 
@@ -219,8 +219,8 @@ class Kitchen {
       case AttrKind::kString: return each(Unquoted);
       case AttrKind::kType:
         return each([&](Text one) {
-          const auto tied = std::ranges::find(order_.types, one, &Types::value_type::first);
-          return tied != order_.types.end() ? tied->second : DTypeNamed(one);
+          const auto tied = std::ranges::find(case_spec_.types, one, &Types::value_type::first);
+          return tied != case_spec_.types.end() ? tied->second : DTypeNamed(one);
         });
       case AttrKind::kShape:
         return each([&](Text one) {
@@ -238,8 +238,8 @@ class Kitchen {
     if (call.settings.contains(spec.name)) {
       return ParseAttr(spec, Choose(call.settings.at(spec.name)));
     }
-    const auto ordered = std::ranges::find(order_.types, spec.name, &Types::value_type::first);
-    if (is_tested && ordered != order_.types.end()) return ordered->second;
+    const auto chosen = std::ranges::find(case_spec_.types, spec.name, &Types::value_type::first);
+    if (is_tested && chosen != case_spec_.types.end()) return chosen->second;
     if (settings_.contains(spec.name)) return ParseAttr(spec, settings_[spec.name]);
     if (spec.is_list) return {};
     if (spec.kind == AttrKind::kBool) return choices_.Below(2) == 1;
@@ -283,7 +283,7 @@ class Kitchen {
                          call.terms.size()));
     }
     for (const AttrSpec& spec : signature.attrs) {
-      if (const std::optional<AttrValue> value = AttrFor(spec, call, node.op == order_.op)) {
+      if (const std::optional<AttrValue> value = AttrFor(spec, call, node.op == case_spec_.op)) {
         node.attrs.emplace(spec.name, *value);
       }
     }
@@ -294,7 +294,7 @@ class Kitchen {
     return {static_cast<int>(test_.nodes.size()) - 1, call.output};
   }
 
-  const Order& order_;
+  const CaseSpec& case_spec_;
   const Recipe& recipe_;
   const Ops& ops_;
   const Runtime& reference_;
@@ -341,11 +341,11 @@ std::vector<Types> TypeChoices(const Signature& signature, const Recipe& recipe)
   return choices;
 }
 
-Dish Cook(const Order& order, const Ops& ops, const Runtime& reference) try {
-  return Kitchen(order, ops, reference).Cook();
+GeneratedCase Generate(const CaseSpec& spec, const Ops& ops, const Runtime& reference) try {
+  return Generator(spec, ops, reference).Generate();
 } catch (const Error& error) {
   if (error.code() != Code::kInvalidArgument) throw;
-  throw BadRecipe(fmt::format("{}: {}", order.recipe->origin, error.what()));
+  throw BadRecipe(fmt::format("{}: {}", spec.recipe->origin, error.what()));
 }
 
 }  // namespace opdock::conform

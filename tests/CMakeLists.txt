@@ -26,8 +26,6 @@ function(opdock_add_tests folder)
   endif()
 endfunction()
 
-opdock_add_tests(std-ops)
-opdock_add_tests(cpu-portable opdock::cpp)
 opdock_add_tests(checkpoint opdock::cpp ${CMAKE_DL_LIBS})
 set_target_properties(checkpoint-test PROPERTIES ENABLE_EXPORTS ON)  # see file_hooks.h
 if(IS_DIRECTORY /dev/shm)
@@ -67,12 +65,6 @@ if(OPDOCK_SANITIZE)
   set_target_properties(tf-process v0.1-client-c PROPERTIES LINKER_LANGUAGE CXX)
 endif()
 
-# What ThreadSanitizer runs.
-set(concurrent host soak checkpoint cpu-portable frontends)
-set_tests_properties(${concurrent} PROPERTIES LABELS concurrent)
-list(TRANSFORM concurrent APPEND -test)
-add_custom_target(concurrent-tests DEPENDS ${concurrent} plugins test-plugins opdock-cli)
-
 # OpenCL drivers are not built for the sanitizers.
 if(NOT OPDOCK_SANITIZE)
   include(opencl/example.cmake)
@@ -87,6 +79,13 @@ endif()
 if(TARGET mpi)
   include(mpi/tests.cmake)
 endif()
+include(ops/tests.cmake)
+
+# What ThreadSanitizer runs.
+set(concurrent host soak checkpoint ops frontends)
+set_tests_properties(${concurrent} PROPERTIES LABELS concurrent)
+list(TRANSFORM concurrent APPEND -test)
+add_custom_target(concurrent-tests DEPENDS ${concurrent} plugins test-plugins opdock-cli)
 
 # The interpreter is not built for the sanitizers.
 if(OPDOCK_PYTHON AND NOT OPDOCK_SANITIZE)

@@ -6,7 +6,7 @@ file(RELATIVE_PATH relay "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" "${OPDOCK_PLUGIN_DI
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(opdock-conform STATIC ${sources})
 add_dependencies(opdock-conform conform-relay)
-opdock_embed(opdock-conform RecipeFiles "${CMAKE_CURRENT_SOURCE_DIR}/recipes" *.txt)
+opdock_embed(opdock-conform RecipeFiles "${PROJECT_SOURCE_DIR}/tests/ops" *.txt)
 target_compile_definitions(opdock-conform PRIVATE OPDOCK_CONFORM_RELAY="${relay}")
 target_link_libraries(opdock-conform PUBLIC opdock-io ${CMAKE_DL_LIBS})
 

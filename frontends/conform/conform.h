@@ -1,6 +1,6 @@
 // `opdock conform`: tests a plugin without its source. docs/conform.md is the manual.
 //
-//   recipe, sizes, generator          make a test case from a line of text
+//   recipe, sizes, terms, generator   make a test case from a line of text
 //   trial                             runs a case in a runtime
 //   suite                             lists the cases of an op
 //   checks, gradient, hostile, device judge one

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
 #include <utility>
 
 namespace opdock::conform {
@@ -11,42 +10,33 @@ namespace {
 using Role = Case::Role;
 using Source = Case::Source;
 
-[[noreturn]] void Refuse(const std::string& why) { throw Error(Code::kInvalidArgument, why); }
-
-DType FindDType(std::string_view name) {
-  for (od_dtype dtype = OD_FLOAT32; od::IsDType(dtype); ++dtype) {
-    if (od::NameOf(dtype) == name) return DType{dtype};
-  }
-  return DType::kNone;
-}
-
-DType DTypeNamed(const std::string& name) {
-  if (FindDType(name) == DType::kNone) Refuse("'" + name + "' is no dtype");
-  return FindDType(name);
-}
-
-bool Allows(const AttrSpec& attr, DType dtype) {
-  return attr.allowed_types.empty() || std::ranges::count(attr.allowed_types, dtype) > 0;
-}
-
-std::string Unquoted(const std::string& text) {
-  if (!text.starts_with('\'')) return text;
-  std::string bytes = text.substr(1, text.size() - 2);
-  for (size_t at = 0; (at = bytes.find("\\x", at)) != std::string::npos; ++at) {
-    bytes.replace(at, 4, 1,
-                  static_cast<char>(std::strtol(bytes.substr(at + 2, 2).c_str(), nullptr, 16)));
-  }
-  return bytes;
-}
-
-std::vector<std::string> Members(const std::string& list) {
-  if (!list.starts_with('{') || !list.ends_with('}')) Refuse("'" + list + "' is no {list}");
-  return Split(std::string_view(list).substr(1, list.size() - 2), ',');
-}
-
 Role RoleFor(const ArgSpec& arg, Role otherwise) {
   if (arg.is_ref) return Role::kRefVariable;
   return arg.dtype == DType::kResource ? Role::kResourceVariable : otherwise;
+}
+
+// The results, and what they need.
+Case Pruned(const Case& test) {
+  Case pruned;
+  std::map<std::pair<int, int>, int> numbers;
+  const auto copy = [&](const auto& self, Source source) -> Source {
+    const bool is_input = source.node == Case::kInput;
+    const std::pair key(source.node, is_input ? source.index : 0);
+    if (!numbers.contains(key) && is_input) {
+      numbers[key] = static_cast<int>(pruned.inputs.size());
+      pruned.inputs.push_back(test.inputs[source.index]);
+    } else if (!numbers.contains(key)) {
+      Case::Node node = test.nodes[source.node];
+      for (Source& earlier : node.sources) earlier = self(self, earlier);
+      numbers[key] = static_cast<int>(pruned.nodes.size());
+      pruned.nodes.push_back(std::move(node));
+    }
+    return is_input ? Source{Case::kInput, numbers[key]} : Source{numbers[key], source.index};
+  };
+  for (int i = 0; i < std::ssize(test.nodes); ++i) {
+    if (test.nodes[i].is_result) copy(copy, {i, 0});
+  }
+  return pruned;
 }
 
 class Generator {
@@ -65,14 +55,13 @@ class Generator {
   }
 
   GeneratedCase Generate() {
-    const Term whole{.kind = Term::Kind::kCall, .text = case_spec_.op, .terms = recipe_.terms};
-    for (const Term& term : recipe_.is_script ? recipe_.terms : std::vector{whole}) {
+    for (const Term& term : recipe_.Steps(case_spec_.op)) {
       if (term.kind != Term::Kind::kCall) Refuse("a script holds only calls");
       const Source result = AddCall(term);
       test_.nodes[result.node].is_result = true;
       if (!term.binding.empty()) names_[term.binding] = result;
     }
-    return {Pruned(), sizes_.uses_n()};
+    return {Pruned(test_), sizes_.uses_n()};
   }
 
  private:
@@ -82,34 +71,14 @@ class Generator {
     return choices.empty() ? "" : choices_.Pick(choices);
   }
 
+  std::string ChooseShape(const std::string& text) {
+    return text.find('|') == std::string::npos ? text : Choose(text);
+  }
+
   const Signature& SignatureOf(const std::string& op) const {
     const auto found = ops_.find(op);
     if (found == ops_.end()) Refuse("no plugin defines op " + op);
     return found->second.signature;
-  }
-
-  // The results, and what they need.
-  Case Pruned() const {
-    Case pruned;
-    std::map<std::pair<int, int>, int> numbers;
-    const auto copy = [&](const auto& self, Source source) -> Source {
-      const bool is_input = source.node == Case::kInput;
-      const std::pair key(source.node, is_input ? source.index : 0);
-      if (!numbers.contains(key) && is_input) {
-        numbers[key] = static_cast<int>(pruned.inputs.size());
-        pruned.inputs.push_back(test_.inputs[source.index]);
-      } else if (!numbers.contains(key)) {
-        Case::Node node = test_.nodes[source.node];
-        for (Source& earlier : node.sources) earlier = self(self, earlier);
-        numbers[key] = static_cast<int>(pruned.nodes.size());
-        pruned.nodes.push_back(std::move(node));
-      }
-      return is_input ? Source{Case::kInput, numbers[key]} : Source{numbers[key], source.index};
-    };
-    for (int i = 0; i < std::ssize(test_.nodes); ++i) {
-      if (test_.nodes[i].is_result) copy(copy, {i, 0});
-    }
-    return pruned;
   }
 
   Source AddInput(Tensor value, Role role) {
@@ -119,9 +88,10 @@ class Generator {
 
   Tensor Compute(Source source) {
     if (source.node == Case::kInput) return test_.inputs[source.index].value;
-    test_.nodes[source.node].is_result = true;
-    const Case part = Pruned();
-    test_.nodes[source.node].is_result = false;
+    Case part = test_;
+    for (Case::Node& node : part.nodes) node.is_result = false;
+    part.nodes[source.node].is_result = true;
+    part = Pruned(part);
     try {
       const Outcome outcome = Trial(reference_, part).Run(part);
       if (outcome.error) throw Error(*outcome.error);
@@ -129,51 +99,6 @@ class Generator {
     } catch (const std::exception& error) {
       throw Error(Code::kUnimplemented, fmt::format("no input can be made: {}", error.what()));
     }
-  }
-
-  Tensor MakeRandom(DType dtype, const Shape& shape, const std::string& range) {
-    if (range.empty() || range == "finite") return RandomTensor(values_, dtype, shape);
-    const std::vector<std::string> bounds = Split(range, ':');
-    if (bounds.size() != 2) Refuse("'" + range + "' is no range");
-    const double high = sizes_.Evaluate(bounds[1]);
-    if (bounds[0] == "distinct") {
-      const int64_t count = RandomTensor(values_, DType::kBool, shape).size();
-      if (high < count || high > 1e8) Refuse("~" + range + " does not suit " + shape.ToString());
-      std::vector<double> numbers(static_cast<size_t>(high));
-      std::iota(numbers.begin(), numbers.end(), 0);
-      for (int64_t i = 0; i < count; ++i) {
-        std::swap(numbers[i], numbers[i + values_.Below(std::ssize(numbers) - i)]);
-      }
-      numbers.resize(count);
-      return FromNumbers(dtype, shape, numbers);
-    }
-    if (bounds[0] != "sorted") {
-      return RandomTensor(values_, dtype, shape, sizes_.Evaluate(bounds[0]), high);
-    }
-    std::vector<double> numbers = ToNumbers(RandomTensor(values_, dtype, shape, 0, high));
-    std::ranges::sort(numbers);
-    return FromNumbers(dtype, shape, numbers);
-  }
-
-  Tensor MakeConstant(DType dtype, const std::string& text) {
-    std::vector<int64_t> dims;
-    std::vector<std::string> elements = {text};
-    while (!elements.empty() && elements[0].starts_with('{')) {
-      dims.push_back(std::ssize(Members(elements[0])));
-      for (const std::string& list : std::exchange(elements, {})) {
-        std::ranges::move(Members(list), std::back_inserter(elements));
-      }
-    }
-    if (dtype == DType::kString) {
-      std::ranges::transform(elements, elements.begin(), Unquoted);
-      return Tensor::Strings(dims, elements);
-    }
-    std::vector<double> numbers;
-    for (const std::string& element : elements) {
-      numbers.push_back(sizes_.Evaluate(element));
-      if (IsComplex(dtype)) numbers.push_back(0);
-    }
-    return FromNumbers(dtype, dims, numbers);
   }
 
   Source AddTerm(const Term& term, const ArgSpec& arg, DType dtype) {
@@ -191,12 +116,14 @@ class Generator {
     } else if (dtype == DType::kVariant) {
       throw Error(Code::kUnimplemented, "input '" + arg.name + "' needs a recipe that names an op");
     } else if (term.kind == Term::Kind::kConstant) {
-      source = AddInput(MakeConstant(dtype, Choose(term.text)), RoleFor(arg, Role::kConstant));
+      source =
+          AddInput(MakeConstant(dtype, Choose(term.text), sizes_), RoleFor(arg, Role::kConstant));
     } else {
       const Shape shape = term.kind == Term::Kind::kLike
                               ? Compute(AddTerm(term.terms[0], {}, dtype)).shape()
-                              : sizes_.ShapeOf(term.text);
-      source = AddInput(MakeRandom(dtype, shape, term.range), RoleFor(arg, Role::kFed));
+                              : sizes_.ShapeOf(ChooseShape(term.text));
+      source =
+          AddInput(MakeRandom(dtype, shape, term.range, sizes_, values_), RoleFor(arg, Role::kFed));
       test_.inputs.back().stays_finite = term.range == "finite";
     }
     if (!term.binding.empty()) names_[term.binding] = source;
@@ -204,43 +131,15 @@ class Generator {
     return stays || source.node == Case::kInput ? source : AddInput(Compute(source), Role::kFed);
   }
 
-  AttrValue ParseAttr(const AttrSpec& spec, const std::string& text) {
-    const auto each = [&](const auto& parse) -> AttrValue {
-      if (!spec.is_list) return parse(text);
-      std::vector<decltype(parse(text))> values;
-      for (const std::string& member : Members(text)) values.push_back(parse(member));
-      return values;
-    };
-    using Text = const std::string&;
-    switch (spec.kind) {
-      case AttrKind::kInt: return each([&](Text one) { return sizes_.Integer(one); });
-      case AttrKind::kFloat: return each([&](Text one) -> float { return sizes_.Evaluate(one); });
-      case AttrKind::kBool: return each([&](Text one) { return sizes_.Evaluate(one) != 0; });
-      case AttrKind::kString: return each(Unquoted);
-      case AttrKind::kType:
-        return each([&](Text one) {
-          const auto tied = std::ranges::find(case_spec_.types, one, &Types::value_type::first);
-          return tied != case_spec_.types.end() ? tied->second : DTypeNamed(one);
-        });
-      case AttrKind::kShape:
-        return each([&](Text one) {
-          std::vector<int64_t> dims;
-          if (one == "?") return Shape::Unknown();
-          for (Text size : Members(one)) dims.push_back(sizes_.Integer(size));
-          return Shape(dims);
-        });
-      default: Refuse("attribute '" + spec.name + "' is of a kind that a recipe cannot set");
-    }
-  }
-
   // Nothing, for an attribute that is left to its default or to the inputs.
   std::optional<AttrValue> AttrFor(const AttrSpec& spec, const Term& call, bool is_tested) {
+    const Types& types = case_spec_.types;
     if (call.settings.contains(spec.name)) {
-      return ParseAttr(spec, Choose(call.settings.at(spec.name)));
+      return MakeAttr(spec, Choose(call.settings.at(spec.name)), sizes_, types);
     }
-    const auto chosen = std::ranges::find(case_spec_.types, spec.name, &Types::value_type::first);
-    if (is_tested && chosen != case_spec_.types.end()) return chosen->second;
-    if (settings_.contains(spec.name)) return ParseAttr(spec, settings_[spec.name]);
+    const auto chosen = std::ranges::find(types, spec.name, &Types::value_type::first);
+    if (is_tested && chosen != types.end()) return chosen->second;
+    if (settings_.contains(spec.name)) return MakeAttr(spec, settings_[spec.name], sizes_, types);
     if (spec.is_list) return {};
     if (spec.kind == AttrKind::kBool) return choices_.Below(2) == 1;
     if (spec.kind == AttrKind::kType && Allows(spec, DType::kFloat32) && Allows(spec, main_type_)) {

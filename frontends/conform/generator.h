@@ -1,15 +1,12 @@
 // From a recipe to a case.
 #pragma once
 
-#include "conform/sizes.h"
+#include "conform/terms.h"
 #include "conform/trial.h"
 
 namespace opdock::conform {
 
 using Ops = std::map<std::string, OpInfo, std::less<>>;
-
-// Dtypes for the `type` attributes of the op under test. The first is the one that matters most.
-using Types = std::vector<std::pair<std::string, DType>>;
 
 // Every choice of types that the signature and the recipe allow.
 std::vector<Types> TypeChoices(const Signature& signature, const Recipe& recipe);

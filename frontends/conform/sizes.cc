@@ -91,9 +91,9 @@ int64_t Sizes::Draw(char letter) {
 
 Shape Sizes::ShapeOf(std::string_view text) {
   std::vector<int64_t> dims;
-  for (const std::string& size : Split(text, ',')) {
+  for (const std::string& size : Split(text.substr(1, text.size() - 2), ',')) {
     if (size != "*") {
-      dims.push_back(Integer(size));
+      dims.push_back(size == "?" ? Shape::kUnknown : Integer(size));
       continue;
     }
     if (!star_) {

@@ -22,7 +22,7 @@ class Sizes {
   // Division rounds down.
   double Evaluate(std::string_view expression);
   int64_t Integer(std::string_view expression);
-  // Of the text between a term's square brackets.
+  // Of text such as [n,a+1]. A size of ? is unknown.
   Shape ShapeOf(std::string_view text);
 
   bool uses_n() const { return drawn_.contains('n') && !settings_.contains("n"); }

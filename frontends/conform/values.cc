@@ -43,9 +43,9 @@ void WithStorage(DType dtype, const Action& action) {
 
 int64_t CountOf(const Shape& shape) {
   constexpr int64_t kMostElements = int64_t{1} << 27;
-  int64_t count = 1;
+  int64_t count = std::ranges::count(shape.dims(), 0) > 0 ? 0 : 1;
   for (const int64_t size : shape.dims()) {
-    if (size < 0 || size > kMostElements || count * size > kMostElements) {
+    if (size < 0 || (count > 0 && size > kMostElements / count)) {
       throw Error(Code::kOutOfRange, "cannot make a tensor of shape " + shape.ToString());
     }
     count *= size;
@@ -133,7 +133,10 @@ Tensor FromNumbers(DType dtype, const Shape& shape, const std::vector<double>& n
     auto* element = reinterpret_cast<T*>(tensor.mutable_bytes().data());
     for (const double number : numbers) {
       if constexpr (std::is_integral_v<T>) {
-        *element++ = static_cast<T>(std::llround(std::floor(number)));
+        const bool is_past_int64 =
+            std::is_same_v<T, uint64_t> && number >= 0x1p63 && number < 0x1p64;
+        *element++ = is_past_int64 ? static_cast<T>(number)
+                                   : static_cast<T>(std::llround(std::floor(number)));
       } else {
         *element++ = static_cast<T>(number);
       }

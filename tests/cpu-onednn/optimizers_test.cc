@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "cpu-onednn/comparison.h"
-#include "cpu-portable/optimizers_harness.h"
+#include "ops/optimizers_harness.h"
 
 namespace opdock::testing {
 namespace {

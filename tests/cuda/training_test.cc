@@ -132,7 +132,7 @@ TEST(Updates, ABadIndexStopsAPlainAssignment) {
 
 TEST(Training, FollowsTheCpuWithEveryComputationOnTheGpu) {
   DeviceModel gpu(Gpu(), ConvolveAndPool);
-  EXPECT_THAT(gpu.OpsOutside("cuda"), ::testing::IsEmpty());
+  EXPECT_THAT(DeviceModel(Gpu(), ConvolveAndPool).OpsOutside("cuda"), ::testing::IsEmpty());
   const Tensor losses = gpu.Train(0, 30);
   EXPECT_TRUE(Near(losses, DeviceModel(Portable(), ConvolveAndPool).Train(0, 30), 1e-4));
   EXPECT_LT(losses.values<float>()[27], losses.values<float>()[0]);

@@ -46,7 +46,7 @@ TEST_F(Program, ListsPluginsOfTheChosenConfig) {
   const auto report = nlohmann::json::parse(Run("plugins --json --config " + portable).output);
   ASSERT_EQ(report["plugins"].size(), 3);
   EXPECT_EQ(report["plugins"][0]["name"], "std-ops");
-  EXPECT_THAT(report["plugins"][1]["kernels"].dump(), HasSubstr("\"MatMul\""));
+  EXPECT_THAT(report["plugins"][2]["kernels"].dump(), HasSubstr("\"MatMul\""));
   EXPECT_THAT(
       Run("plugins", "OPDOCK_CONFIG=" + portable).output,
       AllOf(HasSubstr("cpu-portable.so"), HasSubstr("needs 1.0"), Not(HasSubstr("onednn"))));

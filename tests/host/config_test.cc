@@ -75,7 +75,7 @@ class Placing : public ::testing::Test {
     return PlacementOf(graph, graph.Add("Neg", {x}, {}, name), {x});
   }
 
-  Config config_{.plugins = {TestPlugin("vendor")}};
+  Config config_{.plugins = {TestPlugin("vendor"), {"cpu-portable"}}};
 };
 
 TEST_F(Placing, FollowsPreferenceAndDeclines) {
@@ -124,7 +124,8 @@ TEST_F(Placing, NodeWithoutKernelNamesOpTypesAndPlugins) {
 
 class Claiming : public ::testing::Test {
  protected:
-  Graph graph_{Runtime(Config{.plugins = {TestPlugin("vendor", {{"fuse", true}})}})};
+  Graph graph_{
+      Runtime(Config{.plugins = {TestPlugin("vendor", {{"fuse", true}}), {"cpu-portable"}}})};
   Output x_ = Input(graph_);
   Output product_ = graph_.Add("Mul", {x_, x_});
   std::vector<Feed> feeds_ = {{x_, Floats({2, 3})}};

@@ -66,7 +66,7 @@ TEST(MemoryLimit, HoldsUnderAThousandShapesOnEightThreads) {
 }
 
 TEST(MemoryLimit, IdlePlansGoToo) {
-  const Runtime runtime({.memory_limit = 4 << 20});
+  const Runtime runtime({.plugins = {{"cpu-portable"}}, .memory_limit = 4 << 20});
   Graph graph(runtime);
   const Output x = Input(graph);
   Session session(graph);

@@ -33,8 +33,9 @@ TEST(Loading, PlainCPluginAddsAnOpWithShapeKernelAndGradient) {
 
 TEST(Loading, DefaultsSurroundTheListedPlugins) {
   const Runtime runtime(Config{.plugins = {TestPlugin("vendor"), TestPlugin("plain-c")}});
-  EXPECT_THAT(NamesOf(runtime),
-              ::testing::ElementsAre("std-ops", "vendor", "plain-c", "checkpoint", "cpu-portable"));
+  std::vector<std::string> wanted = NamesOf(Tuned());
+  wanted.insert(wanted.begin() + 1, {"vendor", "plain-c"});
+  EXPECT_EQ(NamesOf(runtime), wanted);
   const std::vector<PluginInfo> plugins = runtime.Plugins();
 
   EXPECT_EQ(plugins[2].version, "2.5");
@@ -90,7 +91,7 @@ TEST(Loading, RefusesFaultyPluginsAndKeepsNothingOfThem) {
     ::testing::internal::CaptureStderr();
     const Runtime runtime(Config{.plugins = {plugin}});
     EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr(words[0]));
-    EXPECT_EQ(runtime.Plugins().size(), 3);
+    EXPECT_EQ(NamesOf(runtime), NamesOf(Tuned()));
     EXPECT_TRUE(Fails(Code::kNotFound, {}, [&] { Graph(runtime).Add("RegisteredFirst"); }));
   }
 }

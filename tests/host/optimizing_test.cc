@@ -38,7 +38,7 @@ TEST(Optimizing, WarmRunSkipsWhatHasNotChanged) {
   session.Run({}, {}, {graph.Add("AssignAddVariableOp", {v, graph.Constant(Floats({7}))})});
   EXPECT_THAT(ToDoubles(session.Run({{x, Floats({1, 2})}}, {y})[0]), ElementsAre(-4, -9));
 
-  Graph plain{Runtime({.optimize = kNone})};
+  Graph plain{Runtime({.plugins = {{"cpu-portable"}}, .optimize = kNone})};
   plain.Import(graph.Export());
   Session unoptimized(plain);
   const Output same = plain.GetOutput(ones.name());
@@ -308,7 +308,7 @@ class RandomNetwork {
 }
 
 TEST(Optimizing, RandomGraphsGiveThePlainPlansResults) {
-  const Runtime plain({.optimize = kNone});
+  const Runtime plain({.plugins = {{"cpu-portable"}}, .optimize = kNone});
   for (unsigned seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
     RandomNetwork reference(plain, seed);

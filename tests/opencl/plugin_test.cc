@@ -47,7 +47,7 @@ Output Features(const Scope& scope, train::Variables& variables, Output images) 
 
 TEST(OpenCl, TrainsAsTheCpuDoesWithEveryComputationOnTheDevice) {
   DeviceModel device(OpenCl(), Features);
-  EXPECT_THAT(device.OpsOutside("opencl"), IsEmpty());
+  EXPECT_THAT(DeviceModel(OpenCl(), Features).OpsOutside("opencl"), IsEmpty());
   const Tensor losses = device.Train(0, 30);
   EXPECT_TRUE(Near(losses, DeviceModel(Portable(), Features).Train(0, 30), 1e-4));
   EXPECT_LT(losses.values<float>()[27], losses.values<float>()[0] / 2);

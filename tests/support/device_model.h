@@ -52,14 +52,16 @@ struct DeviceModel {
     return session.Run({}, {variables.all().begin(), variables.all().end()});
   }
 
-  // The ops of a training step that compute something, and that `plugin` does not run.
+  // The ops of a warm training step that compute something, and that `plugin` does not run. The
+  // first step also does arithmetic on shapes, whose results are kept.
   std::vector<std::string> OpsOutside(const std::string& plugin) {
-    const std::vector<std::string> carriers = {"VarHandleOp", "ReadVariableOp", "Reshape",
-                                               "ExpandDims",  "Shape",          "Size"};
+    const std::vector<std::string> carriers = {"ReadVariableOp", "Reshape", "ExpandDims"};
+    Train(0, 1);
+    std::vector<Span> trace;
+    session.Run(Batch(1), {loss}, {training.update}, {.trace = &trace});
     std::vector<std::string> outside;
-    for (const Placement& node : session.Explain({images, labels}, {loss}, {training.update})) {
-      if (node.plugin != plugin && node.plugin != "host" &&
-          std::ranges::count(carriers, node.op) == 0) {
+    for (const Span& node : trace) {
+      if (node.plugin != plugin && std::ranges::count(carriers, node.op) == 0) {
         outside.push_back(node.op);
       }
     }

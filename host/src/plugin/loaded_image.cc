@@ -1,11 +1,14 @@
 #include "plugin/loaded_image.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <map>
+#include <mutex>
 #include <system_error>
 
 #include "base/errors.h"
@@ -61,7 +64,35 @@ bool ReplacePages(uint8_t* first, size_t size, int protection, const std::string
          mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, first) != MAP_FAILED;
 }
 
+// The system loader knows a library by its file's inode too. Were that freed and given to another
+// file, loading that one would give this library. So a detached file is held open while it is
+// loaded.
+struct HeldFiles {
+  std::mutex mutex;
+  std::multimap<std::string, int> descriptors;  // by the path that was loaded
+};
+
+// Like the loader, it is the process's, and is never destroyed.
+HeldFiles& TheHeldFiles() {
+  static auto* const kFiles = new HeldFiles;
+  return *kFiles;
+}
+
 }  // namespace
+
+LibraryHandle FindLoaded(const std::filesystem::path& path) {
+  return {dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), &dlclose};
+}
+
+void ReleaseFilesOfUnloadedLibraries() {
+  HeldFiles& held = TheHeldFiles();
+  const std::lock_guard lock(held.mutex);
+  std::erase_if(held.descriptors, [](const auto& file) {
+    if (FindLoaded(file.first) != nullptr) return false;
+    close(file.second);
+    return true;
+  });
+}
 
 std::string NotesOf(void* library) {
   const Image image(library);
@@ -75,7 +106,13 @@ std::string NotesOf(void* library) {
   return notes;
 }
 
-void DetachFromFile(void* library, const std::string& name) {
+void DetachFromFile(void* library, const std::filesystem::path& path) {
+  {
+    HeldFiles& held = TheHeldFiles();
+    const std::lock_guard lock(held.mutex);
+    held.descriptors.emplace(path, open(path.c_str(), O_PATH | O_CLOEXEC));
+  }
+  const std::string name = path.filename();
   const Image image(library);
   for (const Segment& segment : image.segments) {
     if (segment.p_type != PT_LOAD || segment.p_filesz == 0) continue;

@@ -65,12 +65,6 @@ std::string InstalledPlugins() {
   return names.empty() ? "none" : Join(std::vector(names.begin(), names.end()));
 }
 
-using LibraryHandle = std::unique_ptr<void, int (*)(void*)>;
-
-LibraryHandle FindLoaded(const std::filesystem::path& path) {
-  return {dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), &dlclose};
-}
-
 }  // namespace
 
 class Plugin::Library {
@@ -90,6 +84,11 @@ class Plugin::Library {
          "it cannot be loaded as a shared library: {}. Rebuild it for this machine, and check "
          "with `ldd -r` that all it needs is installed",
          reason);
+  }
+
+  ~Library() {
+    handle_.unload();
+    ReleaseFilesOfUnloadedLibraries();
   }
 
   void* handle() const { return handle_.native(); }
@@ -158,7 +157,7 @@ void Plugin::Open(Loading loading) {
   RequireLoadable(path);
   build_id_ = ReadBuildId(path);
   library_ = std::make_unique<Library>(path);
-  if (!is_copied && loaded == nullptr) DetachFromFile(library_->handle(), path.filename());
+  if (!is_copied && loaded == nullptr) DetachFromFile(library_->handle(), path);
   abi_ = ReadStruct(library_->Query());
   if (abi_.abi_needed > OD_ABI_VERSION) {
     Fail(Code::kFailedPrecondition,

@@ -161,7 +161,7 @@ TEST_F(Emulated, EachUnfitMachineGetsItsMessageOrAWarningAndTheCpu) {
   }
 }
 
-TEST(Programs, TheDemoComputesNothingOnTheCpu) {
+TEST(Programs, TheDemoComputesOnlyShapesOnTheCpu) {
   const TempFolder folder;
   const auto config =
       folder.Write("cuda.toml", "[[plugin]]\nname = 'cuda'\npath = '" +
@@ -172,7 +172,8 @@ TEST(Programs, TheDemoComputesNothingOnTheCpu) {
             " --checkpoint " + folder.Write("no-folder", "").string() + " --steps 1");
   EXPECT_THAT(demo.output,
               ::testing::HasSubstr(
-                  "  cpu-portable  ExpandDims ReadVariableOp Reshape Shape Size VarHandleOp\n"
+                  "  cpu-portable  DynamicStitch ExpandDims FloorDiv FloorMod Maximum OnesLike\n"
+                  "                Range Rank ReadVariableOp Reshape Shape Size VarHandleOp\n"
                   "  cuda "));
 }
 

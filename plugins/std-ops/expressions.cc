@@ -72,6 +72,10 @@ Value operator-(Value x, Value y) { return Apply("Sub", {x, y}); }
 Value operator*(Value x, Value y) { return Apply("Mul", {x, y}); }
 Value operator/(Value x, Value y) { return Apply("RealDiv", {x, y}); }
 
+bool IsFloat(od_dtype dtype) {
+  return dtype == OD_FLOAT32 || dtype == OD_FLOAT64 || dtype == OD_FLOAT16 || dtype == OD_BFLOAT16;
+}
+
 bool IsComplex(od_dtype dtype) { return dtype == OD_COMPLEX64 || dtype == OD_COMPLEX128; }
 
 Value Conj(Value x) { return IsComplex(x.dtype()) ? Apply("Conj", {x}) : x; }
@@ -129,6 +133,29 @@ Value Concat(std::vector<Value> values, Value axis) {
   return Apply("ConcatV2", values, {});
 }
 
+Value GatherOrZero(Value rows, Value indices) {
+  const Value first_axis = Index(rows, 0);
+  const Value row_shape = Subvector(ShapeOf(rows), Index(rows, 1), RankOf(rows));
+  const Value zeros =
+      Apply("Fill", {Concat({Indices(rows, {1}), row_shape}, first_axis), Scalar(rows, 0)});
+  const Value shifted = Cast(indices, OD_INT64) + 1;
+  return Apply("Gather", {Concat({zeros, rows}, first_axis),
+                          Apply("Maximum", {shifted, Scalar(shifted, 0)})});
+}
+
+Value GatherNd(const Gradient& g, Value params, Value indices) {
+  return Apply("GatherNd", {params, indices}, g.Copy({"bad_indices_policy"}));
+}
+
+Value ScatterNd(const Gradient& g, Value indices, Value updates, Value shape) {
+  return Apply("ScatterNd", {Cast(indices, OD_INT64), updates, shape},
+               g.Copy({"bad_indices_policy"}));
+}
+
+std::vector<od::Attr> SliceMasks(const Gradient& g) {
+  return g.Copy({"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"});
+}
+
 Value Sum(Value x, const Ints& axes, bool keep_dims) {
   if (axes.empty()) return x;
   return Apply("Sum", {x, Indices(x, axes)}, {{"keep_dims", keep_dims}});
@@ -153,5 +180,11 @@ void IdentityGradient(Gradient& g) {
 }
 
 void ReshapeGradient(Gradient& g) { g.Set(0, ReshapeLike(g.dy(), g.x())); }
+
+void SelfGradient(Gradient& g) {
+  std::vector<Value> inputs = {g.dy()};
+  for (int i = 1; i < g.input_count(); ++i) inputs.push_back(g.x(i));
+  g.Set(0, Apply(std::string(g.op()).c_str(), inputs, g.Copy({"seq_dim", "batch_dim"})));
+}
 
 }  // namespace std_ops

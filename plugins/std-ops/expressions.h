@@ -35,6 +35,7 @@ inline Value operator-(Value x, double y) { return x - Scalar(x, y); }
 inline Value operator-(double x, Value y) { return Scalar(y, x) - y; }
 inline Value operator*(Value x, double y) { return x * Scalar(x, y); }
 
+bool IsFloat(od_dtype dtype);
 bool IsComplex(od_dtype dtype);
 // These two add nothing where they would change nothing.
 Value Conj(Value x);
@@ -65,6 +66,14 @@ Value ExpandDims(Value x, int64_t axis);
 Value Pack(const std::vector<Value>& values, int axis = 0);
 Value Concat(std::vector<Value> values, Value axis);
 
+// Gathers rows, with zeros for negative indices.
+Value GatherOrZero(Value rows, Value indices);
+// These two treat bad indices as the node of `g` does.
+Value GatherNd(const Gradient& g, Value params, Value indices);
+Value ScatterNd(const Gradient& g, Value indices, Value updates, Value shape);
+// The masks of a node that takes a strided slice.
+std::vector<od::Attr> SliceMasks(const Gradient& g);
+
 Value Sum(Value x, const Ints& axes, bool keep_dims = false);
 Value SumAll(Value x);
 
@@ -79,5 +88,7 @@ void NoGradient(Gradient& g);
 void IdentityGradient(Gradient& g);
 // The output is input 0 under another shape.
 void ReshapeGradient(Gradient& g);
+// For an op that is its own transpose, in its first input.
+void SelfGradient(Gradient& g);
 
 }  // namespace std_ops

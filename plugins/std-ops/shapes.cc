@@ -10,6 +10,17 @@ namespace {
 // Sizes, axes and paddings are short. Longer tensors are data, which inference does not follow.
 constexpr int64_t kMaxValues = 256;
 
+// The reduced axes, counted from the front and in order, if they and the input's rank are known.
+std::optional<Ints> ReducedAxes(const od::Node& node) {
+  const Shape input = node.input(0).shape();
+  std::optional<Ints> axes = KnownValues(node.input(1));
+  if (!axes || !input.has_rank()) return std::nullopt;
+  for (int64_t& axis : *axes) axis = Axis(axis, input.rank());
+  std::ranges::sort(*axes);
+  axes->erase(std::unique(axes->begin(), axes->end()), axes->end());
+  return axes;
+}
+
 }  // namespace
 
 std::string Show(const Shape& shape) {
@@ -26,6 +37,12 @@ int64_t AddSizes(int64_t a, int64_t b) {
   int64_t sum = 0;
   od::Require(!__builtin_add_overflow(a, b, &sum), "the size ", a, " + ", b, " is too large");
   return sum;
+}
+
+int64_t SubtractSizes(int64_t size, int64_t margin) {
+  if (size == kUnknown || margin == kUnknown) return kUnknown;
+  od::Require(margin <= size, "margins of ", margin, " exceed the size ", size);
+  return size - margin;
 }
 
 int64_t MultiplySizes(int64_t a, int64_t b) {
@@ -125,6 +142,13 @@ Shape Remove(const Shape& shape, int axis) {
   return Join(Part(shape, 0, axis), From(shape, axis + 1));
 }
 
+Shape RowShape(const Shape& data, const Shape& indices, std::string_view what) {
+  if (!data.has_rank() || !indices.has_rank()) return {};
+  Merge(Part(data, 0, std::min(data.rank(), indices.rank())), indices,
+        od::Text("the first axes of data and ", what));
+  return From(data, indices.rank());
+}
+
 std::optional<Ints> PartialValues(od::Info info) {
   if (const auto values = info.values()) return Ints(values->begin(), values->end());
   const int64_t count = ElementCount(info.shape());
@@ -169,6 +193,18 @@ Shape ShapeFromValues(od::Info info, std::string_view what) {
   return *sizes;
 }
 
+Ints Margins(od::Info info, int64_t count) {
+  Merge(info.shape(), {count, 2}, "the margins and a pair for each axis");
+  const std::optional<Ints> values = KnownValues(info);
+  Ints sums(count, kUnknown);
+  for (int64_t i = 0; values && i < count; ++i) {
+    od::Require((*values)[2 * i] >= 0 && (*values)[2 * i + 1] >= 0,
+                "paddings and crops must not be negative");
+    sums[i] = AddSizes((*values)[2 * i], (*values)[2 * i + 1]);
+  }
+  return sums;
+}
+
 void SetWithValues(const Inference& node, int output, const Shape& shape,
                    const std::optional<Ints>& values) {
   const auto is_known = [](int64_t value) { return value != kUnknownValue; };
@@ -191,6 +227,8 @@ Shape VariableShape(od::Info info) {
   return info.held_dtype() == OD_NO_DTYPE ? Shape() : info.held_shape();
 }
 
+void ForwardShape(Inference& node) { node.Forward(0, 0); }
+
 void ScalarShape(Inference& node) { node.Set(0, Shape::Scalar()); }
 
 void MergedShape(Inference& node) { node.Set(0, MergeInputs(node, 0, node.input_count())); }
@@ -199,6 +237,34 @@ void BroadcastShape(Inference& node) {
   Shape shape = node.shape(0);
   for (int i = 1; i < node.input_count(); ++i) shape = Broadcast(shape, node.shape(i));
   node.Set(0, shape);
+}
+
+void ReductionShape(Inference& node) {
+  od::Require(node.shape(1).rank() <= 1,
+              "reduction_indices must be a scalar or a vector, but has shape ",
+              Show(node.shape(1)));
+  const bool keep_dims = node.Bool("keep_dims");
+  Shape shape = node.shape(0);
+  if (const std::optional<Ints> axes = ReducedAxes(node)) {
+    for (auto axis = axes->rbegin(); axis != axes->rend(); ++axis) {
+      shape = keep_dims ? Replace(shape, *axis, 1) : Remove(shape, *axis);
+    }
+    node.Set(0, shape);
+  } else if (keep_dims && shape.has_rank()) {
+    node.Set(0, Shape::OfRank(shape.rank()));
+  }
+}
+
+void SparseShapes(Inference& node) {
+  node.Set(0, Shape::OfRank(2));
+  node.Set(1, {kUnknown});
+  node.Set(2, {kUnknown});
+}
+
+void SparseMatrixShapes(Inference& node) {
+  node.Set(0, {kUnknown, 2});
+  node.Set(1, {kUnknown});
+  node.Set(2, {2});
 }
 
 }  // namespace std_ops

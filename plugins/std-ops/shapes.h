@@ -23,6 +23,7 @@ using Ints = std::vector<int64_t>;
 std::string Show(const Shape& shape);
 
 int64_t AddSizes(int64_t a, int64_t b);
+int64_t SubtractSizes(int64_t size, int64_t margin);
 int64_t MultiplySizes(int64_t a, int64_t b);
 int64_t ElementCount(const Shape& shape);
 
@@ -50,6 +51,8 @@ Shape Join(const Shape& front, const Shape& back);
 Shape Replace(const Shape& shape, int axis, int64_t size);
 Shape Insert(const Shape& shape, int axis, int64_t size);
 Shape Remove(const Shape& shape, int axis);
+// What is left of `data` once the axes that `indices` covers are taken from its front.
+Shape RowShape(const Shape& data, const Shape& indices, std::string_view what);
 
 // The elements of an index tensor, with kUnknownValue for those not known. Nothing if their number
 // is unknown, or too large to be worth following.
@@ -62,6 +65,8 @@ std::optional<int64_t> KnownValue(od::Info info);
 int64_t SizeFromValue(od::Info info, std::string_view what);
 // The shape that a vector of sizes spells.
 Shape ShapeFromValues(od::Info info, std::string_view what);
+// The sum of each row of a [count, 2] matrix of paddings or crops.
+Ints Margins(od::Info info, int64_t count);
 // Sets a shape, and the values too if any is known.
 void SetWithValues(const Inference& node, int output, const Shape& shape,
                    const std::optional<Ints>& values);
@@ -72,9 +77,15 @@ void SetSizes(const Inference& node, int output, const Shape& shape);
 Shape VariableShape(od::Info info);
 
 using od::SameShape;
+void ForwardShape(Inference& node);  // all that is known of input 0
 void ScalarShape(Inference& node);
 void MergedShape(Inference& node);     // of all inputs
 void BroadcastShape(Inference& node);  // of all inputs
+// Input 0 without the axes that input 1 lists, or with those at size 1 if keep_dims is set.
+void ReductionShape(Inference& node);
+// Outputs 0 to 2 are the indices, values and shape of a sparse tensor, or of a sparse matrix.
+void SparseShapes(Inference& node);
+void SparseMatrixShapes(Inference& node);
 
 // For an op whose input `kInput` gives its output's sizes.
 template <int kInput>

@@ -26,6 +26,7 @@ function(opdock_add_tests folder)
   endif()
 endfunction()
 
+include(families/tests.cmake)
 opdock_add_tests(checkpoint opdock::cpp ${CMAKE_DL_LIBS})
 set_target_properties(checkpoint-test PROPERTIES ENABLE_EXPORTS ON)  # see file_hooks.h
 if(IS_DIRECTORY /dev/shm)

@@ -3,6 +3,7 @@ project(opdock-cpu-portable LANGUAGES CXX)
 include(../bundled-plugin.cmake)
 
 opdock_add_bundled_plugin(cpu-portable)
+opdock_list_op_files(cpu-portable portable)
 
 find_library(FARMHASH_LIBRARY farmhash)
 if(NOT FARMHASH_LIBRARY)

@@ -77,6 +77,17 @@ void OutputIndices(od::Call& call, int index, od::Dims dims, std::span<const int
   });
 }
 
+void OutputVector(od::Call& call, int index, std::span<const int64_t> values) {
+  const auto count = static_cast<int64_t>(values.size());
+  OutputIndices(call, index, {&count, 1}, values);
+}
+
+od::Record LockVariable(od::Call& call, od::Access access) {
+  const od::Record variable = call.Handle(0);
+  call.Lock(variable, access);
+  return variable;
+}
+
 od::Tensor ReadVariable(od::Record variable, od_dtype dtype) {
   const od::Tensor value = variable.Read();
   if (value.dtype() != dtype) {

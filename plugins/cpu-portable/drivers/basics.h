@@ -80,6 +80,7 @@ std::span<const int64_t> IndicesBelow(od::Call& call, od::Tensor tensor, int64_t
                                       std::string_view what);
 // Outputs `values` in the node's integer dtype, which must be able to hold them.
 void OutputIndices(od::Call& call, int index, od::Dims dims, std::span<const int64_t> values);
+void OutputVector(od::Call& call, int index, std::span<const int64_t> values);
 
 inline void RequireDims(od::Tensor tensor, od::Dims wanted, std::string_view what) {
   od::Require(od::SameDims(tensor.dims(), wanted), what, " must have shape ", wanted,
@@ -89,6 +90,8 @@ inline void RequireMinRank(od::Tensor tensor, int64_t rank, std::string_view wha
   od::Require(tensor.rank() >= rank, what, " must have at least rank ", rank, ", but has shape ",
               tensor.dims());
 }
+// The variable behind input 0.
+od::Record LockVariable(od::Call& call, od::Access access);
 // A variable's value, which must have the dtype that the node expects. The record must be locked.
 od::Tensor ReadVariable(od::Record variable, od_dtype dtype);
 // Whether `dims` agrees with `declared`, in which any size may be unknown.

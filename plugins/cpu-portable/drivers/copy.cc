@@ -19,6 +19,15 @@ void CopyRun(const std::byte* source, int64_t source_step, std::byte* target, in
   }
 }
 
+// Whether the box's elements are adjacent and in order.
+bool IsOneRun(const Layout& from, od::Dims box) {
+  int64_t dense = 1;
+  for (size_t axis = box.size(); axis-- > 0; dense *= box[axis]) {
+    if (box[axis] != 1 && from.strides[axis] != dense) return false;
+  }
+  return true;
+}
+
 // A box without its axes of size 1, and with those merged that both arrays cross evenly, so that
 // runs along the last axis are as long as they can be.
 class Box {
@@ -82,6 +91,15 @@ od::DimVector DenseStrides(od::Dims dims) {
   return strides;
 }
 
+Layout Within(od::Dims dims, od::Dims begin, od::Dims steps) {
+  Layout layout{.strides = DenseStrides(dims)};
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    layout.first += begin[axis] * layout.strides[axis];
+    if (!steps.empty()) layout.strides[axis] *= steps[axis];
+  }
+  return layout;
+}
+
 void CopyBox(od::Call& call, od::Dims dims, int64_t element_size, const void* source,
              const Layout& from, void* target, const Layout& to) {
   const Box box(dims, from.strides, to.strides);
@@ -89,6 +107,20 @@ void CopyBox(od::Call& call, od::Dims dims, int64_t element_size, const void* so
     box.Copy(static_cast<const std::byte*>(source) + from.first * element_size,
              static_cast<std::byte*>(target) + to.first * element_size, element_size, begin, end);
   });
+}
+
+void OutputBox(od::Call& call, od::Tensor x, const Layout& from, od::Dims box, od::Dims result) {
+  const int64_t count = od::Product(box);
+  const bool is_one_run = IsOneRun(from, box);
+  if (is_one_run && count == x.size()) return call.Share(0, x, result);
+  const od::MutableTensor output = call.Output(0, result);
+  if (is_one_run && count > 0 && count <= kChunkCost) {
+    std::memcpy(output.mutable_bytes(), x.bytes() + from.first * ElementSize(x),
+                output.byte_size());
+  } else {
+    CopyBox(call, box, ElementSize(x), x.bytes(), from, output.mutable_bytes(),
+            {.strides = DenseStrides(box)});
+  }
 }
 
 void Permute(od::Call& call, od::Dims dims, od::Dims order, int64_t element_size,

@@ -14,9 +14,15 @@ struct Layout {
 // The strides of a dense tensor.
 od::DimVector DenseStrides(od::Dims dims);
 
+// The box that starts at `begin` in a dense tensor of shape `dims`, and takes these steps.
+Layout Within(od::Dims dims, od::Dims begin, od::Dims steps = {});
+
 // Copies a box of shape `dims` from one array to another.
 void CopyBox(od::Call& call, od::Dims dims, int64_t element_size, const void* source,
              const Layout& from, void* target, const Layout& to);
+
+// Outputs a box of `x`, of shape `box`, under the shape `result`.
+void OutputBox(od::Call& call, od::Tensor x, const Layout& from, od::Dims box, od::Dims result);
 
 // Axis i of the dense `target` is axis `order[i]` of the dense `source`, whose shape is `dims`.
 void Permute(od::Call& call, od::Dims dims, od::Dims order, int64_t element_size,

@@ -34,10 +34,6 @@ struct Operand {
 void Map(od::Call& call, Loop loop, std::initializer_list<Operand> inputs, od::MutableTensor output,
          int64_t grain = kChunkCost);
 
-// The loops of Add and Sub, for other ops that accumulate. They take any dtype among kNumbers.
-Loop AddLoop(od_dtype dtype);
-Loop SubtractLoop(od_dtype dtype);
-
 // A function with a member `alpha` receives the node's attribute of that name.
 template <class Function>
 inline constexpr bool kHasAlpha = requires(Function function) { function.alpha; };

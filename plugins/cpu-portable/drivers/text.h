@@ -44,6 +44,22 @@ void OutputStrings(od::Call& call, od::Dims dims, const Make& make) {
   strings.CopyTo(output);
 }
 
+// Sets each element to the pieces that `pieces(i, emit)` emits for it, all in one block of scratch.
+template <class Pieces>
+void Compose(od::Call& call, od::Dims dims, const Pieces& pieces) {
+  const od::Out<od::String> output = call.Output<od::String>(0, dims);
+  size_t bytes = 0;
+  for (int64_t i = 0; i < output.size(); ++i) {
+    pieces(i, [&](std::string_view piece) { bytes += piece.size(); });
+  }
+  char* next = call.Scratch<char>(bytes).data();
+  for (int64_t i = 0; i < output.size(); ++i) {
+    const char* start = next;
+    pieces(i, [&](std::string_view piece) { next = std::copy(piece.begin(), piece.end(), next); });
+    output[i] = std::string_view(start, next - start);
+  }
+}
+
 constexpr bool IsSpace(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 std::string_view Strip(std::string_view text);
 

@@ -12,7 +12,9 @@ constexpr od_dtype WideDType(od_dtype dtype) {
   return dtype == OD_FLOAT16 || dtype == OD_BFLOAT16 ? OD_FLOAT32 : dtype;
 }
 
-// Converts between any two dtypes of numbers or bools, as Cast does.
+// Whether both dtypes are of numbers or bools.
+bool CanConvert(od_dtype from, od_dtype to);
+// Converts between two such dtypes, as Cast does.
 void Convert(od::Call& call, od_dtype from, const void* source, od_dtype to, void* target,
              int64_t count);
 

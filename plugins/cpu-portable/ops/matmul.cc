@@ -1,0 +1,277 @@
+// Matrix products, single and batched, and Einsum: one batch of them between changes of layout.
+#include "common/broadcast.h"
+#include "common/einsum.h"
+#include "drivers/cancellable.h"
+#include "drivers/copy.h"
+#include "drivers/product.h"
+#include "drivers/rows.h"
+#include "drivers/wide.h"
+
+namespace portable {
+namespace {
+
+constexpr auto kExactTypes = od::Types<int32_t, int64_t>{} + od::kComplex;
+
+// A task computes a block of the result of at most this size.
+constexpr int64_t kBlockRows = 128;
+constexpr int64_t kBlockColumns = 64;
+
+// An input, as the matrices that are multiplied.
+struct Factor {
+  Factor(od::Tensor input, bool transpose)
+      : tensor(input),
+        transposed(transpose),
+        batch(input.dims().first(input.rank() - 2)),
+        rows(input.dim(input.rank() - (transpose ? 1 : 2))),
+        columns(input.dim(input.rank() - (transpose ? 2 : 1))) {}
+
+  template <class T>
+  Matrix<T> At(const std::byte* elements, int64_t index) const {
+    const T* first = reinterpret_cast<const T*>(elements) + index * rows * columns;
+    return transposed ? Matrix<T>{first, rows}.Transposed() : Matrix<T>{first, columns};
+  }
+
+  od::Tensor tensor;
+  bool transposed;
+  od::Dims batch;
+  int64_t rows;
+  int64_t columns;
+};
+
+class MatMul {
+ public:
+  explicit MatMul(const od::Node& node)
+      : batched_(node.op() != "MatMul"),
+        broadcasts_(node.op() != "BatchMatMul"),
+        transpose_a_(node.Bool(batched_ ? "adj_x" : "transpose_a")),
+        transpose_b_(node.Bool(batched_ ? "adj_y" : "transpose_b")) {}
+
+  void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
+    for (const od::Tensor input : {x, y}) {
+      batched_ ? RequireMinRank(input, 2, "each input") : input.RequireRank(2, "each input");
+    }
+    const Factor a(x, transpose_a_);
+    const Factor b(y, transpose_b_);
+    od::Require(a.columns == b.rows, "the inner sizes of shapes ", x.dims(), " and ", y.dims(),
+                " differ: ", a.columns, " and ", b.rows);
+    od::Require(broadcasts_ || od::SameDims(a.batch, b.batch), "the batch sizes ", a.batch, " and ",
+                b.batch, " differ; BatchMatMulV2 broadcasts them");
+    const common::Broadcast<2> batches({a.batch, b.batch});
+    od::DimVector dims(batches.result());
+    dims.append(std::array{a.rows, b.columns});
+    const od::MutableTensor output = call.Output(0, dims);
+    if (output.size() == 0) return;
+
+    const std::byte* left = Prepare(call, a);
+    const std::byte* right = Prepare(call, b);
+    const WideResult product(call, output);
+    const int64_t across = CeilDiv(b.columns, kBlockColumns);
+    const int64_t blocks = CeilDiv(a.rows, kBlockRows) * across;
+    const auto multiply = [&](int64_t batch, const std::array<int64_t, 2>& sources, int64_t block) {
+      const int64_t row = block / across * kBlockRows;
+      const int64_t column = block % across * kBlockColumns;
+      const GemmSize size{std::min(kBlockRows, a.rows - row),
+                          std::min(kBlockColumns, b.columns - column), a.columns};
+      Dispatch(WideDType(x.dtype()), kWideFloats + kExactTypes, [&]<class T>() {
+        Gemm(size, a.At<T>(left, sources[0]).From(row, 0),
+             b.At<T>(right, sources[1]).From(0, column),
+             product.data<T>() + (batch * a.rows + row) * b.columns + column, b.columns);
+      });
+    };
+    const int64_t cost = a.rows * b.columns / blocks * a.columns / 4;
+    CancellableFor(call, batches.count() * blocks, Grain(cost), [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        batches.ForEachRow(task / blocks, task / blocks + 1,
+                           [&](int64_t batch, const auto& sources, int64_t /*one*/) {
+                             multiply(batch, sources, task % blocks);
+                           });
+      }
+    });
+    product.Finish();
+  }
+
+ private:
+  // The elements in their wide dtype. The batched ops conjugate what they transpose.
+  const std::byte* Prepare(od::Call& call, const Factor& factor) const {
+    const od::Tensor x = factor.tensor;
+    const bool is_complex = x.dtype() == OD_COMPLEX64 || x.dtype() == OD_COMPLEX128;
+    if (!is_complex || !batched_ || !factor.transposed) return Widen(call, x);
+    std::byte* copy = call.Scratch<std::byte>(x.byte_size()).data();
+    Dispatch(x.dtype(), od::kComplex, [&]<class T>() {
+      std::transform(Elements<T>(x), Elements<T>(x) + x.size(), reinterpret_cast<T*>(copy),
+                     [](T z) { return std::conj(z); });
+    });
+    return copy;
+  }
+
+  bool batched_;
+  bool broadcasts_;
+  bool transpose_a_;
+  bool transpose_b_;
+};
+
+using common::EinsumAxes;
+
+bool Has(od::Dims labels, int64_t label) { return std::ranges::count(labels, label) > 0; }
+
+// The distinct labels that pass `test`, in order.
+template <class Test>
+od::DimVector Filter(od::Dims labels, const Test& test) {
+  od::DimVector kept;
+  for (const int64_t label : labels) {
+    if (test(label) && !Has(kept, label)) kept.push_back(label);
+  }
+  return kept;
+}
+
+od::DimVector Join(od::Dims batch, od::Dims first, od::Dims second) {
+  return JoinDims(JoinDims(batch, first), second);
+}
+
+// Dense elements with a label for each axis. A label that repeats means a diagonal.
+struct Term {
+  const std::byte* elements;
+  od::DimVector labels;
+};
+
+class Evaluator {
+ public:
+  Evaluator(od::Call& call, const EinsumAxes& axes, od_dtype dtype)
+      : call_(call), axes_(axes), dtype_(dtype), size_(static_cast<int64_t>(od::SizeOf(dtype))) {}
+
+  // Axes of size 1 take no part, which also serves those that broadcast.
+  Term Input(int index) const {
+    const od::Tensor tensor = call_.input(index);
+    Term term{Widen(call_, tensor), {}};
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      if (tensor.dim(axis) != 1) term.labels.push_back(axes_.inputs[index][axis]);
+    }
+    return term;
+  }
+
+  // Sums over the labels that are neither among `others` nor the output's.
+  Term Reduce(const Term& term, od::Dims others) const {
+    const auto stays = [&](int64_t label) {
+      return Has(others, label) || Has(axes_.output, label);
+    };
+    const od::DimVector summed = Filter(term.labels, [&](int64_t label) { return !stays(label); });
+    if (summed.empty()) return term;
+    const od::DimVector kept = Filter(term.labels, stays);
+    std::byte* ones = Allocate(summed);
+    const int32_t one = 1;
+    Convert(call_, OD_INT32, &one, dtype_, ones, 1);
+    Repeat(ones, size_, ones, Count(summed));
+    std::byte* sums = Allocate(kept);
+    MultiplyBatch(call_, dtype_, 1, {Count(kept), 1, Count(summed)},
+                  Arrange(term, {}, kept, summed), {ones}, sums);
+    return {sums, kept};
+  }
+
+  void Multiply(const Term& a, const Term& b, const od::DimVector& output,
+                std::byte* result) const {
+    const auto in_a = [&](int64_t label) { return Has(a.labels, label); };
+    const auto in_b = [&](int64_t label) { return Has(b.labels, label); };
+    const od::DimVector batch = Filter(output, [&](int64_t l) { return in_a(l) && in_b(l); });
+    const od::DimVector rows = Filter(output, [&](int64_t l) { return !in_b(l); });
+    const od::DimVector columns = Filter(output, [&](int64_t l) { return !in_a(l); });
+    const od::DimVector depth = Filter(a.labels, [&](int64_t l) { return !Has(output, l); });
+    const od::DimVector labels = Join(batch, rows, columns);
+    const bool is_direct = od::SameDims(labels, output);
+    if (!is_direct && od::SameDims(Join(batch, columns, rows), output))
+      return Multiply(b, a, output, result);
+    std::byte* product = is_direct ? result : Allocate(labels);
+    MultiplyBatch(call_, dtype_, Count(batch), {Count(rows), Count(columns), Count(depth)},
+                  Arrange(a, batch, rows, depth), Arrange(b, batch, depth, columns), product);
+    if (!is_direct) Copy({product, labels}, output, result);
+  }
+
+  // Both have the same labels. Elements of `target` off its diagonals are left alone.
+  void Copy(const Term& term, od::Dims labels, std::byte* target) const {
+    const od::DimVector distinct = Filter(labels, [](int64_t /*label*/) { return true; });
+    CopyBox(call_, axes_.SizesOf(distinct), size_, term.elements, LayoutOf(term.labels, distinct),
+            target, LayoutOf(labels, distinct));
+  }
+
+ private:
+  int64_t Count(od::Dims labels) const { return od::Product(axes_.SizesOf(labels)); }
+  std::byte* Allocate(od::Dims labels) const {
+    return call_.Scratch<std::byte>(Count(labels) * size_).data();
+  }
+
+  Layout LayoutOf(od::Dims labels, od::Dims order) const {
+    const od::DimVector strides = DenseStrides(axes_.SizesOf(labels));
+    Layout layout{.strides = od::DimVector(order.size(), 0)};
+    for (size_t axis = 0; axis < labels.size(); ++axis)
+      layout.strides[std::ranges::find(order, labels[axis]) - order.begin()] += strides[axis];
+    return layout;
+  }
+
+  // The term as matrices, without a copy if it is laid out as those or as their transposes.
+  Factors Arrange(const Term& term, od::Dims batch, od::Dims rows, od::Dims columns) const {
+    // A copy that keeps the last axis last moves whole rows.
+    const bool transposed = !columns.empty() && Has(rows, term.labels.back());
+    const od::DimVector labels =
+        transposed ? Join(batch, columns, rows) : Join(batch, rows, columns);
+    if (od::SameDims(term.labels, labels)) return {term.elements, transposed};
+    std::byte* copy = Allocate(labels);
+    Copy(term, labels, copy);
+    return {copy, transposed};
+  }
+
+  od::Call& call_;
+  const EinsumAxes& axes_;
+  od_dtype dtype_;
+  int64_t size_;
+};
+
+class Einsum {
+ public:
+  explicit Einsum(const od::Node& node) : equation_(node.Str("equation"), node.input_count()) {}
+
+  void operator()(od::Call& call, od::Tensor first) const {
+    const od::Tensor last = call.input(call.input_count() - 1);
+    const std::array shapes = {first.dims(), last.dims()};
+    const EinsumAxes axes = equation_.Resolve(std::span(shapes).first(call.input_count()));
+    const od::MutableTensor output = call.Output(0, axes.SizesOf(axes.output));
+    const WideResult result(call, output);
+    od::DimVector labels;
+    for (const int64_t label : axes.output) {
+      if (axes.sizes[label] != 1) labels.push_back(label);
+    }
+    const bool is_empty = first.size() == 0 || last.size() == 0;
+    const auto repeats = [&](int64_t label) { return std::ranges::count(labels, label) > 1; };
+    if (is_empty || std::ranges::any_of(labels, repeats)) result.Zero();
+    if (!is_empty) {
+      const Evaluator evaluate(call, axes, WideDType(output.dtype()));
+      const Term a = evaluate.Input(0);
+      if (call.input_count() == 1) {
+        evaluate.Copy(evaluate.Reduce(a, {}), labels, result.data());
+      } else {
+        const Term b = evaluate.Input(1);
+        evaluate.Multiply(evaluate.Reduce(a, b.labels), evaluate.Reduce(b, a.labels), labels,
+                          result.data());
+      }
+    }
+    result.Finish();
+  }
+
+ private:
+  common::EinsumEquation equation_;
+};
+
+}  // namespace
+
+void RegisterMatmul(od::Plugin& plugin) {
+  for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
+    plugin.Kernel<MatMul>(op, {od::Where("T", od::kFloats + kExactTypes)});
+  }
+  // This op may mix dtypes, which no kernel here does.
+  []<class... Ts>(od::Plugin& target, od::Types<Ts...> /*types*/) {
+    (target.Kernel<MatMul>("BatchMatMulV3",
+                           {od::Where<Ts>("Ta"), od::Where<Ts>("Tb"), od::Where<Ts>("Tout")}),
+     ...);
+  }(plugin, od::kFloats + kExactTypes);
+  plugin.Kernel<Einsum>("Einsum", {od::Where("T", kFractions + od::Types<int32_t, int64_t>{})});
+}
+
+}  // namespace portable

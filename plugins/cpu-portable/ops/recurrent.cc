@@ -1,0 +1,173 @@
+// Fused recurrent cells, and decoding the sequences that they give.
+#include <cmath>
+
+#include "drivers/product.h"
+#include "drivers/rows.h"
+
+namespace portable {
+namespace {
+
+float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+
+// Sets `sums` to [x, h] * weights. `size` is that of x's part, and h has `cells` columns.
+void Project(od::Call& call, GemmSize size, const float* x, const float* h, int64_t cells,
+             const float* weights, float* sums) {
+  MultiplyBatch(call, OD_FLOAT32, 1, size, {x}, {weights}, sums);
+  Gemm<float>({size.rows, size.columns, cells}, {h, cells},
+              {weights + size.depth * size.columns, size.columns}, sums, size.columns,
+              GemmMode::kAdd);
+}
+
+// BlockLSTM has the number of steps as one more input in front, and a time axis.
+class Lstm {
+ public:
+  explicit Lstm(const od::Node& node)
+      : first_(node.op() == "LSTMBlockCell" ? 0 : 1),
+        forget_gate_(node.op().ends_with("V2") ? 1 : 2),
+        forget_bias_(node.Has("forget_bias") ? node.Float("forget_bias") : 0),
+        clip_(node.Float("cell_clip")),
+        peeps_(node.Bool("use_peephole")) {}
+
+  void operator()(od::Call& call) const {
+    const auto input = [&](int index, od::Dims dims, std::string_view what) {
+      RequireDims(call.input(first_ + index), dims, what);
+      return ElementsAs<float>(call, call.input(first_ + index));
+    };
+    const od::Tensor sequence = call.input(first_);
+    sequence.RequireRank(2 + first_, "x");
+    call.input(first_ + 1).RequireRank(2, "cs_prev");
+    const int64_t batch = sequence.dim(first_);
+    const int64_t width = sequence.dims().back();
+    const int64_t cells = call.input(first_ + 1).dim(1);
+    const int64_t steps = first_ == 0 ? 1 : CountArgument(call.input(0), "seq_len_max");
+    od::Require(first_ == 0 || steps <= sequence.dim(0), "seq_len_max ", steps,
+                " exceeds the length of x");
+    const float* x = ElementsAs<float>(call, sequence);
+    const float* state = input(1, Sizes(batch, cells), "cs_prev");
+    const float* hidden = input(2, Sizes(batch, cells), "h_prev");
+    const float* weights = input(3, Sizes(width + cells, 4 * cells), "w");
+    const float* bias = input(7, Sizes(4 * cells), "b");
+    std::array<const float*, 3> peep{};
+    for (int k = 0; k < 3; ++k)
+      peep[k] = peeps_ ? input(4 + k, Sizes(cells), "each peephole")
+                       : ZeroScratch<float>(call, cells).data();
+    const auto output = [&](int index) {
+      return ResultAs<float>(
+          call, call.Output(index, JoinDims(sequence.dims().first(first_ + 1), Sizes(cells))));
+    };
+    const std::array results = {output(0), output(1), output(2), output(3),
+                                output(4), output(5), output(6)};
+    for (const ResultAs<float>& result : results) result.Zero();
+    const auto& [i, cs, f, o, ci, co, h] = results;
+    if (h.size() == 0) return;
+    float* sums = call.Scratch<float>(batch * 4 * cells).data();
+    for (int64_t t = 0, at = 0; t < steps; ++t) {
+      call.CheckCancelled();
+      Project(call, {batch, 4 * cells, width}, x + t * batch * width, hidden, cells, weights, sums);
+      for (int64_t row = 0; row < batch; ++row) {
+        for (int64_t k = 0; k < cells; ++k, ++at) {
+          const auto gate = [&](int index) {
+            return sums[(4 * row + index) * cells + k] + bias[index * cells + k];
+          };
+          const float before = state[row * cells + k];
+          i[at] = Sigmoid(gate(0) + before * peep[0][k]);
+          f[at] = Sigmoid(gate(forget_gate_) + forget_bias_ + before * peep[1][k]);
+          ci[at] = std::tanh(gate(3 - forget_gate_));
+          cs[at] = ci[at] * i[at] + before * f[at];
+          if (clip_ > 0) cs[at] = std::clamp(cs[at], -clip_, clip_);
+          o[at] = Sigmoid(gate(3) + cs[at] * peep[2][k]);
+          co[at] = std::tanh(cs[at]);
+          h[at] = co[at] * o[at];
+        }
+      }
+      state = cs.data() + t * batch * cells;
+      hidden = h.data() + t * batch * cells;
+    }
+    for (const ResultAs<float>& result : results) result.Finish();
+  }
+
+ private:
+  int first_;
+  int forget_gate_;  // the candidate is the other of gates 1 and 2
+  float forget_bias_;
+  float clip_;
+  bool peeps_;
+};
+
+void Gru(od::Call& call, od::In<float> x, od::In<float> before, od::In<float> w_ru,
+         od::In<float> w_c, od::In<float> b_ru, od::In<float> b_c) {
+  x.RequireRank(2, "x");
+  const int64_t cells = b_c.size();
+  RequireDims(before, Sizes(x.dim(0), cells), "h_prev");
+  RequireDims(w_ru, Sizes(x.dim(1) + cells, 2 * cells), "w_ru");
+  RequireDims(w_c, Sizes(x.dim(1) + cells, cells), "w_c");
+  RequireDims(b_ru, Sizes(2 * cells), "b_ru");
+  const auto output = [&](int index) { return call.Output<float>(index, before.dims()); };
+  const auto [r, u, c, h] = std::array{output(0), output(1), output(2), output(3)};
+  if (h.size() == 0) return;
+  float* sums = call.Scratch<float>(2 * before.size()).data();
+  Project(call, {x.dim(0), 2 * cells, x.dim(1)}, x.data(), before.data(), cells, w_ru.data(), sums);
+  for (int64_t at = 0; at < before.size(); ++at) {
+    const int64_t k = at % cells;
+    r[at] = Sigmoid(sums[2 * at - k] + b_ru[k]);
+    u[at] = Sigmoid(sums[2 * at - k + cells] + b_ru[cells + k]);
+    h[at] = before[at] * r[at];
+  }
+  Project(call, {x.dim(0), cells, x.dim(1)}, x.data(), h.data(), cells, w_c.data(), c.data());
+  for (int64_t at = 0; at < before.size(); ++at) {
+    c[at] = std::tanh(c[at] + b_c[at % cells]);
+    h[at] = u[at] * (before[at] - c[at]) + c[at];
+  }
+}
+
+class GreedyDecoder {
+ public:
+  explicit GreedyDecoder(const od::Node& node)
+      : merges_(node.Bool("merge_repeated")), blank_(node.Int("blank_index")) {}
+
+  void operator()(od::Call& call, od::Tensor inputs, od::Tensor sequence_length) const {
+    inputs.RequireRank(3, "inputs");
+    const int64_t batch = inputs.dim(1);
+    const int64_t classes = inputs.dim(2);
+    const int blank = Axis(blank_, static_cast<int>(classes), "blank_index");
+    RequireDims(sequence_length, Sizes(batch), "sequence_length");
+    const std::span<const int64_t> lengths =
+        IndicesBelow(call, sequence_length, inputs.dim(0) + 1, "sequence_length");
+    const double* logits = ElementsAs<double>(call, inputs);
+    const std::span<int64_t> labels = call.Scratch<int64_t>(inputs.dim(0) * batch);
+    const std::span<int64_t> indices = call.Scratch<int64_t>(2 * labels.size());
+    const ResultAs<double> costs(call, call.Output(3, Sizes(batch, 1)));
+    costs.Zero();
+    int64_t count = 0;
+    int64_t longest = 0;
+    for (int64_t row = 0; row < batch; ++row) {
+      for (int64_t t = 0, previous = -1, length = 0; t < lengths[row]; ++t) {
+        const double* step = logits + (t * batch + row) * classes;
+        const int64_t best = std::max_element(step, step + classes) - step;
+        costs[row] -= step[best];
+        if ((std::exchange(previous, best) == best && merges_) || best == blank) continue;
+        std::ranges::copy(Sizes(row, length++), &indices[2 * count]);
+        labels[count++] = best;
+        longest = std::max(longest, length);
+      }
+    }
+    costs.Finish();
+    OutputIndices(call, 0, Sizes(count, 2), indices.first(2 * count));
+    OutputIndices(call, 1, Sizes(count), labels.first(count));
+    OutputIndices(call, 2, Sizes(2), Sizes(batch, longest));
+  }
+
+ private:
+  bool merges_;
+  int64_t blank_;
+};
+
+}  // namespace
+
+void RegisterRecurrent(od::Plugin& plugin) {
+  for (const char* op : {"LSTMBlockCell", "BlockLSTM", "BlockLSTMV2"}) plugin.Kernel<Lstm>(op);
+  plugin.Kernel<Gru>("GRUBlockCell");
+  plugin.Kernel<GreedyDecoder>("CTCGreedyDecoder");
+}
+
+}  // namespace portable

@@ -1,0 +1,289 @@
+// Fourier transforms along the last axis, and the front end of speech models.
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "drivers/cancellable.h"
+#include "drivers/rows.h"
+
+namespace portable {
+namespace {
+
+using Complex = std::complex<double>;
+using std::numbers::pi;
+
+bool HasLargeFactor(int64_t size) {
+  constexpr int64_t kLargestRadix = 200;  // about where Bluestein's method overtakes
+  for (int64_t radix = 2; radix <= std::min(size, kLargestRadix); ++radix) {
+    while (size % radix == 0) size /= radix;
+  }
+  return size > 1;
+}
+
+// Cooley and Tukey's method, whose time grows with the size's prime factors. For a large factor,
+// Bluestein's makes the transform a convolution, computed at a power of two. The size is not 0.
+class Fourier {
+ public:
+  Fourier(od::Call& call, int64_t size, bool is_inverse)
+      : roots_(
+            call.Scratch<Complex>(HasLargeFactor(size) ? std::bit_ceil<uint64_t>(2 * size) : size)),
+        room_(call, 3 * std::ssize(roots_)) {
+    const int64_t padded = std::ssize(roots_);
+    const auto root = [&](int64_t power, int64_t order) {
+      return std::polar(1.0, (is_inverse ? 2 : -2) * pi * static_cast<double>(power) /
+                                 static_cast<double>(order));
+    };
+    for (int64_t i = 0; i < padded; ++i) roots_[i] = root(i, padded);
+    if (padded == size) return;
+
+    chirp_ = call.Scratch<Complex>(size);
+    Complex* filter = room_.Of(0);
+    std::fill_n(filter, padded, 0);
+    for (int64_t i = 0, square = 0; i < size; square = (square + 2 * i + 1) % (2 * size), ++i) {
+      chirp_[i] = root(square, 2 * size);
+      filter[i] = filter[(padded - i) % padded] =
+          std::conj(chirp_[i]) / static_cast<double>(padded);
+    }
+    response_ = call.Scratch<Complex>(padded);
+    Transform(filter, 1, padded, response_.data(), filter + padded);
+  }
+
+  // For each row, `fill(row, signal)` writes over zeros, and `take(row, spectrum)` gets the result.
+  template <class Fill, class Take>
+  void ForEachRow(od::Call& call, int64_t rows, const Fill& fill, const Take& take) const {
+    const int64_t padded = std::ssize(roots_);
+    CancellableFor(call, rows, Grain(padded * 8 * kFunctionCost),
+                   [&](int64_t begin, int64_t end, int worker) {
+                     Complex* signal = room_.Of(worker);
+                     for (int64_t row = begin; row < end; ++row) {
+                       std::fill_n(signal, padded, 0);
+                       fill(row, signal);
+                       Spectrum(signal, signal + padded, signal + 2 * padded);
+                       take(row, signal + padded);
+                     }
+                   });
+  }
+
+ private:
+  // This may overwrite `x`.
+  void Spectrum(Complex* x, Complex* y, Complex* spare) const {
+    const int64_t padded = std::ssize(roots_);
+    for (size_t i = 0; i < chirp_.size(); ++i) x[i] *= chirp_[i];
+    Transform(x, 1, padded, y, spare);
+    if (chirp_.empty()) return;
+    // Between two conjugations, a transform runs backwards.
+    for (int64_t i = 0; i < padded; ++i) x[i] = std::conj(y[i] * response_[i]);
+    Transform(x, 1, padded, y, spare);
+    for (size_t i = 0; i < chirp_.size(); ++i) y[i] = std::conj(y[i]) * chirp_[i];
+  }
+
+  void Transform(const Complex* x, int64_t stride, int64_t size, Complex* y, Complex* spare) const {
+    if (size == 1) return void(*y = *x);
+    int64_t radix = 2;
+    while (size % radix != 0) ++radix;
+    const int64_t part = size / radix;
+    for (int64_t r = 0; r < radix; ++r)
+      Transform(x + r * stride, stride * radix, part, y + r * part, spare);
+    for (int64_t k = 0; k < part; ++k) {
+      for (int64_t r = 0; r < radix; ++r) spare[r] = y[r * part + k];
+      for (int64_t at = k; at < size; at += part) {
+        y[at] = spare[0];
+        for (int64_t r = 1; r < radix; ++r)
+          y[at] += spare[r] * roots_[(r == 1 ? at : r * at % size) * stride];
+      }
+    }
+  }
+
+  std::span<Complex> roots_;
+  PerWorker<Complex> room_;
+  std::span<Complex> chirp_;  // these two are empty without Bluestein's method
+  std::span<Complex> response_;
+};
+
+// A real transform has its length as input 1, and half a spectrum on its complex side.
+template <bool kInverse>
+void Transform(od::Call& call, od::Tensor input) {
+  RequireMinRank(input, 1, "input");
+  const bool is_real = call.input_count() > 1;
+  const int64_t given = input.dims().back();
+  const int64_t size = is_real ? CountArgument(call.input(1), "fft_length") : given;
+  const int64_t half = size == 0 ? 0 : size / 2 + 1;
+  od::DimVector dims(input.dims());
+  const int64_t width = dims.back() = is_real && !kInverse ? half : size;
+  const ResultAs<Complex> output(call, call.Output(0, dims));
+  if (output.size() == 0) return;
+  const Complex* x = ElementsAs<Complex>(call, input);
+  const bool mirrors = is_real && kInverse;
+  const auto fill = [&](int64_t row, Complex* signal) {
+    std::copy_n(x + row * given, std::min(given, mirrors ? half : size), signal);
+    for (int64_t i = half; mirrors && i < size; ++i) signal[i] = std::conj(signal[size - i]);
+  };
+  Fourier(call, size, kInverse)
+      .ForEachRow(call, output.size() / width, fill, [&](int64_t row, const Complex* y) {
+        for (int64_t i = 0; i < width; ++i)
+          output[row * width + i] = y[i] / static_cast<double>(kInverse ? size : 1);
+      });
+  output.Finish();
+}
+
+// Under a periodic Hann window, padded to a power of two.
+class Spectrogram {
+ public:
+  explicit Spectrogram(const od::Node& node)
+      : window_(node.Int("window_size")),
+        stride_(node.Int("stride")),
+        squares_(node.Bool("magnitude_squared")) {}
+
+  void operator()(od::Call& call, od::In<float> audio) const {
+    audio.RequireRank(2, "input");
+    const int64_t channels = audio.dim(1);
+    const int64_t frames = audio.dim(0) < window_ ? 0 : (audio.dim(0) - window_) / stride_ + 1;
+    const auto size = static_cast<int64_t>(std::bit_ceil<uint64_t>(window_));
+    const int64_t bins = size / 2 + 1;
+    const od::Out<float> output = call.Output<float>(0, Sizes(channels, frames, bins));
+    if (output.size() == 0) return;
+    const std::span<double> hann = call.Scratch<double>(window_);
+    for (int64_t i = 0; i < window_; ++i)
+      hann[i] =
+          0.5 - 0.5 * std::cos(2 * pi * static_cast<double>(i) / static_cast<double>(window_));
+    const auto fill = [&](int64_t row, Complex* signal) {
+      for (int64_t i = 0; i < window_; ++i)
+        signal[i] = hann[i] * audio[(row % frames * stride_ + i) * channels + row / frames];
+    };
+    Fourier(call, size, false)
+        .ForEachRow(call, channels * frames, fill, [&](int64_t row, const Complex* y) {
+          for (int64_t i = 0; i < bins; ++i)
+            output[row * bins + i] =
+                static_cast<float>(squares_ ? std::norm(y[i]) : std::sqrt(std::norm(y[i])));
+        });
+  }
+
+ private:
+  int64_t window_;
+  int64_t stride_;
+  bool squares_;
+};
+
+// The cosine transform of the logarithms of triangular bands, spaced evenly in mels.
+class Mfcc {
+ public:
+  explicit Mfcc(const od::Node& node)
+      : low_(node.Float("lower_frequency_limit")),
+        high_(node.Float("upper_frequency_limit")),
+        bands_(node.Int("filterbank_channel_count")),
+        count_(node.Int("dct_coefficient_count")) {
+    od::Require(low_ >= 0 && low_ < high_, "the frequency limits must rise, and not be negative");
+    od::Require(count_ > 0 && count_ <= bands_, "dct_coefficient_count must be in [1, ", bands_,
+                "]");
+  }
+
+  void operator()(od::Call& call, od::In<float> spectrogram, od::In<int32_t> sample_rate) const {
+    spectrogram.RequireRank(3, "spectrogram");
+    const int64_t bins = spectrogram.dim(2);
+    od::Require(bins > 1 && sample_rate.Scalar("sample_rate") >= 2 * high_,
+                "the spectrogram does not reach upper_frequency_limit");
+    const auto mel = [](double hertz) { return std::log1p(hertz / 700); };
+    const auto bands = static_cast<double>(bands_);
+    const double bin_hertz = 0.5 * sample_rate[0] / static_cast<double>(bins - 1);
+    const auto first = static_cast<int64_t>(1.5 + low_ / bin_hertz);
+    const int64_t last = std::min(static_cast<int64_t>(high_ / bin_hertz), bins - 1);
+    // Band k peaks at place k + 1, and the limits are at 0 and bands + 1.
+    const std::span<double> places = call.Scratch<double>(bins);
+    for (int64_t i = first; i <= last; ++i) {
+      places[i] = std::clamp((mel(static_cast<double>(i) * bin_hertz) - mel(low_)) /
+                                 (mel(high_) - mel(low_)),
+                             0.0, 1.0) *
+                  (bands + 1);
+    }
+    const std::span<double> cosines = call.Scratch<double>(CheckedMultiply(count_, bands_));
+    for (int64_t i = 0; i < count_; ++i) {
+      for (int64_t k = 0; k < bands_; ++k)
+        cosines[i * bands_ + k] = std::sqrt(2 / bands) *
+                                  std::cos(pi * static_cast<double>(i * (2 * k + 1)) / (2 * bands));
+    }
+    float* next =
+        call.Output<float>(0, Sizes(spectrogram.dim(0), spectrogram.dim(1), count_)).data();
+    const std::span<double> sums = call.Scratch<double>(bands_ + 3);
+    for (const float* row = spectrogram.begin(); row != spectrogram.end(); row += bins) {
+      std::ranges::fill(sums, 0);
+      for (int64_t i = first; i <= last; ++i) {
+        const auto below = static_cast<int64_t>(places[i]);
+        const double above = places[i] - static_cast<double>(below);
+        sums[below] += std::sqrt(row[i]) * (1 - above);
+        sums[below + 1] += std::sqrt(row[i]) * above;
+      }
+      for (double& sum : sums) sum = std::log(std::max(sum, 1e-12));
+      for (int64_t i = 0; i < count_; ++i)
+        *next++ = static_cast<float>(
+            std::inner_product(&sums[1], &sums[bands_ + 1], &cosines[i * bands_], 0.0));
+    }
+  }
+
+ private:
+  double low_;
+  double high_;
+  int64_t bands_;
+  int64_t count_;
+};
+
+// Missing channels repeat the last one, and missing samples are zeros.
+class DecodeWav {
+ public:
+  explicit DecodeWav(const od::Node& node)
+      : channels_(node.Int("desired_channels")), samples_(node.Int("desired_samples")) {}
+
+  void operator()(od::Call& call, od::In<od::String> contents) const {
+    const std::string_view file = contents.Scalar("contents");
+    od::Require(file.size() >= 12 && file.starts_with("RIFF") && file.substr(8, 4) == "WAVE",
+                "the contents are no WAV file");
+    const std::string_view format = Chunk(file, "fmt ");
+    const std::string_view data = Chunk(file, "data");
+    od::Require(format.size() >= 16 && Read<uint16_t>(format, 0) == 1 &&
+                    Read<uint16_t>(format, 2) > 0 && Read<uint16_t>(format, 14) == 16,
+                "only 16-bit PCM is supported");
+    const int64_t channels = Read<uint16_t>(format, 2);
+    const int64_t samples = std::ssize(data) / (2 * channels);
+    const od::Out<float> audio = ZeroOutput(
+        call, 0, Sizes(samples_ < 0 ? samples : samples_, channels_ < 0 ? channels : channels_));
+    for (int64_t i = 0; i < std::min(samples, audio.dim(0)); ++i) {
+      for (int64_t c = 0; c < audio.dim(1); ++c)
+        audio[i * audio.dim(1) + c] =
+            Read<int16_t>(data, 2 * (i * channels + std::min(c, channels - 1))) * 0x1p-15F;
+    }
+    call.Output<int32_t>(1, {})[0] = Read<int32_t>(format, 4);
+  }
+
+ private:
+  template <class T>
+  static T Read(std::string_view bytes, size_t at) {
+    T value{};
+    std::memcpy(&value, bytes.data() + at, sizeof value);
+    return value;
+  }
+  static std::string_view Chunk(std::string_view file, std::string_view name) {
+    for (size_t at = 12; at + 8 <= file.size();) {
+      const size_t size = Read<uint32_t>(file, at + 4);
+      if (file.substr(at, 4) == name && size <= file.size() - at - 8)
+        return file.substr(at + 8, size);
+      at += 8 + size + size % 2;
+    }
+    od::Fail(OD_INVALID_ARGUMENT, "the WAV file has no whole '", name, "' chunk");
+  }
+
+  int64_t channels_;
+  int64_t samples_;
+};
+
+}  // namespace
+
+void RegisterSignals(od::Plugin& plugin) {
+  plugin.Kernel<Transform<false>>("FFT");
+  plugin.Kernel<Transform<false>>("RFFT");
+  plugin.Kernel<Transform<true>>("IFFT");
+  plugin.Kernel<Transform<true>>("IRFFT");
+  plugin.Kernel<Spectrogram>("AudioSpectrogram");
+  plugin.Kernel<Mfcc>("Mfcc");
+  plugin.Kernel<DecodeWav>("DecodeWav");
+}
+
+}  // namespace portable

@@ -1,0 +1,74 @@
+// Cutting a block out of a tensor.
+#include "common/strided_slice.h"
+#include "drivers/copy.h"
+
+namespace portable {
+namespace {
+
+void Slice(od::Call& call, od::Tensor x, od::Tensor begin_input, od::Tensor size_input) {
+  const od::DimVector begin = IndexVector(begin_input, "begin", x.rank());
+  const od::DimVector size = IndexVector(size_input, "size", x.rank());
+  od::DimVector dims;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t room = x.dim(axis) - begin[axis];
+    od::Require(begin[axis] >= 0 && room >= 0 && size[axis] >= -1 && size[axis] <= room,
+                "a slice of size ", size, " at ", begin, " does not fit in shape ", x.dims());
+    dims.push_back(size[axis] == -1 ? room : size[axis]);
+  }
+  OutputBox(call, x, Within(x.dims(), begin), dims, dims);
+}
+
+class StridedSlice {
+ public:
+  explicit StridedSlice(const od::Node& node) : masks_(node) {}
+
+  void operator()(od::Call& call, od::Tensor x, od::Tensor begin, od::Tensor end,
+                  od::Tensor strides) {
+    // Unrolled recurrent nets hold hundreds of small slices, whose bounds are constants.
+    const std::array stamps = {od::Call::Stamp(begin), od::Call::Stamp(end),
+                               od::Call::Stamp(strides)};
+    if (stamps != stamps_ || !od::SameDims(x.dims(), dims_) ||
+        begin.rank() * end.rank() * strides.rank() != 1) {
+      slice_ = masks_.Resolve(x.dims(), begin, end, strides);
+      from_ = Within(x.dims(), slice_.begin, slice_.stride);
+      dims_ = x.dims();
+      stamps_ = stamps;
+    }
+    OutputBox(call, x, from_, slice_.length, slice_.shape);
+  }
+
+ private:
+  common::SliceMasks masks_;
+  std::array<uint64_t, 3> stamps_{};  // these two are what the next two were derived from
+  od::DimVector dims_;
+  common::SliceGeometry slice_;
+  Layout from_;
+};
+
+class StridedSliceGrad {
+ public:
+  explicit StridedSliceGrad(const od::Node& node) : masks_(node) {}
+
+  void operator()(od::Call& call, od::Tensor shape, od::Tensor begin, od::Tensor end,
+                  od::Tensor strides, od::Tensor dy) const {
+    const od::DimVector dims = ShapeArgument(shape, "shape");
+    const common::SliceGeometry slice = masks_.Resolve(dims, begin, end, strides);
+    RequireDims(dy, slice.shape, "dy");
+    CopyBox(call, slice.length, ElementSize(dy), dy.bytes(),
+            {.strides = DenseStrides(slice.length)}, ZeroOutput(call, 0, dims).mutable_bytes(),
+            Within(dims, slice.begin, slice.stride));
+  }
+
+ private:
+  common::SliceMasks masks_;
+};
+
+}  // namespace
+
+void RegisterSlicing(od::Plugin& plugin) {
+  plugin.Kernel<Slice>("Slice");
+  plugin.Kernel<StridedSlice>("StridedSlice");
+  plugin.Kernel<StridedSliceGrad>("StridedSliceGrad");
+}
+
+}  // namespace portable

@@ -15,8 +15,9 @@ set(OPDOCK_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
   "GPUs to build machine code for, oldest first. Code for 80 also runs on 86 to 89.")
 
 # All that runs on the host. The tests link it with other builds of the kernels.
-file(GLOB host_sources CONFIGURE_DEPENDS device/*.cc ops/*.cc)
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS device/*.cc drivers/*.cc ops/*.cc)
 add_library(cuda-host STATIC ${host_sources})
+opdock_list_op_files(cuda-host gpu Settings)
 target_link_libraries(cuda-host PUBLIC opdock::plugin-api ${CMAKE_DL_LIBS})
 target_include_directories(cuda-host PUBLIC . ..)
 target_include_directories(cuda-host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} "${CUDNN_INCLUDE_DIR}")

@@ -1,6 +1,7 @@
 // The entry point and the options. docs/cuda.md describes them.
 #include "device/device.h"
-#include "ops/ops.h"
+#include "drivers/basics.h"
+#include "gpu/op_files.h"
 
 namespace gpu {
 namespace {
@@ -38,16 +39,7 @@ void Register(od::Plugin& plugin) {
     RegisterDevice(plugin, ordinal++, static_cast<int>(index), device_options, blas, dnn);
   }
 
-  const Settings& kept = plugin.Keep(settings);
-  RegisterConvolution(plugin, kept);
-  RegisterElementwise(plugin);
-  RegisterIndexing(plugin);
-  RegisterMatMul(plugin, kept);
-  RegisterPooling(plugin, kept);
-  RegisterRandom(plugin);
-  RegisterReductions(plugin);
-  RegisterSoftmax(plugin);
-  RegisterUpdates(plugin);
+  RegisterOps(plugin, plugin.Keep(settings));
 }
 
 }  // namespace

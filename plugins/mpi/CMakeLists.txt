@@ -10,5 +10,7 @@ if(NOT MPI_CXX_FOUND)
 endif()
 
 opdock_add_bundled_plugin(mpi)
+opdock_list_op_files(mpi mpi)
 target_link_libraries(mpi PRIVATE MPI::MPI_CXX)
-set_source_files_properties(all_reduce.cc PROPERTIES COMPILE_OPTIONS -O3)  # to vectorize the sums
+# This vectorizes the sums.
+set_source_files_properties(ops/collectives/all_reduce.cc PROPERTIES COMPILE_OPTIONS -O3)

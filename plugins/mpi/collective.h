@@ -2,11 +2,19 @@
 #pragma once
 
 #include <opdock/plugin/call.hpp>
-#include <opdock/plugin/node.hpp>
+#include <opdock/plugin/inference.hpp>
 
 #include "world.h"
 
 namespace mpi {
+
+// The flags of an op that all ranks must run.
+inline constexpr uint32_t kCollective = OD_OP_STATEFUL | OD_OP_EXTERNAL;
+
+// Each output has the shape of its input.
+inline void SameShapes(od::Inference& node) {
+  for (int i = 0; i < node.output_count(); ++i) node.Set(i, node.shape(i));
+}
 
 // What a kernel keeps between its collectives.
 struct Site {

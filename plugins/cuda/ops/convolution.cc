@@ -1,6 +1,6 @@
 // Conv2D, DepthwiseConv2dNative and their gradients.
-#include "ops/cudnn_convolution.h"
-#include "ops/ops.h"
+#include "drivers/basics.h"
+#include "drivers/cudnn_convolution.h"
 
 namespace gpu {
 namespace {

@@ -1,8 +1,8 @@
 // Matrix products, single and batched, through cuBLAS.
 #include "common/broadcast.h"
 #include "device/libraries.h"
-#include "ops/ops.h"
-#include "ops/problems.h"
+#include "drivers/basics.h"
+#include "drivers/problems.h"
 
 namespace gpu {
 namespace {
@@ -99,7 +99,7 @@ class MatMul {
 
 }  // namespace
 
-void RegisterMatMul(od::Plugin& plugin, const Settings& settings) {
+void RegisterMatmul(od::Plugin& plugin, const Settings& settings) {
   for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
     plugin.KernelWith<MatMul>(op, {kFloats}, &settings, OnGpu());
   }

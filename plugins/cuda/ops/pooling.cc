@@ -1,6 +1,6 @@
 // Average and maximum pooling, and their gradients.
-#include "ops/descriptors.h"
-#include "ops/ops.h"
+#include "drivers/basics.h"
+#include "drivers/descriptors.h"
 
 namespace gpu {
 namespace {

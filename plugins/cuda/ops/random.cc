@@ -1,6 +1,6 @@
 // Random tensors. Equal seeds give the numbers of cpu-portable, up to the rounding of sin and log.
 #include "common/random_stream.h"
-#include "ops/ops.h"
+#include "drivers/basics.h"
 
 namespace gpu {
 namespace {
@@ -27,7 +27,7 @@ class Random {
 
 }  // namespace
 
-void RegisterRandom(od::Plugin& plugin) {
+void RegisterRandom(od::Plugin& plugin, const Settings& /*settings*/) {
   constexpr od_constraint kTypes = od::Where("dtype", od::kFloats);
   constexpr od::Residence kResidence = OnGpu(od::Args(0));
   plugin.Kernel<Random<Distribution::kUniform>>("RandomUniform", {kTypes}, kResidence);

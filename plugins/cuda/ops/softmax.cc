@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "common/broadcast.h"
-#include "ops/ops.h"
+#include "drivers/basics.h"
 
 namespace gpu {
 namespace {
@@ -55,7 +55,7 @@ void SparseCrossEntropy(od::Call& call, od::Tensor features, od::Tensor labels) 
 
 }  // namespace
 
-void RegisterSoftmax(od::Plugin& plugin) {
+void RegisterSoftmax(od::Plugin& plugin, const Settings& /*settings*/) {
   plugin.Kernel<Softmax<SoftmaxOp::kSoftmax>>("Softmax", {kFloats}, OnGpu());
   plugin.Kernel<Softmax<SoftmaxOp::kLogSoftmax>>("LogSoftmax", {kFloats}, OnGpu());
   plugin.Kernel<CrossEntropy>("SoftmaxCrossEntropyWithLogits", {kFloats}, OnGpu());

@@ -6,7 +6,7 @@
 #include "device/allocator.h"
 #include "device/libraries.h"
 #include "device/queue.h"
-#include "ops/cudnn_convolution.h"
+#include "drivers/cudnn_convolution.h"
 #include "support/support.h"
 
 namespace gpu {

@@ -1,40 +1,8 @@
-// Fills, broadcasts, transposes and gathers.
-#include "common/broadcast.h"
-#include "ops/ops.h"
+// Picking slices by index.
+#include "drivers/basics.h"
 
 namespace gpu {
 namespace {
-
-void Fill(od::Call& call, od::Tensor dims, od::Tensor value) {
-  od::Require(value.size() == 1 && value.rank() <= 1, "value must be a scalar, but has shape ",
-              value.dims());
-  const od::Tensor output = call.Output(0, ShapeArgument(dims, "dims"));
-  CopyStrided(call, output.dtype(), std::array{output.size()}, {Address(value), {0}},
-              {Address(output), {1}});
-}
-
-void BroadcastTo(od::Call& call, od::Tensor input, od::Tensor shape) {
-  const od::DimVector dims = ShapeArgument(shape, "shape");
-  if (od::SameDims(input.dims(), dims)) return call.Share(0, input);
-  od::Require(od::SameDims(common::BroadcastDims(input.dims(), dims), dims), "shape ", input.dims(),
-              " does not broadcast to ", dims);
-  CopyBroadcast(call, input, call.Output(0, dims));
-}
-
-void Transpose(od::Call& call, od::Tensor x, od::Tensor perm) {
-  RequireDims(perm, std::array<int64_t, 1>{x.rank()}, "perm");
-  const od::DimVector strides = DenseStrides(x.dims());
-  od::DimVector seen(x.rank(), 0);
-  od::DimVector dims;
-  View source{Address(x)};
-  for (const int64_t listed : perm.Indices()) {
-    const int axis = Axis(listed, x.rank(), "axis");
-    od::Require(seen[axis]++ == 0, "perm is no permutation: it holds ", axis, " twice");
-    dims.push_back(x.dim(axis));
-    source.strides.push_back(strides[axis]);
-  }
-  CopyStrided(call, x.dtype(), dims, source, {Address(call.Output(0, dims)), DenseStrides(dims)});
-}
 
 // Gather, GatherV2 and ResourceGather. The first `batch_dims` axes of params and indices run in
 // step.
@@ -99,11 +67,7 @@ class Gather {
 
 }  // namespace
 
-void RegisterIndexing(od::Plugin& plugin) {
-  plugin.Kernel<Fill>("Fill", {kFloats}, OnGpu(od::Args(0)));
-  plugin.Kernel<BroadcastTo>("BroadcastTo", {kFloats}, OnGpu(od::Args(1)));
-  plugin.Kernel<Transpose>("Transpose", {kFloats}, OnGpu(od::Args(1)));
-
+void RegisterGather(od::Plugin& plugin, const Settings& /*settings*/) {
   constexpr od_constraint kIndices = od::Where<int32_t, int64_t>("Tindices");
   constexpr od_constraint kParams = od::Where("Tparams", od::kFloats);
   plugin.Kernel<Gather>("Gather", {kParams, kIndices}, OnGpu(od::Args(1)));

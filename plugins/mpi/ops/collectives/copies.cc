@@ -1,9 +1,10 @@
 // MpiBroadcast and MpiAllGather, which move elements without looking at them.
 
+#include <opdock/plugin.hpp>
+
 #include <cstring>
 
 #include "collective.h"
-#include "kernels.h"
 
 namespace mpi {
 namespace {
@@ -121,9 +122,22 @@ class AllGather {
   Site site_;
 };
 
+void GatheredShape(od::Inference& node) {
+  if (!node.shape(0).has_rank()) return;
+  std::vector<int64_t> dims = node.shape(0).dims();
+  od::Require(!dims.empty(), "input must have rows, but is a scalar");
+  dims[0] = od::kUnknown;
+  node.Set(0, dims);
+}
+
 }  // namespace
 
-void RegisterCopies(od::Plugin& plugin) {
+void RegisterCollectivesCopies(od::Plugin& plugin) {
+  plugin.Op("MpiBroadcast(inputs: T) -> (outputs: T) {T: list(type) >= 1; root: int >= 0 = 0}",
+            {"Gives every rank the inputs of rank `root`.", SameShapes, nullptr, kCollective});
+  plugin.Op("MpiAllGather(input: T) -> (output: T) {T: type in [numeric,bool]}",
+            {"Joins the rows of all ranks, in the order of the ranks.", GatheredShape, nullptr,
+             kCollective});
   plugin.Kernel<Broadcast>("MpiBroadcast");
   plugin.Kernel<AllGather>("MpiAllGather");
 }

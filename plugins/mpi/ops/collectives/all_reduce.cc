@@ -2,10 +2,11 @@
 // each rank combines one stretch of the elements, in the order of the ranks, and sends the result
 // to the others. That moves as few bytes as a ring does.
 
+#include <opdock/plugin.hpp>
+
 #include <cmath>
 
 #include "collective.h"
-#include "kernels.h"
 
 namespace mpi {
 namespace {
@@ -110,7 +111,12 @@ class AllReduce {
 
 }  // namespace
 
-void RegisterAllReduce(od::Plugin& plugin) {
+void RegisterCollectivesAllReduce(od::Plugin& plugin) {
+  plugin.Op(
+      "MpiAllReduce(inputs: N*T) -> (outputs: N*T) {N: int >= 1; "
+      "T: type in [float,double,half,bfloat16,int32,int64]; "
+      "reduction: string in ['sum','mean','min','max'] = 'sum'}",
+      {"Combines each input over all ranks, in one exchange.", SameShapes, nullptr, kCollective});
   plugin.Kernel<AllReduce>("MpiAllReduce", "T",
                            od::Types<float, double, od::Half, od::BFloat16, int32_t, int64_t>{});
 }

@@ -1,4 +1,4 @@
-#include "ops/problems.h"
+#include "drivers/problems.h"
 
 namespace gpu {
 namespace {

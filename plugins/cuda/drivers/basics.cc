@@ -1,4 +1,4 @@
-#include "ops/ops.h"
+#include "drivers/basics.h"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 // One call of cuDNN's convolution, or of one of its gradients.
 #pragma once
 
-#include "ops/descriptors.h"
+#include "drivers/descriptors.h"
 
 namespace gpu {
 

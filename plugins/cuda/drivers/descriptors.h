@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "device/libraries.h"
-#include "ops/problems.h"
+#include "drivers/problems.h"
 
 namespace gpu {
 

@@ -1,4 +1,4 @@
-#include "ops/cudnn_convolution.h"
+#include "drivers/cudnn_convolution.h"
 
 namespace gpu {
 namespace {

@@ -13,16 +13,6 @@ struct Settings {
   bool has_bfloat16;  // whether the libraries do, on every GPU in use
 };
 
-void RegisterConvolution(od::Plugin& plugin, const Settings& settings);
-void RegisterElementwise(od::Plugin& plugin);
-void RegisterIndexing(od::Plugin& plugin);
-void RegisterMatMul(od::Plugin& plugin, const Settings& settings);
-void RegisterPooling(od::Plugin& plugin, const Settings& settings);
-void RegisterRandom(od::Plugin& plugin);
-void RegisterReductions(od::Plugin& plugin);
-void RegisterSoftmax(od::Plugin& plugin);
-void RegisterUpdates(od::Plugin& plugin);
-
 // No op takes int32 as its T, so that arithmetic on shapes stays on the host.
 inline constexpr od_constraint kFloats = od::Where("T", od::kFloats);
 

@@ -26,6 +26,12 @@ void Dispatch(od_dtype dtype, od::Types<Ts...> /*types*/, const Body& body) {
   }
 }
 
+// Whether `dtype` is that of one of `types`.
+template <class... Ts>
+constexpr bool IsAmong(od_dtype dtype, od::Types<Ts...> /*types*/) {
+  return ((dtype == od::kDType<Ts>) || ...);
+}
+
 // For a tensor whose dtype is already known to be T.
 template <class T>
 const T* Elements(od::Tensor tensor) {

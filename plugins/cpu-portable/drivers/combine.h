@@ -32,7 +32,7 @@ T Divide(T x, T y) {
 template <class Test>
 bool AnyInteger(od::Tensor y, const Test& test) {
   bool found = false;
-  if ((od::Where("", kIntegers).dtypes & OD_DTYPE_BIT(y.dtype())) != 0) {
+  if (IsAmong(y.dtype(), kIntegers)) {
     Dispatch(y.dtype(), kIntegers, [&]<class T>() {
       for (int64_t i = 0; i < y.size(); ++i) found |= test(Elements<T>(y)[i]);
     });

@@ -66,6 +66,8 @@ void MapDense(od::Call& call, Loop loop, const void* x, const void* y, void* out
   });
 }
 
+// The output is cut into runs along which each input either advances or repeats one element. Where
+// every input is whole or a single element, all of the output is one such run.
 void Map(od::Call& call, Loop loop, std::initializer_list<Operand> inputs, od::MutableTensor output,
          int64_t grain) {
   if (output.size() == 0) return;

@@ -85,13 +85,7 @@ class Feature {
       list_ = kind.bytes();
     }
     for (Fields values(list_); values.Next();) {
-      if (values.number() != 1) continue;
-      const std::string_view bytes = values.bytes();
-      Fields::Check(dtype_ != OD_FLOAT32 || bytes.size() % sizeof(float) == 0);
-      size_ += dtype_ == OD_STRING ? 1
-               : dtype_ == OD_FLOAT32
-                   ? bytes.size() / sizeof(float)
-                   : std::ranges::count_if(bytes, [](uint8_t byte) { return byte < 0x80; });
+      if (values.number() == 1) size_ += CountValues(values.bytes());
     }
   }
 
@@ -115,6 +109,14 @@ class Feature {
   }
 
  private:
+  // A field is one string, or packed numbers. Only the last byte of a varint lacks the high bit.
+  int64_t CountValues(std::string_view bytes) const {
+    if (dtype_ == OD_STRING) return 1;
+    if (dtype_ == OD_INT64)
+      return std::ranges::count_if(bytes, [](uint8_t byte) { return byte < 0x80; });
+    Fields::Check(bytes.size() % sizeof(float) == 0);
+    return bytes.size() / sizeof(float);
+  }
   template <class T>
   static void* Put(T value, void* place) {
     *static_cast<T*>(place) = value;

@@ -21,7 +21,8 @@ class File {
     const int mode = writes_ ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY;
     descriptor_ = call.OpenFile(path, mode | O_NONBLOCK | O_NOCTTY);
     if (descriptor_ >= 0) return;
-    errno == ENXIO ? FailAsIrregular(false) : FailWithErrno();
+    if (errno == ENXIO) FailAsIrregular(false);
+    FailWithErrno();
   }
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -64,11 +65,11 @@ class File {
   }
   [[noreturn]] void FailWithErrno() const {
     const int error = errno;
-    Fail(error == ENOENT   ? OD_NOT_FOUND
-         : error == EACCES ? OD_PERMISSION_DENIED
-         : error == ENOSPC ? OD_RESOURCE_EXHAUSTED
-                           : OD_FAILED_PRECONDITION,
-         std::generic_category().message(error));
+    od_code code = OD_FAILED_PRECONDITION;
+    if (error == ENOENT) code = OD_NOT_FOUND;
+    if (error == EACCES) code = OD_PERMISSION_DENIED;
+    if (error == ENOSPC) code = OD_RESOURCE_EXHAUSTED;
+    Fail(code, std::generic_category().message(error));
   }
 
   std::string_view path_;

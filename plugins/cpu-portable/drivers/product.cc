@@ -11,6 +11,7 @@ constexpr int64_t kBlockColumns = 64;
 
 template <class T>
 Matrix<T> At(Factors factors, int64_t index, int64_t rows, int64_t columns) {
+  if (factors.picks != nullptr) index = factors.picks[index];
   const T* first = static_cast<const T*>(factors.elements) + index * rows * columns;
   return factors.transposed ? Matrix<T>{first, rows}.Transposed() : Matrix<T>{first, columns};
 }

@@ -10,6 +10,8 @@ namespace portable {
 struct Factors {
   const void* elements;
   bool transposed = false;
+  // The matrix that each product takes. Without this, they are taken in order.
+  const int64_t* picks = nullptr;
 };
 
 // Sets `c` to the `count` products. The dtype is one that Gemm takes.

@@ -183,6 +183,9 @@ void Reduce(od::Call& call, ReduceRule rule, od::Tensor x, od::Dims dims, od::Di
   const od::MutableTensor output = call.Output(0, result);
   if (output.size() == 0) return;
   const Reducer& reducer = kReducers[static_cast<size_t>(rule)][x.dtype()];
+  // If the reduced axes are adjacent, the input is [outer, rows, inner] as it lies. Otherwise a
+  // copy
+  // moves them to the back.
   int64_t outer = 1;
   int64_t rows = 1;
   int64_t inner = 1;

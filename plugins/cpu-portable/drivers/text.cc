@@ -60,10 +60,14 @@ int32_t TakeCodePoint(std::string_view& text) {
   text.remove_prefix(1);
   if (lead < 0x80) return lead;
   if (lead < 0xc2 || lead > 0xf4) return -1;
-  const int tails = lead < 0xe0 ? 1 : lead < 0xf0 ? 2 : 3;
+  const int tails = std::countl_one(lead) - 1;
   // The second byte's range rules out overlong forms, surrogates and all past U+10FFFF.
-  uint8_t low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-  uint8_t high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+  uint8_t low = 0x80;
+  uint8_t high = 0xbf;
+  if (lead == 0xe0) low = 0xa0;
+  if (lead == 0xf0) low = 0x90;
+  if (lead == 0xed) high = 0x9f;
+  if (lead == 0xf4) high = 0x8f;
   uint32_t code_point = lead & (0x3fU >> tails);
   for (int i = 0; i < tails; ++i, low = 0x80, high = 0xbf) {
     const auto byte = static_cast<uint8_t>(text.empty() ? 0 : text[0]);
@@ -76,14 +80,16 @@ int32_t TakeCodePoint(std::string_view& text) {
 
 void AppendUtf8(Chars& text, uint32_t code_point) {
   static constexpr std::array<uint32_t, 4> kLeads = {0, 0xc0, 0xe0, 0xf0};
-  int tails = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+  static constexpr std::array<uint32_t, 3> kLimits = {0x80, 0x800, 0x10000};  // by number of tails
+  int tails = 0;
+  while (tails < 3 && code_point >= kLimits[tails]) ++tails;
   text += static_cast<char>(kLeads[tails] | code_point >> 6 * tails);
   while (tails-- > 0) text += static_cast<char>(0x80U | (code_point >> 6 * tails & 0x3fU));
 }
 
 std::string Summary(od::Tensor tensor, int64_t most) {
   constexpr auto kPrintable = kReals + od::Types<bool, od::String>{};
-  if ((od::Where("", kPrintable).dtypes & OD_DTYPE_BIT(tensor.dtype())) == 0) {
+  if (!IsAmong(tensor.dtype(), kPrintable)) {
     return od::Text(od::NameOf(tensor.dtype()), tensor.dims());
   }
   constexpr size_t kLongest = size_t{16} << 20U;

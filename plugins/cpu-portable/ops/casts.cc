@@ -78,11 +78,13 @@ class Bitcast {
   int64_t size_;
 };
 
-void ToBool(od::Call& call, od::Tensor x) {
-  call.Output<bool>(0, {})[0] = x.rank() > 0             ? x.size() > 0
-                                : x.dtype() == OD_STRING ? !Elements<od::String>(x)->view().empty()
-                                                         : *ElementsAs<bool>(call, x);
+bool IsTrue(od::Call& call, od::Tensor x) {
+  if (x.rank() > 0) return x.size() > 0;
+  if (x.dtype() == OD_STRING) return !Elements<od::String>(x)->view().empty();
+  return *ElementsAs<bool>(call, x);
 }
+
+void ToBool(od::Call& call, od::Tensor x) { call.Output<bool>(0, {})[0] = IsTrue(call, x); }
 
 }  // namespace
 

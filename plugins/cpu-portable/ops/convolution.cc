@@ -154,9 +154,10 @@ class Convolution {
     if (goal_ != Goal::kOutput) g.RequireOutput(call.input(2).dims(), "out_backprop");
 
     const od::DimVector output_dims(g.OutputDims());
-    const od::MutableTensor result = call.Output(0, goal_ == Goal::kOutput          ? output_dims
-                                                    : goal_ == Goal::kInputGradient ? input_dims
-                                                                                    : filter_dims);
+    od::Dims result_dims = output_dims;
+    if (goal_ == Goal::kInputGradient) result_dims = input_dims;
+    if (goal_ == Goal::kFilterGradient) result_dims = filter_dims;
+    const od::MutableTensor result = call.Output(0, result_dims);
     if (result.size() == 0) return;
     const WideResult wide(call, result);
     const int64_t size = od::SizeOf(WideDType(result.dtype()));
@@ -213,12 +214,10 @@ class Convolution {
 class Convolution3D : common::VolumeAttrs {
  public:
   explicit Convolution3D(const od::Node& node)
-      : VolumeAttrs(node),
-        dtype_(node.Type("T")),
-        goal_(node.op() == "Conv3D"                          ? kOutput
-              : node.op().starts_with("Conv3DBackpropInput") ? kInput
-                                                             : kFilter),
-        takes_sizes_(node.op().ends_with("V2")) {}
+      : VolumeAttrs(node), dtype_(node.Type("T")), takes_sizes_(node.op().ends_with("V2")) {
+    if (node.op().starts_with("Conv3DBackpropInput")) goal_ = kInput;
+    if (node.op().starts_with("Conv3DBackpropFilter")) goal_ = kFilter;
+  }
 
   void operator()(od::Call& call) const {
     const auto dims_of = [&](int input) {
@@ -233,11 +232,9 @@ class Convolution3D : common::VolumeAttrs {
                 " channels, but the filter has ", filter[3]);
     const od::DimVector output = g.OutputDims(filter[4]);
     if (goal_ != kOutput) RequireDims(call.input(kOutput), output, "out_backprop");
+    const std::array<od::Dims, 3> dims = {input, filter, output};
     WithReal(dtype_, [&]<class T>() {
-      OutputVolume<T>(call, channels_first && goal_ != kFilter,
-                      goal_ == kInput    ? input
-                      : goal_ == kFilter ? filter
-                                         : output,
+      OutputVolume<T>(call, channels_first && goal_ != kFilter, dims[goal_],
                       [&](T* result) { Convolve(call, g, filter[4], result); });
     });
   }
@@ -258,9 +255,9 @@ class Convolution3D : common::VolumeAttrs {
     const T* dy = goal_ == kOutput ? nullptr : ChannelsLast<T>(call, g, call.input(kOutput));
     const PerWorker<T> all_patches(call, kBlock * depth);
     // No two tasks may add to one element.
-    const int64_t grain = goal_ == kOutput  ? kBlock * Grain(kBlock * depth * out / 4)
-                          : goal_ == kInput ? g.pixels()
-                                            : pixels;
+    int64_t grain = pixels;
+    if (goal_ == kInput) grain = g.pixels();
+    if (goal_ == kOutput) grain = kBlock * Grain(kBlock * depth * out / 4);
     const auto is_finite = [](const T* first, int64_t count) {
       return std::all_of(first, first + count, [](T value) { return std::isfinite(value); });
     };
@@ -281,8 +278,8 @@ class Convolution3D : common::VolumeAttrs {
         for (int64_t i = 0; i < count; ++i) {
           g.ForEachTap(first + i, [&](int64_t tap, int64_t cell) {
             T* patch = patches + i * depth + tap * in;
-            goal_ == kInput ? AddRow(patch, in, result + cell * in)
-                            : void(std::copy_n(x + cell * in, in, patch));
+            if (goal_ == kInput) return AddRow(patch, in, result + cell * in);
+            std::copy_n(x + cell * in, in, patch);
           });
         }
         if (goal_ == kOutput)
@@ -311,7 +308,7 @@ class Convolution3D : common::VolumeAttrs {
   }
 
   od_dtype dtype_;
-  Goal goal_;
+  Goal goal_ = kOutput;
   bool takes_sizes_;
 };
 

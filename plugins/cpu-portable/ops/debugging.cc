@@ -87,10 +87,8 @@ class CheckNumerics {
         has_nan |= std::isnan(value);
       }
     });
-    od::Require(!has_infinity && !has_nan, message_, ": the tensor holds ",
-                !has_nan       ? "Inf"
-                : has_infinity ? "Inf and NaN"
-                               : "NaN");
+    od::Require(!has_infinity, message_, ": the tensor holds ", has_nan ? "Inf and NaN" : "Inf");
+    od::Require(!has_nan, message_, ": the tensor holds NaN");
     call.Share(0, tensor);
   }
 

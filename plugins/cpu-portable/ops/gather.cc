@@ -69,9 +69,7 @@ class ResourceGather {
       : batch_dims_(node.Int("batch_dims")), dtype_(node.Type("dtype")) {}
 
   void operator()(od::Call& call, od::Tensor /*handle*/, od::Tensor indices) const {
-    const od::Record variable = call.Handle(0);
-    call.Lock(variable, od::Access::kRead);
-    const od::Tensor params = ReadVariable(variable, dtype_);
+    const od::Tensor params = ReadVariable(LockVariable(call, od::Access::kRead), dtype_);
     const int64_t axis = batch_dims_ < 0 ? batch_dims_ + indices.rank() : batch_dims_;
     GatherAlong(call, params, indices, Axis(axis, params.rank()), batch_dims_);
   }

@@ -1,7 +1,6 @@
 // Matrix products, single and batched, and Einsum: one batch of them between changes of layout.
 #include "common/broadcast.h"
 #include "common/einsum.h"
-#include "drivers/cancellable.h"
 #include "drivers/copy.h"
 #include "drivers/product.h"
 #include "drivers/rows.h"
@@ -12,10 +11,6 @@ namespace {
 
 constexpr auto kExactTypes = od::Types<int32_t, int64_t>{} + od::kComplex;
 
-// A task computes a block of the result of at most this size.
-constexpr int64_t kBlockRows = 128;
-constexpr int64_t kBlockColumns = 64;
-
 // An input, as the matrices that are multiplied.
 struct Factor {
   Factor(od::Tensor input, bool transpose)
@@ -25,18 +20,22 @@ struct Factor {
         rows(input.dim(input.rank() - (transpose ? 1 : 2))),
         columns(input.dim(input.rank() - (transpose ? 2 : 1))) {}
 
-  template <class T>
-  Matrix<T> At(const std::byte* elements, int64_t index) const {
-    const T* first = reinterpret_cast<const T*>(elements) + index * rows * columns;
-    return transposed ? Matrix<T>{first, rows}.Transposed() : Matrix<T>{first, columns};
-  }
-
   od::Tensor tensor;
   bool transposed;
   od::Dims batch;
   int64_t rows;
   int64_t columns;
 };
+
+// For each product of two batches that broadcast, the matrix that it takes from one of them.
+const int64_t* Picks(od::Call& call, const common::Broadcast<2>& batches, size_t side) {
+  int64_t* picks = call.Scratch<int64_t>(batches.count()).data();
+  batches.ForEachRow(0, batches.count(), [&](int64_t at, const auto& offsets, int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      picks[at + i] = offsets[side] + i * batches.row_stride(side);
+  });
+  return picks;
+}
 
 class MatMul {
  public:
@@ -48,7 +47,8 @@ class MatMul {
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
     for (const od::Tensor input : {x, y}) {
-      batched_ ? RequireMinRank(input, 2, "each input") : input.RequireRank(2, "each input");
+      if (!batched_) input.RequireRank(2, "each input");
+      RequireMinRank(input, 2, "each input");
     }
     const Factor a(x, transpose_a_);
     const Factor b(y, transpose_b_);
@@ -62,31 +62,15 @@ class MatMul {
     const od::MutableTensor output = call.Output(0, dims);
     if (output.size() == 0) return;
 
-    const std::byte* left = Prepare(call, a);
-    const std::byte* right = Prepare(call, b);
+    Factors left{Prepare(call, a), transpose_a_};
+    Factors right{Prepare(call, b), transpose_b_};
+    if (!od::SameDims(a.batch, b.batch)) {
+      left.picks = Picks(call, batches, 0);
+      right.picks = Picks(call, batches, 1);
+    }
     const WideResult product(call, output);
-    const int64_t across = CeilDiv(b.columns, kBlockColumns);
-    const int64_t blocks = CeilDiv(a.rows, kBlockRows) * across;
-    const auto multiply = [&](int64_t batch, const std::array<int64_t, 2>& sources, int64_t block) {
-      const int64_t row = block / across * kBlockRows;
-      const int64_t column = block % across * kBlockColumns;
-      const GemmSize size{std::min(kBlockRows, a.rows - row),
-                          std::min(kBlockColumns, b.columns - column), a.columns};
-      Dispatch(WideDType(x.dtype()), kWideFloats + kExactTypes, [&]<class T>() {
-        Gemm(size, a.At<T>(left, sources[0]).From(row, 0),
-             b.At<T>(right, sources[1]).From(0, column),
-             product.data<T>() + (batch * a.rows + row) * b.columns + column, b.columns);
-      });
-    };
-    const int64_t cost = a.rows * b.columns / blocks * a.columns / 4;
-    CancellableFor(call, batches.count() * blocks, Grain(cost), [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) {
-        batches.ForEachRow(task / blocks, task / blocks + 1,
-                           [&](int64_t batch, const auto& sources, int64_t /*one*/) {
-                             multiply(batch, sources, task % blocks);
-                           });
-      }
-    });
+    MultiplyBatch(call, WideDType(x.dtype()), batches.count(), {a.rows, b.columns, a.columns}, left,
+                  right, product.data());
     product.Finish();
   }
 
@@ -94,8 +78,7 @@ class MatMul {
   // The elements in their wide dtype. The batched ops conjugate what they transpose.
   const std::byte* Prepare(od::Call& call, const Factor& factor) const {
     const od::Tensor x = factor.tensor;
-    const bool is_complex = x.dtype() == OD_COMPLEX64 || x.dtype() == OD_COMPLEX128;
-    if (!is_complex || !batched_ || !factor.transposed) return Widen(call, x);
+    if (!IsAmong(x.dtype(), od::kComplex) || !batched_ || !factor.transposed) return Widen(call, x);
     std::byte* copy = call.Scratch<std::byte>(x.byte_size()).data();
     Dispatch(x.dtype(), od::kComplex, [&]<class T>() {
       std::transform(Elements<T>(x), Elements<T>(x) + x.size(), reinterpret_cast<T*>(copy),
@@ -134,6 +117,9 @@ struct Term {
   od::DimVector labels;
 };
 
+// Each label of two terms plays one part in a batch of matrix products. One that both have is of
+// the batch if the output has it too, and else of the depth. One that a single term has counts rows
+// or columns, unless the output lacks it: then it is summed over first.
 class Evaluator {
  public:
   Evaluator(od::Call& call, const EinsumAxes& axes, od_dtype dtype)

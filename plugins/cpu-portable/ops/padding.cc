@@ -112,7 +112,9 @@ struct MirrorPadGrad : Mirror {
       const std::span<int64_t> rows = call.Scratch<int64_t>(shape.size);
       for (int64_t i = 0; i < shape.size; ++i) {
         const int64_t at = i - paddings.Index(2 * axis);
-        rows[i] = at < 0 ? edge_ - 1 - at : at >= size ? 2 * size - 1 - edge_ - at : at;
+        rows[i] = at;
+        if (at < 0) rows[i] = edge_ - 1 - at;
+        if (at >= size) rows[i] = 2 * size - 1 - edge_ - at;
       }
       const int64_t width = shape.inner * ElementSize(y);
       std::byte* sums = ZeroScratch<std::byte>(call, shape.outer * size * width).data();

@@ -74,6 +74,17 @@ class FakeQuant {
   std::optional<std::array<float, 2>> fixed_;
 };
 
+// The integers in which a quantized dtype keeps its codes.
+od_dtype StoredAs(od_dtype quantized) {
+  switch (quantized) {
+    case OD_QUINT8: return OD_UINT8;
+    case OD_QINT8: return OD_INT8;
+    case OD_QUINT16: return OD_UINT16;
+    case OD_QINT16: return OD_INT16;
+    default: return OD_INT32;
+  }
+}
+
 // The range is a scalar, or has an element for each place along `axis`.
 class Dequantize {
  public:
@@ -88,31 +99,27 @@ class Dequantize {
                 "min_range and max_range must have ", shape.size, " elements");
     const ResultAs<float> output(call, call.Output(0, input.dims()));
     if (output.size() == 0) return;
-    const od_dtype dtype = input.dtype();
-    const od_dtype plain = dtype == OD_QUINT8    ? OD_UINT8
-                           : dtype == OD_QINT8   ? OD_INT8
-                           : dtype == OD_QUINT16 ? OD_UINT16
-                           : dtype == OD_QINT16  ? OD_INT16
-                                                 : OD_INT32;
-    Dispatch(plain, od::Types<uint8_t, int8_t, uint16_t, int16_t, int32_t>{}, [&]<class T>() {
-      for (int64_t run = 0; run < shape.outer * shape.size; ++run) {
-        const auto [step, zero] =
-            Line(min_range[run % shape.size], max_range[run % shape.size],
-                 std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
-        for (int64_t i = run * shape.inner; i < (run + 1) * shape.inner; ++i)
-          output[i] = static_cast<float>(Elements<T>(input)[i] * step + zero);
-      }
-    });
+    Dispatch(StoredAs(input.dtype()), od::Types<uint8_t, int8_t, uint16_t, int16_t, int32_t>{},
+             [&]<class T>() {
+               for (int64_t run = 0; run < shape.outer * shape.size; ++run) {
+                 const auto [step, zero] =
+                     Line(min_range[run % shape.size], max_range[run % shape.size],
+                          std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+                 for (int64_t i = run * shape.inner; i < (run + 1) * shape.inner; ++i)
+                   output[i] = static_cast<float>(Elements<T>(input)[i] * step + zero);
+               }
+             });
     output.Finish();
   }
 
  private:
   // The step between codes, and the value of code 0.
   std::pair<double, double> Line(double min, double max, double lowest, double highest) const {
-    if (mode_ == "SCALED")
-      return {lowest == 0 ? max / highest
-                          : std::max(min / (lowest + (is_narrow_ ? 1 : 0)), max / highest),
-              0};
+    if (mode_ == "SCALED") {
+      if (lowest == 0) return {max / highest, 0};
+      const double lowest_used = is_narrow_ ? lowest + 1 : lowest;
+      return {std::max(min / lowest_used, max / highest), 0};
+    }
     const double step = (max - min) / (highest - lowest);
     if (mode_ == "MIN_FIRST" && step != 0)
       min = std::round(static_cast<float>(min) / static_cast<float>(step)) * step;

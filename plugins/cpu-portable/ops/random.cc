@@ -18,6 +18,13 @@ constexpr int64_t kChunkElements = 4096;
 template <class T>
 constexpr int64_t kPerBlock = sizeof(T) == 8 ? 2 : 4;
 
+template <class T>
+constexpr int kSignificandBits = 23;
+template <>
+constexpr int kSignificandBits<od::Half> = 10;
+template <>
+constexpr int kSignificandBits<od::BFloat16> = 7;
+
 // In [0, 1), from as many bits as T's significand has.
 template <class T>
 T Uniform(Philox& words) {
@@ -25,9 +32,7 @@ T Uniform(Philox& words) {
     const uint64_t high = words.Next() & 0xfffffU;
     return static_cast<double>(high << 32U | words.Next()) * 0x1p-52;
   } else {
-    constexpr uint32_t kSteps = 1U << (std::is_same_v<T, float>      ? 23
-                                       : std::is_same_v<T, od::Half> ? 10
-                                                                     : 7);
+    constexpr uint32_t kSteps = 1U << kSignificandBits<T>;
     return static_cast<T>(static_cast<float>(words.Next() % kSteps) / kSteps);
   }
 }

@@ -151,16 +151,8 @@ void TileGrad(od::Call& call, od::Tensor x, od::Tensor multiples) {
 
 void BroadcastTo(od::Call& call, od::Tensor x, od::Tensor shape) {
   const od::DimVector dims = ShapeArgument(shape, "shape");
-  const int missing = static_cast<int>(dims.size()) - x.rank();
-  od::Require(missing >= 0, "shape ", x.dims(), " does not broadcast to ", dims);
-  const od::DimVector strides = DenseStrides(x.dims());
-  Layout from{.strides = od::DimVector(missing, 0)};
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    od::Require(x.dim(axis) == 1 || x.dim(axis) == dims[missing + axis], "shape ", x.dims(),
-                " does not broadcast to ", dims);
-    from.strides.push_back(x.dim(axis) == 1 ? 0 : strides[axis]);
-  }
-  OutputBox(call, x, from, dims, dims);
+  od::Require(BroadcastsTo(x.dims(), dims), "shape ", x.dims(), " does not broadcast to ", dims);
+  OutputBox(call, x, {.strides = BroadcastStrides(x.dims(), dims.size())}, dims, dims);
 }
 
 class DepthAndSpace {

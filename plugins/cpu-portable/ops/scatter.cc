@@ -141,11 +141,7 @@ class AssignSlice : IndexKernel {
     const Subject subject(call, is_variable, value.dtype());
     const od::Dims dims = subject.value().dims();
     const common::SliceGeometry slice = masks_.Resolve(dims, begin, end, strides);
-    Layout to{.strides = DenseStrides(dims)};
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      to.first += slice.begin[axis] * to.strides[axis];
-      to.strides[axis] *= slice.stride[axis];
-    }
+    const Layout to = Within(dims, slice.begin, slice.stride);
     const std::byte* source = Broadcast(call, value, slice.shape);
     CopyBox(call, slice.length, ElementSize(value), source, {.strides = DenseStrides(slice.length)},
             subject.Edit(), to);
@@ -154,15 +150,11 @@ class AssignSlice : IndexKernel {
  private:
   static const std::byte* Broadcast(od::Call& call, od::Tensor value, od::Dims dims) {
     if (od::SameDims(value.dims(), dims)) return value.bytes();
-    const od::DimVector strides = DenseStrides(value.dims());
-    Layout from{.strides = od::DimVector(dims.size(), 0)};
-    for (int64_t axis = 0, at = std::ssize(dims) - value.rank(); axis < value.rank();
-         ++axis, ++at) {
-      if (value.dim(axis) == 1) continue;
-      od::Require(at >= 0 && value.dim(axis) == dims[at], "a value of shape ", value.dims(),
-                  " does not broadcast to the slice's shape, ", dims);
-      from.strides[at] = strides[axis];
-    }
+    od::Dims own = value.dims();
+    while (own.size() > dims.size() && own[0] == 1) own = own.subspan(1);
+    od::Require(BroadcastsTo(own, dims), "a value of shape ", value.dims(),
+                " does not broadcast to the slice's shape, ", dims);
+    const Layout from{.strides = BroadcastStrides(own, dims.size())};
     std::byte* full = call.Scratch<std::byte>(od::Product(dims) * ElementSize(value)).data();
     CopyBox(call, dims, ElementSize(value), value.bytes(), from, full,
             {.strides = DenseStrides(dims)});

@@ -213,7 +213,9 @@ struct Classes {
   std::span<int64_t> firsts;  // the first item of each class
 };
 
-// An item that does not equal itself, as NaN, is a class of its own.
+// Numbers the classes of equal items in the order in which they appear, with a hash table that is
+// at most half full and probed linearly. An item that does not equal itself, as NaN, is a class of
+// its own.
 template <class HashItem, class Equal>
 Classes Classify(od::Call& call, int64_t items, const HashItem& hash, const Equal& equal) {
   const Classes classes{call.Scratch<int64_t>(items), call.Scratch<int64_t>(items)};

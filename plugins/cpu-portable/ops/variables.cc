@@ -59,8 +59,7 @@ class Read {
 };
 
 void VariableShape(od::Call& call) {
-  const od::Tensor value = LockVariable(call, od::Access::kRead).Read();
-  OutputIndices(call, 0, std::array<int64_t, 1>{value.rank()}, value.dims());
+  OutputVector(call, 0, LockVariable(call, od::Access::kRead).Read().dims());
 }
 
 void IsInitialized(od::Call& call) {
@@ -124,8 +123,7 @@ class CountUpTo {
   explicit CountUpTo(const od::Node& node) : dtype_(node.Type("T")), limit_(node.Int("limit")) {}
 
   void operator()(od::Call& call) const {
-    const od::Record variable = call.Handle(0);
-    call.Lock(variable, od::Access::kWrite);
+    const od::Record variable = LockVariable(call, od::Access::kWrite);
     const od::Tensor value = ReadVariable(variable, dtype_);
     value.RequireRank(0, "the variable");
     const int64_t count = value.Index(0);
@@ -161,11 +159,7 @@ class Temporary {
 };
 
 // The variable ends with its last handle.
-void ReadTemporary(od::Call& call) {
-  const od::Record variable = call.Handle(0);
-  call.Lock(variable, od::Access::kRead);
-  call.Share(0, variable.Read());
-}
+void ReadTemporary(od::Call& call) { call.Share(0, LockVariable(call, od::Access::kRead).Read()); }
 
 void DoNothing(od::Call& /*call*/) {}
 

@@ -60,6 +60,9 @@ class UpdateBuilder {
   }
 
  private:
+  // A bitonic sort of keys that hold an index above its position. Equal indices thus end up
+  // together,
+  // in their old order. Steps within a tile share one launch, and each longer step has its own.
   static SortArgs Sort(const od::Call& call, od::Tensor indices, int64_t limit) {
     const int64_t bits = std::bit_width<uint64_t>(indices.size() - 1);
     if (bits + std::bit_width<uint64_t>(limit) > 64) {

@@ -65,8 +65,11 @@ class Optimizer {
     for (const size_t input : form_.scalars) {
       const od::Tensor scalar = call.input(input);
       scalar.RequireRank(0, form_.names[input]);
-      form_.IsOnHost(input) ? builder.AddScalar(Checked(scalar, form_.names[input]))
-                            : builder.AddScalar(scalar);
+      if (form_.IsOnHost(input)) {
+        builder.AddScalar(Checked(scalar, form_.names[input]));
+      } else {
+        builder.AddScalar(scalar);
+      }
     }
     std::optional<od::Tensor> rows;
     if (form_.is_sparse) {
@@ -80,7 +83,8 @@ class Optimizer {
     if (gradient.size() == 0) return;
 
     for (const od::Record& variable : variables) builder.AddState(variable);
-    rows ? builder.LaunchSparse(call, kernel_, *rows, dims) : builder.LaunchDense(call, kernel_);
+    if (rows) return builder.LaunchSparse(call, kernel_, *rows, dims);
+    builder.LaunchDense(call, kernel_);
   }
 
  private:

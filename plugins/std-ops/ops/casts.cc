@@ -15,9 +15,7 @@ void CastShape(Inference& node) {
 }
 
 void CastGradient(Gradient& g) {
-  const auto is_continuous = [](od_dtype dtype) {
-    return (od::Where("T", od::kFloats + od::kComplex).dtypes & OD_DTYPE_BIT(dtype)) != 0;
-  };
+  const auto is_continuous = [](od_dtype dtype) { return IsFloat(dtype) || IsComplex(dtype); };
   const od_dtype source = g.Type("SrcT");
   if (is_continuous(source) && is_continuous(g.Type("DstT"))) g.Set(0, Cast(g.dy(), source));
 }
@@ -26,9 +24,8 @@ void BitcastShape(Inference& node) {
   const auto from = static_cast<int64_t>(od::SizeOf(node.Type("T")));
   const auto to = static_cast<int64_t>(od::SizeOf(node.Type("type")));
   const Shape input = WithRankAtLeast(node.shape(0), from < to ? 1 : 0, "input");
-  node.Set(0, from == to  ? input
-              : from > to ? Join(input, {from / to})
-                          : Part(input, 0, input.rank() - 1));
+  if (from == to) return node.Set(0, input);
+  node.Set(0, from > to ? Join(input, {from / to}) : Part(input, 0, input.rank() - 1));
 }
 
 }  // namespace

@@ -6,14 +6,13 @@ namespace {
 
 void BincountShape(Inference& node) {
   const int64_t bins = SizeFromValue(node.input(node.input_count() - 2), "size");
-  const std::string_view op = node.op();
-  const int64_t rank = op == "Bincount"         ? 1
-                       : op == "DenseBincount"  ? node.shape(0).rank()
-                       : op == "SparseBincount" ? Length(node.shape(2), "dense_shape")
-                                                : 2;
+  if (node.op() == "Bincount") return node.Set(0, {bins});
+  if (node.op() == "RaggedBincount") return node.Set(0, {kUnknown, bins});
+  const bool is_dense = node.op() == "DenseBincount";
+  const int64_t rank = is_dense ? node.shape(0).rank() : Length(node.shape(2), "dense_shape");
   if (rank == kUnknown) return;
-  node.Set(0, rank < 2 ? Shape{bins}
-                       : Shape{op == "DenseBincount" ? node.shape(0).dim(0) : kUnknown, bins});
+  if (rank < 2) return node.Set(0, {bins});
+  node.Set(0, {is_dense ? node.shape(0).dim(0) : kUnknown, bins});
 }
 
 void HistogramShape(Inference& node) { node.Set(0, {SizeFromValue(node.input(2), "nbins")}); }

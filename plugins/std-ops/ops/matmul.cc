@@ -78,6 +78,7 @@ void EinsumShape(Inference& node) {
   node.Set(0, Ints(dims.begin(), dims.end()));
 }
 
+// Adds an Einsum node. In `equation`, one dot stands for an ellipsis.
 Value Einsum(const std::vector<Value>& inputs, std::string equation) {
   if (inputs.size() == 1 && equation.find(',') != std::string::npos)
     equation.erase(equation.find(','), 1);
@@ -87,6 +88,7 @@ Value Einsum(const std::vector<Value>& inputs, std::string equation) {
   return Apply("Einsum", inputs, {{"equation", equation}});
 }
 
+// The gradient by one input is an Einsum too, in which that input and the output change places.
 void EinsumGradient(Gradient& g) {
   const EinsumEquation equation(g.Str("equation"), g.input_count());
   for (int i = 0; i < g.input_count(); ++i) {

@@ -16,19 +16,18 @@ void PoolShape(Inference& node) {
   if (window.pools_spatially()) SetOutput(node, window.Pool(input.dims()));
 }
 
-// For the 3-D ops, and the 2-D ones that take their window as inputs or output their argmax.
+// For the 3-D ops, and the 2-D ones that output their argmax or end in two inputs for the window.
 void VolumePoolShape(Inference& node) {
   const common::VolumeAttrs attrs(node);
   const Ints input = WithRank(node.shape(0), attrs.rank, "the input").dims();
-  if (attrs.sizes.empty()) {
-    const std::optional<Ints> sizes = KnownValues(node.input(node.input_count() - 2));
-    const std::optional<Ints> strides = KnownValues(node.input(node.input_count() - 1));
-    if (!sizes || !strides || sizes->empty() || strides->empty())
-      return node.Set(0, Shape::OfRank(attrs.rank));
-    const common::Volume volume = attrs.Resolve(input, *sizes, *strides);
-    return SetDims(node, volume.OutputDims(volume.channels));
+  Ints sizes(attrs.sizes.begin(), attrs.sizes.end());
+  Ints strides(attrs.strides.begin(), attrs.strides.end());
+  if (sizes.empty()) {
+    sizes = KnownValues(node.input(node.input_count() - 2)).value_or(Ints());
+    strides = KnownValues(node.input(node.input_count() - 1)).value_or(Ints());
   }
-  const common::Volume volume = attrs.Resolve(input);
+  if (sizes.empty() || strides.empty()) return node.Set(0, Shape::OfRank(attrs.rank));
+  const common::Volume volume = attrs.Resolve(input, sizes, strides);
   SetDims(node, volume.OutputDims(volume.channels));
 }
 
@@ -59,8 +58,9 @@ void MaxGradient(Gradient& g) {
   const bool is_v2 = g.op().ends_with("V2");
   std::vector<Value> inputs = {g.x(), is_forward ? g.y() : g.x(1), g.dy()};
   if (is_v2) inputs.insert(inputs.end(), {g.x(g.input_count() - 2), g.x(g.input_count() - 1)});
-  const std::string op = od::Text(is_v2 ? "MaxPoolGrad" : "MaxPool3DGrad",
-                                  is_backward ? "Grad" : "", is_v2 ? "V2" : "");
+  std::string op = is_v2 ? "MaxPoolGrad" : "MaxPool3DGrad";
+  if (is_backward) op += "Grad";
+  if (is_v2) op += "V2";
   g.Set(is_forward ? 0 : 2, Windowed(g, op, inputs));
 }
 

@@ -126,9 +126,13 @@ void BatchShape(Inference& node) {
   for (size_t i = 0; i < block->size(); ++i) {
     od::Require((*block)[i] > 0 || (*block)[i] == kUnknownValue, "block_shape must be positive");
     const int64_t step = std::max((*block)[i], kUnknown);
-    dims[0] = to_space ? DivideSize(dims[0], step) : MultiplySizes(dims[0], step);
-    dims[i + 1] = to_space ? SubtractSizes(MultiplySizes(dims[i + 1], step), margins[i])
-                           : DivideSize(AddSizes(dims[i + 1], margins[i]), step);
+    if (to_space) {
+      dims[0] = DivideSize(dims[0], step);
+      dims[i + 1] = SubtractSizes(MultiplySizes(dims[i + 1], step), margins[i]);
+    } else {
+      dims[0] = MultiplySizes(dims[0], step);
+      dims[i + 1] = DivideSize(AddSizes(dims[i + 1], margins[i]), step);
+    }
   }
   node.Set(0, dims);
 }

@@ -87,36 +87,20 @@ void DefineByRows(od::Plugin& plugin, const Combiner& how, const char* ref_types
       od::Text("Scatter", how.name,
                "(ref: ref T, indices: Tindices, updates: T) -> (output_ref: ref T) {T: type in [",
                ref_types, "]; Tindices: type in [int32,int64]; use_locking: bool = false}"),
-      {od::Text(how.verb, " rows of a ref variable.").c_str(), SameShape, nullptr, kWrites});
+      {od::Text(how.verb, " rows of a ref variable.").c_str(), ScatterShape, nullptr, kWrites});
   plugin.Op(od::Text("ResourceScatter", how.name,
                      "(resource: resource, indices: Tindices, updates: dtype) -> () "
                      "{dtype: type in [numeric]; Tindices: type in [int32,int64]}"),
-            {.summary = od::Text(how.verb, " rows of a variable.").c_str(), .flags = kWrites});
+            {od::Text(how.verb, " rows of a variable.").c_str(), ScatterShape, nullptr, kWrites});
 }
 
 }  // namespace
 
 void RegisterScatter(od::Plugin& plugin) {
   plugin.Op(
-      "ScatterAdd(ref: ref T, indices: Tindices, updates: T) -> (output_ref: ref T) "
-      "{T: type in [numeric]; Tindices: type in [int32,int64]; use_locking: bool = false}",
-      {"Adds to rows of a ref variable.", ScatterShape, nullptr, kWrites});
-  plugin.Op(
-      "ScatterSub(ref: ref T, indices: Tindices, updates: T) -> (output_ref: ref T) "
-      "{T: type in [numeric]; Tindices: type in [int32,int64]; use_locking: bool = false}",
-      {"Subtracts from rows of a ref variable.", ScatterShape, nullptr, kWrites});
-  plugin.Op(
       "ScatterUpdate(ref: ref T, indices: Tindices, updates: T) -> (output_ref: ref T) "
       "{T: type; Tindices: type in [int32,int64]; use_locking: bool = true}",
       {"Replaces rows of a ref variable.", ScatterShape, nullptr, kWrites});
-  plugin.Op(
-      "ResourceScatterAdd(resource: resource, indices: Tindices, updates: dtype) -> () "
-      "{dtype: type in [numeric]; Tindices: type in [int32,int64]}",
-      {"Adds to rows of a variable.", ScatterShape, nullptr, kWrites});
-  plugin.Op(
-      "ResourceScatterSub(resource: resource, indices: Tindices, updates: dtype) -> () "
-      "{dtype: type in [numeric]; Tindices: type in [int32,int64]}",
-      {"Subtracts from rows of a variable.", ScatterShape, nullptr, kWrites});
   plugin.Op(
       "ResourceScatterUpdate(resource: resource, indices: Tindices, updates: dtype) -> () "
       "{dtype: type; Tindices: type in [int32,int64]}",
@@ -143,26 +127,23 @@ void RegisterScatter(od::Plugin& plugin) {
     DefineByCoordinates(plugin, how);
     DefineByRows(plugin, how, "floats,int32,int64");
   }
+  DefineByRows(plugin, {"Add", "Adds to"}, "numeric");
+  DefineByRows(plugin, {"Sub", "Subtracts from"}, "numeric");
   DefineByRows(plugin, {"Mul", "Multiplies"}, "numeric");
   DefineByRows(plugin, {"Div", "Divides"}, "numeric");
-  plugin.Op(
-      "TensorStridedSliceUpdate(input: T, begin: Index, end: Index, strides: Index, value: T) "
-      "-> (output: T) {T: type; Index: type in [int32,int64]; begin_mask: int = 0; "
-      "end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
-      "shrink_axis_mask: int = 0}",
-      {"Replaces a strided slice of a copy of a tensor.", SameShape, SliceUpdateGradient});
-  plugin.Op(
-      "StridedSliceAssign(ref: ref T, begin: Index, end: Index, strides: Index, value: T) "
-      "-> (output_ref: ref T) {T: type; Index: type in [int32,int64]; begin_mask: int = 0; "
-      "end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
-      "shrink_axis_mask: int = 0}",
-      {"Replaces a strided slice of a ref variable.", SameShape, nullptr, kWrites});
-  plugin.Op(
-      "ResourceStridedSliceAssign(ref: resource, begin: Index, end: Index, strides: Index, "
-      "value: T) -> () {T: type; Index: type in [int32,int64]; begin_mask: int = 0; "
-      "end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
-      "shrink_axis_mask: int = 0}",
-      {.summary = "Replaces a strided slice of a variable.", .flags = kWrites});
+  const auto slice = [&](const char* head, const char* outputs, const od::OpOptions& options) {
+    plugin.Op(od::Text(head, ", begin: Index, end: Index, strides: Index, value: T) -> (", outputs,
+                       ") {T: type; Index: type in [int32,int64]; begin_mask: int = 0; "
+                       "end_mask: int = 0; ellipsis_mask: int = 0; new_axis_mask: int = 0; "
+                       "shrink_axis_mask: int = 0}"),
+              options);
+  };
+  slice("TensorStridedSliceUpdate(input: T", "output: T",
+        {"Replaces a strided slice of a copy of a tensor.", SameShape, SliceUpdateGradient});
+  slice("StridedSliceAssign(ref: ref T", "output_ref: ref T",
+        {"Replaces a strided slice of a ref variable.", SameShape, nullptr, kWrites});
+  slice("ResourceStridedSliceAssign(ref: resource", "",
+        {.summary = "Replaces a strided slice of a variable.", .flags = kWrites});
 }
 
 }  // namespace std_ops

@@ -47,14 +47,14 @@ void VectorShapes(Inference& node) {
   for (int i = 0; i < node.output_count(); ++i) node.Set(i, {kUnknown});
 }
 
+// The V2 ops have the axis as a second input.
 void UniqueShapes(Inference& node) {
   VectorShapes(node);
-  if (node.input_count() == 1) return node.Set(1, WithRank(node.shape(0), 1, "x"));
   const Shape x = node.shape(0);
+  if (node.input_count() == 1) return node.Set(1, WithRank(x, 1, "x"));
+  if (!x.has_rank()) return node.Set(0, x);
   const std::optional<int64_t> axis = KnownValue(node.input(1));
-  node.Set(0, !x.has_rank() ? x
-              : axis        ? Replace(x, Axis(*axis, x.rank()), kUnknown)
-                            : Shape::OfRank(x.rank()));
+  node.Set(0, axis ? Replace(x, Axis(*axis, x.rank()), kUnknown) : Shape::OfRank(x.rank()));
 }
 
 }  // namespace

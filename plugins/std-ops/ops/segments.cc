@@ -33,12 +33,12 @@ void SegmentGradient(Gradient& g) {
     return g.Set(0, dy * Conj(Mask(others_nonzero,
                                    spread(reduce("UnsortedSegmentProd", factors)) / factors)));
   }
-  const Value takes_part =
-      is("Mean") ? Apply("OnesLike", {dy})
-                 : Cast(Apply("Equal", {g.x(), spread(reduce(is("Max") ? "UnsortedSegmentMax"
-                                                                       : "UnsortedSegmentMin",
-                                                             g.x()))}),
-                        dy.dtype());
+  // The rows of a mean, or those that tie for an extreme, share the gradient.
+  const auto is_extreme = [&] {
+    const char* const op = is("Max") ? "UnsortedSegmentMax" : "UnsortedSegmentMin";
+    return Cast(Apply("Equal", {g.x(), spread(reduce(op, g.x()))}), dy.dtype());
+  };
+  const Value takes_part = is("Mean") ? Apply("OnesLike", {dy}) : is_extreme();
   g.Set(0, dy * takes_part / spread(reduce("UnsortedSegmentSum", takes_part)));
 }
 
@@ -63,7 +63,8 @@ void SparseSegmentShape(Inference& node) {
 
 void SparseSegmentGradient(Gradient& g) {
   if (!g.wants(0)) return;
-  g.Set(0, Apply(od::Text(g.op(), "Grad").c_str(), {g.dy(), g.x(1), g.x(2), RowsOf(g.x())}));
+  const std::string op = od::Text(g.op().substr(0, g.op().find("WithNumSegments")), "Grad");
+  g.Set(0, Apply(op.c_str(), {g.dy(), g.x(1), g.x(2), RowsOf(g.x())}));
 }
 
 void SparseSegmentGradGradient(Gradient& g) {
@@ -74,9 +75,26 @@ void SparseSegmentGradGradient(Gradient& g) {
   g.Set(0, Apply("UnsortedSegmentSum", {segments, Iota(RowsOf(segments)), RowsOf(g.x())}));
 }
 
-void PickedSegmentGradient(Gradient& g) {
-  g.Set(0, Apply(od::Text(g.op().substr(0, g.op().find("With")), "Grad").c_str(),
-                 {g.dy(), g.x(1), g.x(2), RowsOf(g.x())}));
+// Defines a SparseSegment op, its form that is told the number of segments, and its gradient op.
+void DefineSparseSegment(od::Plugin& plugin, const char* name, const char* types,
+                         const char* summary) {
+  const char* const inputs = ": T, indices: Tidx, segment_ids: Tsegmentids";
+  const char* const index_type = "Tidx: type in [int32,int64] = int32; ";
+  const char* const id_type = "Tsegmentids: type in [int32,int64] = int32";
+  const std::string first_attrs = od::Text("{T: type in [", types, "]; ", index_type);
+  const std::string last_attrs = od::Text(id_type, "; sparse_gradient: bool = false}");
+  plugin.Op(od::Text(name, "(data", inputs, ") -> (output: T) ", first_attrs, last_attrs),
+            {summary, SparseSegmentShape, SparseSegmentGradient});
+  plugin.Op(od::Text(name, "WithNumSegments(data", inputs,
+                     ", num_segments: Tnumsegments) -> (output: T) ", first_attrs,
+                     "Tnumsegments: type in [int32,int64] = int32; ", last_attrs),
+            {od::Text(name, ", with a given number of segments.").c_str(), SegmentShape,
+             SparseSegmentGradient});
+  plugin.Op(od::Text(name, "Grad(grad", inputs,
+                     ", output_dim0: int32) -> (output: T) {T: type in [floats]; ", index_type,
+                     id_type, "}"),
+            {od::Text("The gradient of ", name, ".").c_str(), SparseSegmentShape,
+             SparseSegmentGradGradient});
 }
 
 }  // namespace
@@ -110,61 +128,12 @@ void RegisterSegments(od::Plugin& plugin) {
       {"Adds up the rows that share a segment id, and drops those with a negative one.",
        UnsortedSegmentSumShape, UnsortedSegmentSumGradient});
 
-  plugin.Op(
-      "SparseSegmentSum(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T) "
-      "{T: type in [real]; Tidx: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32; sparse_gradient: bool = false}",
-      {"Picks rows by index, and adds up those that share a sorted segment id.", SparseSegmentShape,
-       SparseSegmentGradient});
-  plugin.Op(
-      "SparseSegmentSumGrad(grad: T, indices: Tidx, segment_ids: Tsegmentids, "
-      "output_dim0: int32) -> (output: T) "
-      "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32}",
-      {"The gradient of SparseSegmentSum.", SparseSegmentShape, SparseSegmentGradGradient});
-  plugin.Op(
-      "SparseSegmentMean(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T) "
-      "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32; sparse_gradient: bool = false}",
-      {"Picks rows by index, and averages those that share a sorted segment id.",
-       SparseSegmentShape, SparseSegmentGradient});
-  plugin.Op(
-      "SparseSegmentMeanGrad(grad: T, indices: Tidx, segment_ids: Tsegmentids, "
-      "output_dim0: int32) -> (output: T) "
-      "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32}",
-      {"The gradient of SparseSegmentMean.", SparseSegmentShape, SparseSegmentGradGradient});
-  plugin.Op(
-      "SparseSegmentSqrtN(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T) "
-      "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32; sparse_gradient: bool = false}",
-      {"SparseSegmentSum, divided by the square root of each segment's size.", SparseSegmentShape,
-       SparseSegmentGradient});
-  plugin.Op(
-      "SparseSegmentSqrtNGrad(grad: T, indices: Tidx, segment_ids: Tsegmentids, "
-      "output_dim0: int32) -> (output: T) "
-      "{T: type in [floats]; Tidx: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32}",
-      {"The gradient of SparseSegmentSqrtN.", SparseSegmentShape, SparseSegmentGradGradient});
-  plugin.Op(
-      "SparseSegmentSumWithNumSegments(data: T, indices: Tidx, segment_ids: Tsegmentids, "
-      "num_segments: Tnumsegments) -> (output: T) {T: type in [real]; "
-      "Tidx: type in [int32,int64] = int32; Tnumsegments: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32; sparse_gradient: bool = false}",
-      {"SparseSegmentSum, with a given number of segments.", SegmentShape, PickedSegmentGradient});
-  plugin.Op(
-      "SparseSegmentMeanWithNumSegments(data: T, indices: Tidx, segment_ids: Tsegmentids, "
-      "num_segments: Tnumsegments) -> (output: T) {T: type in [floats]; "
-      "Tidx: type in [int32,int64] = int32; Tnumsegments: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32; sparse_gradient: bool = false}",
-      {"SparseSegmentMean, with a given number of segments.", SegmentShape, PickedSegmentGradient});
-  plugin.Op(
-      "SparseSegmentSqrtNWithNumSegments(data: T, indices: Tidx, segment_ids: Tsegmentids, "
-      "num_segments: Tnumsegments) -> (output: T) {T: type in [floats]; "
-      "Tidx: type in [int32,int64] = int32; Tnumsegments: type in [int32,int64] = int32; "
-      "Tsegmentids: type in [int32,int64] = int32; sparse_gradient: bool = false}",
-      {"SparseSegmentSqrtN, with a given number of segments.", SegmentShape,
-       PickedSegmentGradient});
+  DefineSparseSegment(plugin, "SparseSegmentSum", "real",
+                      "Picks rows by index, and adds up those that share a sorted segment id.");
+  DefineSparseSegment(plugin, "SparseSegmentMean", "floats",
+                      "Picks rows by index, and averages those that share a sorted segment id.");
+  DefineSparseSegment(plugin, "SparseSegmentSqrtN", "floats",
+                      "SparseSegmentSum, divided by the square root of each segment's size.");
 }
 
 }  // namespace std_ops

@@ -22,11 +22,11 @@ void SpectrogramShape(Inference& node) {
   const int64_t window = node.Int("window_size");
   od::Require(window > 1 && std::in_range<int32_t>(window) && node.Int("stride") > 0,
               "window_size must be a 32-bit number above 1, and stride positive");
-  const int64_t frames = audio.dim(0) == kUnknown ? kUnknown
-                         : audio.dim(0) < window  ? 0
-                                                 : (audio.dim(0) - window) / node.Int("stride") + 1;
-  node.Set(0,
-           {audio.dim(1), frames, static_cast<int64_t>(std::bit_ceil<uint64_t>(window) / 2 + 1)});
+  const int64_t samples = audio.dim(0);
+  int64_t frames = samples == kUnknown ? kUnknown : 0;
+  if (samples >= window) frames = (samples - window) / node.Int("stride") + 1;
+  const auto bins = static_cast<int64_t>(std::bit_ceil<uint64_t>(window) / 2 + 1);
+  node.Set(0, {audio.dim(1), frames, bins});
 }
 
 void MfccShape(Inference& node) {

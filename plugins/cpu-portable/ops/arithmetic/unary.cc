@@ -19,7 +19,10 @@ T Conjugate(T x) {
 }
 
 // Zeros and NaN pass through.
-constexpr auto kSign = []<class T>(T x) { return x > 0 ? T{1} : x < 0 ? T{-1} : x; };
+constexpr auto kSign = []<class T>(T x) {
+  const T unless_positive = x < 0 ? T{-1} : x;
+  return x > 0 ? T{1} : unless_positive;
+};
 
 // Halves go to the even neighbour.
 constexpr auto kRound = []<class T>(T x) {
@@ -49,13 +52,14 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // The x at which the standard normal distribution has mass `p` below, by Halley's method from the
 // estimate of Abramowitz and Stegun, 26.2.23. `centred` is 2p - 1, which is exact near the middle.
 double NormalQuantile(double p, double centred) {
-  if (!(p > 0 && p < 1)) return p == 0 ? -kInfinity : p == 1 ? kInfinity : std::nan("");
+  if (p == 0) return -kInfinity;
+  if (p == 1) return kInfinity;
+  if (!(p > 0 && p < 1)) return std::nan("");
   const double tail = std::min(p, 1 - p);
   const double t = std::sqrt(-2 * std::log(tail));
-  double x = std::abs(centred) < 0.01
-                 ? 0
-                 : t - (2.515517 + t * (0.802853 + t * 0.010328)) /
-                           (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)));
+  const double numerator = 2.515517 + t * (0.802853 + t * 0.010328);
+  const double denominator = 1 + t * (1.432788 + t * (0.189269 + t * 0.001308));
+  double x = std::abs(centred) < 0.01 ? 0 : t - numerator / denominator;
   for (int i = 0; i < 3; ++i) {
     const double z = x / std::numbers::sqrt2;
     const double excess = tail < 0.25 ? 2 * tail - std::erfc(z) : std::erf(z) - std::abs(centred);
@@ -68,9 +72,8 @@ double NormalQuantile(double p, double centred) {
 
 // The recurrence lifts x to where the asymptotic series is exact, and reflection serves x <= 0.
 double Digamma(double x) {
-  if (x <= 0)
-    return x == std::floor(x) ? std::nan("")
-                              : Digamma(1 - x) - std::numbers::pi / std::tan(std::numbers::pi * x);
+  if (x <= 0 && x == std::floor(x)) return std::nan("");
+  if (x <= 0) return Digamma(1 - x) - std::numbers::pi / std::tan(std::numbers::pi * x);
   double sum = 0;
   while (x < 16) sum -= 1 / x++;
   const double s = 1 / (x * x);

@@ -279,8 +279,7 @@ void Length(od::Call& call) {
 void ElementShape(od::Call& call) {
   const PartialShape shape = InputList(call).element_shape();
   if (!shape) return OutputIndices(call, 0, {}, {&od::kUnknown, 1});
-  const int64_t rank = std::ssize(*shape);
-  OutputIndices(call, 0, {&rank, 1}, *shape);
+  OutputVector(call, 0, *shape);
 }
 
 void PushBack(od::Call& call, od::Tensor /*list*/, od::Tensor element) {

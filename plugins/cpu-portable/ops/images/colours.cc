@@ -12,11 +12,16 @@ Colour ToHsv(Colour rgb) {
   const auto [r, g, b] = rgb;
   const double value = std::max({r, g, b});
   const double range = value - std::min({r, g, b});
-  const double hue = range <= 0 ? 0
-                                : (r == value   ? (g - b) / range
-                                   : g == value ? 2 + (b - r) / range
-                                                : 4 + (r - g) / range) /
-                                      6;
+  if (range <= 0) return {0, 0, value};
+  double sixths = 0;  // of a turn from red, by way of green at 2 and blue at 4
+  if (r == value) {
+    sixths = (g - b) / range;
+  } else if (g == value) {
+    sixths = 2 + (b - r) / range;
+  } else {
+    sixths = 4 + (r - g) / range;
+  }
+  const double hue = sixths / 6;
   return {hue < 0 ? hue + 1 : hue, value > 0 ? range / value : 0, value};
 }
 

@@ -27,9 +27,20 @@ enum class Method : uint8_t { kNearest, kBilinear, kBicubic, kArea, kFilter };
 // Keys's cubic, whose slope at 1 is `a`.
 float Cubic(float x, float a) {
   x = std::abs(x);
-  return x >= 2   ? 0
-         : x >= 1 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
-                  : ((a + 2) * x - (a + 3)) * x * x + 1;
+  if (x >= 2) return 0;
+  if (x >= 1) return ((a * x - 5 * a) * x + 8 * a) * x - 4 * a;
+  return ((a + 2) * x - (a + 3)) * x * x + 1;
+}
+
+float Mitchell(float x) {
+  if (x >= 2) return 0;
+  if (x >= 1) return ((-7 * x + 36) * x * x - 60 * x + 32) / 18;
+  return ((21 * x - 36) * x * x + 16) / 18;
+}
+
+float BoxWeight(float x) {
+  if (x == 0.5F) return 0.5F;
+  return x < 0.5F ? 1 : 0;
 }
 
 template <int kRadius>
@@ -50,17 +61,10 @@ constexpr std::array kFilters = {
     Filter{"lanczos3", 3, Lanczos<3>},
     Filter{"lanczos5", 5, Lanczos<5>},
     Filter{"gaussian", 1.5F, [](float x) { return x >= 1.5F ? 0 : std::exp(-2 * x * x); }},
-    Filter{"box", 1, [](float x) { return x < 0.5F    ? 1
-                                          : x == 0.5F ? 0.5F
-                                                      : 0; }},
+    Filter{"box", 1, BoxWeight},
     Filter{"triangle", 1, [](float x) { return std::max(1 - x, 0.0F); }},
     Filter{"keyscubic", 2, [](float x) { return Cubic(x, -0.5F); }},
-    Filter{"mitchellcubic", 2,
-           [](float x) {
-             return x >= 2   ? 0
-                    : x >= 1 ? ((-7 * x + 36) * x * x - 60 * x + 32) / 18
-                             : ((21 * x - 36) * x * x + 16) / 18;
-           }},
+    Filter{"mitchellcubic", 2, Mitchell},
 };
 
 void Normalize(std::span<float> weights) {
@@ -91,11 +95,7 @@ class Resampler {
     const float scale = aligns_corners_ && outputs > 1
                             ? static_cast<float>(inputs - 1) / static_cast<float>(outputs - 1)
                             : static_cast<float>(inputs) / static_cast<float>(outputs);
-    const Taps taps(call, outputs,
-                    method_ == Method::kNearest    ? 1
-                    : method_ == Method::kBilinear ? 2
-                    : method_ == Method::kBicubic  ? 4
-                                                   : static_cast<int64_t>(scale) + 2);
+    const Taps taps(call, outputs, TapCount(scale));
     for (int64_t o = 0; o < outputs; ++o) {
       const std::span weights(taps.weights + o * taps.count, taps.count);
       const int64_t first = Weigh(static_cast<float>(o), scale, weights);
@@ -112,6 +112,15 @@ class Resampler {
   Method method_;
 
  private:
+  int64_t TapCount(float scale) const {
+    switch (method_) {
+      case Method::kNearest: return 1;
+      case Method::kBilinear: return 2;
+      case Method::kBicubic: return 4;
+      default: return static_cast<int64_t>(scale) + 2;
+    }
+  }
+
   // Sets the weights of neighbouring cells, and returns the first of those.
   int64_t Weigh(float output, float scale, std::span<float> weights) const {
     const float scaled = (half_pixels_ ? output + 0.5F : output) * scale;

@@ -39,6 +39,9 @@ float IntersectionOverUnion(const float* a, const float* b) {
   return both > 0 ? both / (area(a) + area(b) - both) : 0;
 }
 
+// Takes the best box off a heap, and compares it with the picks that it has not yet met. If they
+// lower its score, it goes back: another box may now be the best.
+//
 // Writes the picks, and returns their number. `heap` has room for all `count` boxes.
 template <class Overlap>
 int64_t Suppress(const float* scores, int64_t stride, int64_t count, const Rules& rules,

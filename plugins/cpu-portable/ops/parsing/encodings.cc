@@ -33,8 +33,8 @@ class EncodeBase64 {
 void DecodeBase64(od::Call& call, Strings input) {
   OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
     std::string_view digits = input[i];
-    if (digits.size() % 4 == 0)
-      digits.remove_suffix(digits.ends_with("==") ? 2 : digits.ends_with('=') ? 1 : 0);
+    if (digits.size() % 4 == 0 && digits.ends_with('='))
+      digits.remove_suffix(digits.ends_with("==") ? 2 : 1);
     od::Require(digits.size() % 4 != 1, "string ", i, " has a length that base64 cannot have");
     uint32_t bits = 0;
     uint32_t count = 0;
@@ -57,9 +57,8 @@ class DecodeRaw {
   void operator()(od::Call& call, Strings input) const {
     const bool pads = call.input_count() > 1;
     const int64_t size = od::SizeOf(dtype_);
-    const int64_t length = pads               ? CountArgument(call.input(1), "fixed_length")
-                           : input.size() > 0 ? std::ssize(input[0].view())
-                                              : 0;
+    int64_t length = input.size() > 0 ? std::ssize(input[0].view()) : 0;
+    if (pads) length = CountArgument(call.input(1), "fixed_length");
     od::Require(length % size == 0, length, " bytes are no whole number of ", od::NameOf(dtype_));
     const od::MutableTensor output =
         ZeroOutput(call, 0, JoinDims(input.dims(), Sizes(length / size)));
@@ -68,7 +67,7 @@ class DecodeRaw {
       od::Require(pads || std::ssize(input[i].view()) == length, "the strings differ in length");
       input[i].view().copy(bytes + i * length, length);
     }
-    const int64_t part = dtype_ == OD_COMPLEX64 || dtype_ == OD_COMPLEX128 ? size / 2 : size;
+    const int64_t part = IsAmong(dtype_, od::kComplex) ? size / 2 : size;
     for (size_t at = 0; swaps_ && at < output.byte_size(); at += part)
       std::reverse(bytes + at, bytes + at + part);
     for (int64_t i = 0; dtype_ == OD_BOOL && i < output.size(); ++i)

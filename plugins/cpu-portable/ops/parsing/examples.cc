@@ -169,9 +169,11 @@ class SectionParser {
     const int dense_count = static_cast<int>(dense_shapes_.size());
     for (int k = 0; k < dense_count; ++k, ++output) {
       const Column& column = DenseOf(columns)[k];
-      is_list_
-          ? WriteSteps(call, batch, column, dense_shapes_[k], output)
-          : WriteDense(call, batch, column, dense_shapes_[k], call.input(defaults + k), output);
+      if (is_list_) {
+        WriteSteps(call, batch, column, dense_shapes_[k], output);
+      } else {
+        WriteDense(call, batch, column, dense_shapes_[k], call.input(defaults + k), output);
+      }
       if (!has_lengths_) continue;
       const od::Out<int64_t> lengths = call.Output<int64_t>(output + dense_count, batch);
       for (int64_t i = 0; i < lengths.size(); ++i) lengths[i] = std::ssize(column.Steps(i));
@@ -193,10 +195,8 @@ class SectionParser {
     if (is_list_) dims.push_back(column.MostSteps());
     dims.push_back(column.MostValues());
     OutputIndices(call, output + 2 * sparse_count_, Sizes(dims.size()), dims);
-    int64_t* next =
-        call.Output<int64_t>(output, Sizes(column.OutputValues(call, output + sparse_count_).back(),
-                                           dims.size()))
-            .data();
+    const int64_t entries = column.OutputValues(call, output + sparse_count_).back();
+    int64_t* next = call.Output<int64_t>(output, Sizes(entries, dims.size())).data();
     for (int64_t i = 0; i < column.examples(); ++i) {
       for (int64_t step = 0; step < std::ssize(column.Steps(i)); ++step) {
         for (int64_t k = 0; k < column.Steps(i)[step].size(); ++k) {

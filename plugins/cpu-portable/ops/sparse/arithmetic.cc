@@ -12,14 +12,9 @@ namespace {
 
 // The place of each entry in a dense tensor of shape `dims`, which broadcasts to the sparse one.
 std::span<int64_t> Places(od::Call& call, const SparseIndices& entries, od::Dims dims) {
-  const int64_t missing = entries.rank() - std::ssize(dims);
-  od::Require(missing >= 0, "shape ", dims, " does not broadcast to ", entries.dims());
-  od::DimVector strides = JoinDims(od::DimVector(missing, 0), DenseStrides(dims));
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    od::Require(dims[axis] == 1 || dims[axis] == entries.dims()[missing + axis], "shape ", dims,
-                " does not broadcast to ", entries.dims());
-    if (dims[axis] == 1) strides[missing + axis] = 0;
-  }
+  od::Require(BroadcastsTo(dims, entries.dims()), "shape ", dims, " does not broadcast to ",
+              entries.dims());
+  const od::DimVector strides = BroadcastStrides(dims, entries.rank());
   const std::span<int64_t> places = call.Scratch<int64_t>(entries.size());
   for (int64_t i = 0; i < entries.size(); ++i) places[i] = entries.Offset(i, strides);
   return places;

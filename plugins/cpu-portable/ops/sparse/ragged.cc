@@ -49,16 +49,15 @@ void RangeOf(od::Call& call, int64_t rows) {
 }
 
 void Range(od::Call& call, od::Tensor starts, od::Tensor limits, od::Tensor deltas) {
-  const od::Dims rows = starts.rank() > 0   ? starts.dims()
-                        : limits.rank() > 0 ? limits.dims()
-                                            : deltas.dims();
+  od::Dims rows;
   for (const od::Tensor argument : {starts, limits, deltas}) {
+    if (rows.empty()) rows = argument.dims();
     if (argument.rank() > 0) RequireDims(argument, rows.first(1), "each input but a scalar");
   }
   const od_dtype dtype = starts.dtype();
-  (dtype == OD_INT32 || dtype == OD_INT64 ? RangeOf<int64_t>
-   : dtype == OD_FLOAT64                  ? RangeOf<double>
-                                          : RangeOf<float>)(call, od::Product(rows));
+  if (dtype == OD_INT32 || dtype == OD_INT64) return RangeOf<int64_t>(call, od::Product(rows));
+  if (dtype == OD_FLOAT64) return RangeOf<double>(call, od::Product(rows));
+  RangeOf<float>(call, od::Product(rows));
 }
 
 void Gather(od::Call& call) {
@@ -116,6 +115,8 @@ void ToSparse(od::Call& call) {
   OutputIndices(call, 2, Sizes(dims.size()), dims);
 }
 
+// Works from the outermost level in. The place of each item follows from that of its row and from
+// its position in the row, and the values then go to the places of the last level.
 class ToTensor {
  public:
   explicit ToTensor(const od::Node& node) {
@@ -152,10 +153,10 @@ class ToTensor {
         columns[i] = i > 0 && parents[i] == parents[i - 1] ? columns[i - 1] + 1 : 0;
       int64_t& width = dims[level + 1];
       if (width < 0) width = columns.empty() ? 0 : std::ranges::max(columns) + 1;
-      for (size_t i = 0; i < parents.size(); ++i)
-        columns[i] = places[parents[i]] < 0 || columns[i] >= width
-                         ? -1
-                         : places[parents[i]] * width + columns[i];
+      for (size_t i = 0; i < parents.size(); ++i) {
+        const bool is_cut_off = places[parents[i]] < 0 || columns[i] >= width;
+        columns[i] = is_cut_off ? -1 : places[parents[i]] * width + columns[i];
+      }
       places = columns;
     }
     od::DimVector box(values.dims().subspan(1));
@@ -200,11 +201,7 @@ class ToTensor {
     if (fallback.size() == 1) return FillWith(call, fallback.bytes(), dense);
     od::Require(od::SameDims(common::BroadcastDims(fallback.dims(), dense.dims()), dense.dims()),
                 "default_value does not broadcast to shape ", dense.dims());
-    Layout from{0, JoinDims(od::DimVector(dense.rank() - fallback.rank(), 0),
-                            DenseStrides(fallback.dims()))};
-    for (int axis = 1; axis <= fallback.rank(); ++axis) {
-      if (fallback.dim(fallback.rank() - axis) == 1) from.strides[dense.rank() - axis] = 0;
-    }
+    const Layout from{.strides = BroadcastStrides(fallback.dims(), dense.rank())};
     CopyBox(call, dense.dims(), ElementSize(dense), fallback.bytes(), from, dense.mutable_bytes(),
             {0, DenseStrides(dense.dims())});
   }

@@ -49,15 +49,15 @@ class AsString {
                 "scientific and shortest exclude each other");
     od::Require(std::max(width_, precision_) <= kWidest, "width and precision must not exceed ",
                 kWidest);
-    const bool is_fraction = (od::Where("", kFractions).dtypes & OD_DTYPE_BIT(node.Type("T"))) != 0;
+    const bool is_fraction = IsAmong(node.Type("T"), kFractions);
     od::Require(
         is_fraction || (precision_ < 0 && !node.Bool("scientific") && !node.Bool("shortest")),
         "precision, scientific and shortest are for floats only");
-    format_ = od::Text("%", fill, "*",
-                       !is_fraction              ? (node.Type("T") == OD_UINT64 ? "llu" : "lld")
-                       : node.Bool("shortest")   ? ".*g"
-                       : node.Bool("scientific") ? ".*e"
-                                                 : ".*f");
+    const char* conversion = node.Type("T") == OD_UINT64 ? "llu" : "lld";
+    if (is_fraction) conversion = ".*f";
+    if (node.Bool("shortest")) conversion = ".*g";
+    if (node.Bool("scientific")) conversion = ".*e";
+    format_ = od::Text("%", fill, "*", conversion);
   }
 
   void operator()(od::Call& call, od::Tensor input) const {
@@ -80,9 +80,11 @@ class AsString {
           real(text += ',', value.imag());
           text += ')';
         } else if constexpr (std::is_integral_v<T>) {
-          format_ == "%*lld" && width == 0
-              ? void(text += od::Text(value))
-              : AppendFormatted(text, format_.c_str(), width, static_cast<long long>(value));
+          if (format_ == "%*lld" && width == 0) {
+            text += od::Text(value);  // the same, but faster
+          } else {
+            AppendFormatted(text, format_.c_str(), width, static_cast<long long>(value));
+          }
         } else {
           real(text, value);
         }

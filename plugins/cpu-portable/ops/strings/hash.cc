@@ -9,25 +9,10 @@
 namespace portable {
 namespace {
 
-class FastHashBucket {
- public:
-  explicit FastHashBucket(const od::Node& node) : buckets_(node.Int("num_buckets")) {}
-
-  void operator()(od::Call& call, Strings input) const {
-    const od::Out<int64_t> output = call.Output<int64_t>(0, input.dims());
-    call.ParallelFor(input.size(), Grain(2 * kFunctionCost), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i)
-        output[i] = util::Fingerprint64(input[i].view()) % buckets_;
-    });
-  }
-
- private:
-  uint64_t buckets_;
-};
-
 class HashBucket {
  public:
-  explicit HashBucket(const od::Node& node) : buckets_(node.Int("num_buckets")) {
+  explicit HashBucket(const od::Node& node)
+      : buckets_(node.Int("num_buckets")), is_fast_(node.op().ends_with("Fast")) {
     if (!node.Has("key")) return;
     const od::Dims key = node.Ints("key");
     od::Require(key.size() == 2, "key must have two elements");
@@ -36,12 +21,19 @@ class HashBucket {
 
   void operator()(od::Call& call, Strings input) const {
     const od::Out<int64_t> output = call.Output<int64_t>(0, input.dims());
-    for (int64_t i = 0; i < input.size(); ++i)
-      output[i] = (key_ ? SipHash(*key_, input[i]) : Murmur(input[i])) % buckets_;
+    call.ParallelFor(input.size(), Grain(2 * kFunctionCost), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) output[i] = Hash(input[i]) % buckets_;
+    });
   }
 
  private:
+  uint64_t Hash(std::string_view text) const {
+    if (is_fast_) return util::Fingerprint64(text);
+    return key_ ? SipHash(*key_, text) : Murmur(text);
+  }
+
   uint64_t buckets_;
+  bool is_fast_;
   std::optional<std::array<uint64_t, 2>> key_;
 };
 
@@ -70,7 +62,7 @@ void Fingerprint(od::Call& call, od::Tensor data, Strings method) {
 }  // namespace
 
 void RegisterStringsHash(od::Plugin& plugin) {
-  plugin.Kernel<FastHashBucket>("StringToHashBucketFast");
+  plugin.Kernel<HashBucket>("StringToHashBucketFast");
   plugin.Kernel<HashBucket>("StringToHashBucket");
   plugin.Kernel<HashBucket>("StringToHashBucketStrong");
   plugin.Kernel<Fingerprint>("Fingerprint");

@@ -155,7 +155,8 @@ class NGrams {
     for (int64_t first = -pad; first + width <= length + pad; ++first) {
       for (int64_t i = first; i < first + width; ++i) {
         if (i > first) grams.text() += separator_;
-        grams.text() += i < 0 ? left_ : i >= length ? right_ : tokens[i].view();
+        const std::string_view padding = i < 0 ? left_ : right_;
+        grams.text() += i >= 0 && i < length ? tokens[i].view() : padding;
       }
       grams.End();
     }

@@ -77,7 +77,9 @@ void ExtremumGradient(Gradient& g) {
 void GuardedGradient(Gradient& g) {
   const Value y = g.x(1);
   const Value nonzero = Cast(Apply("NotEqual", {g.x(), Scalar(y, 0)}), y.dtype());
-  const Value divisor = g.op() == "Xdivy" ? -Square(y) : g.op() == "Xlogy" ? y : y + 1;
+  Value divisor = y;
+  if (g.op() == "Xdivy") divisor = -Square(y);
+  if (g.op() == "Xlog1py") divisor = y + 1;
   SetOperand(g, 0, [&] { return g.dy() * Conj(Apply(std::string(g.op()).c_str(), {nonzero, y})); });
   SetOperand(g, 1, [&] { return g.dy() * Conj(Apply("Xdivy", {g.x(), divisor})); });
 }

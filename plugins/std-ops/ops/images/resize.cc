@@ -10,14 +10,13 @@ void OriginalShape(Inference& node) { node.Set(0, WithRank(node.shape(1), 4, "or
 void ResizeGradient(Gradient& g) {
   const od_dtype dtype = g.x().dtype();
   if (!IsFloat(dtype)) return;
-  std::vector<Value> inputs = {g.dy(),
-                               g.op() == "ResizeNearestNeighbor"
-                                   ? Subvector(ShapeOf(g.x()), Index(g.x(), 1), Index(g.x(), 3))
-                                   : Cast(g.x(), OD_FLOAT32)};
+  const Value original = g.op() == "ResizeNearestNeighbor"
+                             ? Subvector(ShapeOf(g.x()), Index(g.x(), 1), Index(g.x(), 3))
+                             : Cast(g.x(), OD_FLOAT32);
+  std::vector<Value> inputs = {g.dy(), original};
   for (int i = 2; i < g.input_count(); ++i) inputs.push_back(g.x(i));
-  g.Set(0, Cast(Apply(od::Text(g.op(), "Grad").c_str(), inputs,
-                      g.Copy({"align_corners", "half_pixel_centers", "kernel_type", "antialias"})),
-                dtype));
+  const auto attrs = g.Copy({"align_corners", "half_pixel_centers", "kernel_type", "antialias"});
+  g.Set(0, Cast(Apply(od::Text(g.op(), "Grad").c_str(), inputs, attrs), dtype));
 }
 
 }  // namespace

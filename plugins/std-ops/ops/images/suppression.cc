@@ -9,10 +9,11 @@ void SuppressionShapes(Inference& node) {
              "the numbers of boxes and scores");
   const int64_t most = SizeFromValue(node.input(2), "max_output_size");
   const bool pads = node.Has("pad_to_max_output_size") && node.Bool("pad_to_max_output_size");
-  for (int i = 0; i < node.output_count(); ++i) {
-    node.Set(
-        i, i > 0 && i + 1 == node.output_count() ? Shape::Scalar() : Shape{pads ? most : kUnknown});
-  }
+  const Shape picks{pads ? most : kUnknown};
+  const int outputs = node.output_count();
+  node.Set(0, picks);
+  if (outputs > 2) node.Set(1, picks);                      // their scores
+  if (outputs > 1) node.Set(outputs - 1, Shape::Scalar());  // their number
 }
 
 void CombinedShapes(Inference& node) {

@@ -10,9 +10,8 @@ int SectionShapes(const Inference& node, const std::string& prefix, int output) 
   const bool is_list = prefix == "feature_list_";
   const auto count = [&](const std::string& name) -> int64_t {
     const od_attr* attr = node.Find(name);
-    return attr == nullptr      ? kUnknown
-           : attr->is_list != 0 ? static_cast<int64_t>(attr->count)
-                                : node.Int(name);
+    if (attr == nullptr) return kUnknown;
+    return attr->is_list != 0 ? static_cast<int64_t>(attr->count) : node.Int(name);
   };
   const auto agreed = [&](std::initializer_list<std::string> names) {
     int64_t merged = kUnknown;
@@ -25,10 +24,9 @@ int SectionShapes(const Inference& node, const std::string& prefix, int output) 
   const int64_t dense = agreed({prefix + "dense_shapes", "N" + prefix + "dense",
                                 "T" + prefix + "dense", prefix + "dense_types"});
   const int64_t ragged = agreed({prefix + "ragged_value_types", prefix + "ragged_split_types"});
-  const Shape batch =
-      node.op().ends_with("V2")
-          ? node.shape(0)
-          : WithRank(node.shape(0), node.op().starts_with("ParseSingle") ? 0 : 1, "serialized");
+  Shape batch = node.shape(0);
+  const int batch_rank = node.op().starts_with("ParseSingle") ? 0 : 1;
+  if (!node.op().ends_with("V2")) batch = WithRank(batch, batch_rank, "serialized");
   const Shape steps = is_list ? Join(batch, {kUnknown}) : batch;
   const int64_t rank = AddSizes(steps.rank(), 1);
   const auto repeat = [&](int64_t times, const Shape& shape) {

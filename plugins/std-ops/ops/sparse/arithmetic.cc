@@ -29,9 +29,9 @@ void WithDenseGradient(Gradient& g) {
       adds ? g.dy() : Apply(std::string(g.op()).c_str(), {g.x(0), g.dy(), g.x(2), Conj(g.x(3))});
   g.Set(1, by_values);
   if (!g.wants(3)) return;
-  const Value each = adds                      ? g.dy()
-                     : g.op().ends_with("Mul") ? g.dy() * Conj(g.x(1))
-                                               : -by_values * Conj(g.y());
+  Value each = g.dy();
+  if (g.op().ends_with("Mul")) each = g.dy() * Conj(g.x(1));
+  if (g.op().ends_with("Div")) each = -by_values * Conj(g.y());
   // The coordinates in the dense input: the last few, and 0 where it broadcasts.
   const Value shape = ShapeOf(g.x(3), OD_INT64);
   const Value start = Pack({Index(shape, 0), SizeOf(g.x(2)) - SizeOf(shape)});
@@ -97,21 +97,16 @@ void RegisterSparseArithmetic(od::Plugin& plugin) {
       "SparseTensorDenseAdd(a_indices: Tindices, a_values: T, a_shape: Tindices, b: T) "
       "-> (output: T) {T: type in [numeric]; Tindices: type in [int32,int64]}",
       {"Adds a sparse tensor to a dense one.", DenseShape, DenseAddGradient});
-  plugin.Op(
-      "SparseDenseCwiseAdd(sp_indices: int64, sp_values: T, sp_shape: int64, dense: T) "
-      "-> (output: T) {T: type in [numeric]}",
-      {"Adds to each entry the element of a dense tensor at its place.", ValuesShape,
-       WithDenseGradient});
-  plugin.Op(
-      "SparseDenseCwiseMul(sp_indices: int64, sp_values: T, sp_shape: int64, dense: T) "
-      "-> (output: T) {T: type in [numeric]}",
-      {"Multiplies each entry by the element of a dense tensor at its place.", ValuesShape,
-       WithDenseGradient});
-  plugin.Op(
-      "SparseDenseCwiseDiv(sp_indices: int64, sp_values: T, sp_shape: int64, dense: T) "
-      "-> (output: T) {T: type in [numeric]}",
-      {"Divides each entry by the element of a dense tensor at its place.", ValuesShape,
-       WithDenseGradient});
+  const auto with_dense = [&](const char* name, const char* action) {
+    const std::string summary = od::Text(action, " the element of a dense tensor at its place.");
+    plugin.Op(od::Text(name,
+                       "(sp_indices: int64, sp_values: T, sp_shape: int64, dense: T) "
+                       "-> (output: T) {T: type in [numeric]}"),
+              {summary.c_str(), ValuesShape, WithDenseGradient});
+  };
+  with_dense("SparseDenseCwiseAdd", "Adds to each entry");
+  with_dense("SparseDenseCwiseMul", "Multiplies each entry by");
+  with_dense("SparseDenseCwiseDiv", "Divides each entry by");
   plugin.Op(
       "SparseTensorDenseMatMul(a_indices: Tindices, a_values: T, a_shape: int64, b: T) "
       "-> (product: T) {T: type; Tindices: type in [int32,int64] = int64; "

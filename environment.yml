@@ -9,6 +9,7 @@ dependencies:
   - cmake >=3.25
   - ninja
   - cli11
+  - eigen
   - fmt >=9,<11  # later ones move format and join to other headers
   - isa-l
   - libboost-devel

@@ -128,7 +128,8 @@ foreach(name IN LISTS libraries)
     append_exports(hidden "${path_of_${name}}")
   endif()
 endforeach()
-copy_licence(libcli11-dev CLI11)  # these two are compiled in
+copy_licence(libcli11-dev CLI11)  # these are compiled in
+copy_licence(libeigen3-dev Eigen)
 copy_licence(nlohmann-json3-dev nlohmann-json)
 
 # Demanglers take a suffix after a dot for the name of a clone, so backtraces stay readable.

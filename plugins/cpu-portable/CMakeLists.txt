@@ -21,3 +21,9 @@ target_compile_options(cpu-portable PRIVATE -fwrapv -fopenmp-simd -fno-math-errn
                        $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 # Only full unrolling keeps a tile of the product in registers.
 set_source_files_properties(drivers/gemm.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+find_path(EIGEN_INCLUDE_DIR unsupported/Eigen/FFT PATH_SUFFIXES eigen3 REQUIRED)
+target_include_directories(cpu-portable SYSTEM PRIVATE "${EIGEN_INCLUDE_DIR}")
+# Otherwise each product of complex numbers is checked for infinities.
+set_source_files_properties(drivers/fourier.cc PROPERTIES
+  COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fcx-limited-range>)

@@ -3,127 +3,55 @@
 #include <numbers>
 #include <numeric>
 
-#include "drivers/cancellable.h"
+#include "drivers/fourier.h"
 #include "drivers/rows.h"
 
 namespace portable {
 namespace {
 
-using Complex = std::complex<double>;
 using std::numbers::pi;
 
-bool HasLargeFactor(int64_t size) {
-  constexpr int64_t kLargestRadix = 200;  // about where Bluestein's method overtakes
-  for (int64_t radix = 2; radix <= std::min(size, kLargestRadix); ++radix) {
-    while (size % radix == 0) size /= radix;
-  }
-  return size > 1;
+template <class From, class To>
+void CopyNumbers(const From* source, int64_t count, To* target) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) target[i] = static_cast<To>(source[i]);
 }
 
-// Cooley and Tukey's method, whose time grows with the size's prime factors. For a large factor,
-// Bluestein's makes the transform a convolution, computed at a power of two. The size is not 0.
-class Fourier {
- public:
-  Fourier(od::Call& call, int64_t size, bool is_inverse)
-      : roots_(
-            call.Scratch<Complex>(HasLargeFactor(size) ? std::bit_ceil<uint64_t>(2 * size) : size)),
-        room_(call, 3 * std::ssize(roots_)) {
-    const int64_t padded = std::ssize(roots_);
-    const auto root = [&](int64_t power, int64_t order) {
-      return std::polar(1.0, (is_inverse ? 2 : -2) * pi * static_cast<double>(power) /
-                                 static_cast<double>(order));
-    };
-    for (int64_t i = 0; i < padded; ++i) roots_[i] = root(i, padded);
-    if (padded == size) return;
+// How many floats or doubles make up each element of a tensor.
+int64_t PartsOf(od::Tensor tensor) { return IsAmong(tensor.dtype(), od::kComplex) ? 2 : 1; }
 
-    chirp_ = call.Scratch<Complex>(size);
-    Complex* filter = room_.Of(0);
-    std::fill_n(filter, padded, 0);
-    for (int64_t i = 0, square = 0; i < size; square = (square + 2 * i + 1) % (2 * size), ++i) {
-      chirp_[i] = root(square, 2 * size);
-      filter[i] = filter[(padded - i) % padded] =
-          std::conj(chirp_[i]) / static_cast<double>(padded);
-    }
-    response_ = call.Scratch<Complex>(padded);
-    Transform(filter, 1, padded, response_.data(), filter + padded);
-  }
+// Calls `body` with a pointer to those floats or doubles.
+template <class Body>
+void WithParts(od::Tensor tensor, const Body& body) {
+  void* data = tensor.raw()->data;
+  if (ElementSize(tensor) / PartsOf(tensor) == sizeof(float))
+    return body(static_cast<float*>(data));
+  body(static_cast<double*>(data));
+}
 
-  // For each row, `fill(row, signal)` writes over zeros, and `take(row, spectrum)` gets the result.
-  template <class Fill, class Take>
-  void ForEachRow(od::Call& call, int64_t rows, const Fill& fill, const Take& take) const {
-    const int64_t padded = std::ssize(roots_);
-    CancellableFor(call, rows, Grain(padded * 8 * kFunctionCost),
-                   [&](int64_t begin, int64_t end, int worker) {
-                     Complex* signal = room_.Of(worker);
-                     for (int64_t row = begin; row < end; ++row) {
-                       std::fill_n(signal, padded, 0);
-                       fill(row, signal);
-                       Spectrum(signal, signal + padded, signal + 2 * padded);
-                       take(row, signal + padded);
-                     }
-                   });
-  }
-
- private:
-  // This may overwrite `x`.
-  void Spectrum(Complex* x, Complex* y, Complex* spare) const {
-    const int64_t padded = std::ssize(roots_);
-    for (size_t i = 0; i < chirp_.size(); ++i) x[i] *= chirp_[i];
-    Transform(x, 1, padded, y, spare);
-    if (chirp_.empty()) return;
-    // Between two conjugations, a transform runs backwards.
-    for (int64_t i = 0; i < padded; ++i) x[i] = std::conj(y[i] * response_[i]);
-    Transform(x, 1, padded, y, spare);
-    for (size_t i = 0; i < chirp_.size(); ++i) y[i] = std::conj(y[i]) * chirp_[i];
-  }
-
-  void Transform(const Complex* x, int64_t stride, int64_t size, Complex* y, Complex* spare) const {
-    if (size == 1) return void(*y = *x);
-    int64_t radix = 2;
-    while (size % radix != 0) ++radix;
-    const int64_t part = size / radix;
-    for (int64_t r = 0; r < radix; ++r)
-      Transform(x + r * stride, stride * radix, part, y + r * part, spare);
-    for (int64_t k = 0; k < part; ++k) {
-      for (int64_t r = 0; r < radix; ++r) spare[r] = y[r * part + k];
-      for (int64_t at = k; at < size; at += part) {
-        y[at] = spare[0];
-        for (int64_t r = 1; r < radix; ++r)
-          y[at] += spare[r] * roots_[(r == 1 ? at : r * at % size) * stride];
-      }
-    }
-  }
-
-  std::span<Complex> roots_;
-  PerWorker<Complex> room_;
-  std::span<Complex> chirp_;  // these two are empty without Bluestein's method
-  std::span<Complex> response_;
-};
-
-// A real transform has its length as input 1, and half a spectrum on its complex side.
+// A real transform has its length as input 1, and half a spectrum on its complex side. An input is
+// cut or padded to the length that the transform takes.
 template <bool kInverse>
 void Transform(od::Call& call, od::Tensor input) {
   RequireMinRank(input, 1, "input");
   const bool is_real = call.input_count() > 1;
-  const int64_t given = input.dims().back();
-  const int64_t size = is_real ? CountArgument(call.input(1), "fft_length") : given;
-  const int64_t half = size == 0 ? 0 : size / 2 + 1;
+  const int64_t size = is_real ? CountArgument(call.input(1), "fft_length") : input.dims().back();
+  const int64_t bins = is_real && size > 0 ? size / 2 + 1 : size;
   od::DimVector dims(input.dims());
-  const int64_t width = dims.back() = is_real && !kInverse ? half : size;
-  const ResultAs<Complex> output(call, call.Output(0, dims));
+  dims.back() = kInverse ? size : bins;
+  const od::MutableTensor output = call.Output(0, dims);
   if (output.size() == 0) return;
-  const Complex* x = ElementsAs<Complex>(call, input);
-  const bool mirrors = is_real && kInverse;
-  const auto fill = [&](int64_t row, Complex* signal) {
-    std::copy_n(x + row * given, std::min(given, mirrors ? half : size), signal);
-    for (int64_t i = half; mirrors && i < size; ++i) signal[i] = std::conj(signal[size - i]);
+
+  const int64_t given = input.dims().back() * PartsOf(input);
+  const int64_t taken = std::min(given, (kInverse ? bins : size) * PartsOf(input));
+  const int64_t width = dims.back() * PartsOf(output);
+  const auto fill = [&](int64_t row, double* x) {
+    WithParts(input, [&](const auto* parts) { CopyNumbers(parts + row * given, taken, x); });
   };
-  Fourier(call, size, kInverse)
-      .ForEachRow(call, output.size() / width, fill, [&](int64_t row, const Complex* y) {
-        for (int64_t i = 0; i < width; ++i)
-          output[row * width + i] = y[i] / static_cast<double>(kInverse ? size : 1);
-      });
-  output.Finish();
+  const auto take = [&](int64_t row, const double* y) {
+    WithParts(output, [&](auto* parts) { CopyNumbers(y, width, parts + row * width); });
+  };
+  TransformRows(call, {size, kInverse, is_real}, output.size() / dims.back(), fill, take);
 }
 
 // Under a periodic Hann window, padded to a power of two.
@@ -146,16 +74,17 @@ class Spectrogram {
     for (int64_t i = 0; i < window_; ++i)
       hann[i] =
           0.5 - 0.5 * std::cos(2 * pi * static_cast<double>(i) / static_cast<double>(window_));
-    const auto fill = [&](int64_t row, Complex* signal) {
+    const auto fill = [&](int64_t row, double* signal) {
       for (int64_t i = 0; i < window_; ++i)
         signal[i] = hann[i] * audio[(row % frames * stride_ + i) * channels + row / frames];
     };
-    Fourier(call, size, false)
-        .ForEachRow(call, channels * frames, fill, [&](int64_t row, const Complex* y) {
-          for (int64_t i = 0; i < bins; ++i)
-            output[row * bins + i] =
-                static_cast<float>(squares_ ? std::norm(y[i]) : std::sqrt(std::norm(y[i])));
-        });
+    const auto take = [&](int64_t row, const double* y) {
+      for (int64_t i = 0; i < bins; ++i) {
+        const double square = y[2 * i] * y[2 * i] + y[2 * i + 1] * y[2 * i + 1];
+        output[row * bins + i] = static_cast<float>(squares_ ? square : std::sqrt(square));
+      }
+    };
+    TransformRows(call, {.size = size, .is_real = true}, channels * frames, fill, take);
   }
 
  private:

@@ -1,66 +1,106 @@
-// Determinants, inverses and solutions, by elimination with row pivoting in double precision.
-#include "drivers/wide.h"
+// Determinants, inverses and solutions, by LU decomposition with row pivoting in double precision.
+#include <Eigen/Core>
+
+#include "drivers/cancellable.h"
+#include "drivers/rows.h"
 
 namespace portable {
 namespace {
 
-using Complex = std::complex<double>;
-
-// Solves a x = b in place, for `a` of n by n and `b` of n by k, and sets the determinant. False if
-// `a` is singular.
 template <class T>
-bool Eliminate(od::Call& call, T* a, T* b, int64_t n, int64_t k, T& determinant) {
-  const auto subtract = [](T* row, const T* other, T factor, int64_t size) {
-    for (int64_t j = 0; j < size; ++j) row[j] -= factor * other[j];
+using MatrixView = Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>>;
+
+// Solves A X = B in place, given the n rows of [A B].
+//
+// This is the blocked algorithm of LAPACK. A narrow panel of A is decomposed column by column. All
+// columns to its right then follow by a triangular solve and a matrix product, where Eigen spends
+// nearly all the time. Eigen's own PartialPivLU could be neither cancelled nor shared among
+// threads.
+template <class T>
+class Elimination {
+ public:
+  // With a `call`, it uses the call's threads and heeds its cancelling.
+  Elimination(od::Call* call, T* elements, int64_t n, int64_t sides)
+      : call_(call), m_(elements, n, n + sides), n_(n) {}
+
+  T determinant() const { return determinant_; }
+
+  // False if A is singular. Otherwise B has become X.
+  bool Run() {
+    for (int64_t first = 0; first < n_; first += kPanel) {
+      const int64_t end = std::min(first + kPanel, n_);
+      if (!DecomposePanel(first, end)) return false;
+      Substitute<Eigen::UnitLower>({first, end}, {end, n_}, end);
+    }
+    for (int64_t end = n_; end > 0; end -= kPanel) {
+      const int64_t first = std::max<int64_t>(end - kPanel, 0);
+      Substitute<Eigen::Upper>({first, end}, {0, first}, n_);
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int64_t kPanel = 32;
+  static constexpr int64_t kStrip = 64;
+
+  bool DecomposePanel(int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) {
+      const auto is_smaller = [](T a, T b) { return std::abs(a) < std::abs(b); };
+      const T* column = &m_(0, i);
+      const int64_t pivot = std::max_element(column + i, column + n_, is_smaller) - column;
+      if (pivot != i) {
+        for (int64_t j = first; j < m_.cols(); ++j) std::swap(m_(i, j), m_(pivot, j));
+        determinant_ = -determinant_;
+      }
+      determinant_ *= m_(i, i);
+      if (m_(i, i) == T{}) return false;
+      auto factors = m_.col(i).tail(n_ - i - 1);
+      factors /= m_(i, i);
+      for (int64_t j = i + 1; j < end; ++j) m_.col(j).tail(n_ - i - 1) -= factors * m_(i, j);
+    }
+    return true;
+  }
+
+  struct Rows {
+    int64_t size() const { return end - first; }
+    int64_t first;
+    int64_t end;
   };
-  const bool is_large = n * (n + k) > kChunkCost;
-  determinant = 1;
-  for (int64_t i = 0; i < n; ++i) {
-    if (is_large) call.CheckCancelled();
-    int64_t pivot = i;
-    for (int64_t row = i + 1; row < n; ++row) {
-      if (std::abs(a[row * n + i]) > std::abs(a[pivot * n + i])) pivot = row;
-    }
-    if (pivot != i) {
-      std::swap_ranges(a + i * n, a + (i + 1) * n, a + pivot * n);
-      std::swap_ranges(b + i * k, b + (i + 1) * k, b + pivot * k);
-      determinant = -determinant;
-    }
-    determinant *= a[i * n + i];
-    if (a[i * n + i] == T{}) return false;
-    for (int64_t row = i + 1; row < n; ++row) {
-      const T factor = a[row * n + i] / a[i * n + i];
-      subtract(a + row * n + i, a + i * n + i, factor, n - i);
-      subtract(b + row * k, b + i * k, factor, k);
-    }
-  }
-  for (int64_t i = n - 1; i >= 0; --i) {
-    if (is_large) call.CheckCancelled();
-    for (int64_t j = 0; j < k; ++j) b[i * k + j] /= a[i * n + i];
-    for (int64_t row = 0; row < i; ++row) subtract(b + row * k, b + i * k, a[row * n + i], k);
-  }
-  return true;
-}
 
-template <class T>
-void MakeAdjoint(T* a, int64_t n) {
-  for (int64_t i = 0; i < n; ++i) {
-    for (int64_t j = 0; j < i; ++j) std::swap(a[i * n + j], a[j * n + i]);
+  // In the columns from `column` on, solves for the panel's rows with their triangle of A, and
+  // takes their multiples from the other rows. The strips do not depend on the number of threads.
+  template <int kTriangle>
+  void Substitute(Rows panel, Rows others, int64_t column) {
+    const auto triangle = m_.block(panel.first, panel.first, panel.size(), panel.size());
+    const auto factors = m_.block(others.first, panel.first, others.size(), panel.size());
+    const auto update_strip = [&](int64_t begin, int64_t end) {
+      auto solved = m_.block(panel.first, column + begin, panel.size(), end - begin);
+      auto rest = m_.block(others.first, column + begin, others.size(), end - begin);
+      triangle.template triangularView<kTriangle>().solveInPlace(solved);
+      if (others.size() > 0) rest.noalias() -= factors * solved;
+    };
+    const int64_t width = m_.cols() - column;
+    if (width == 0) return;
+    if (call_ == nullptr) return update_strip(0, width);
+    call_->CheckCancelled();
+    CancellableFor(*call_, width, kStrip, update_strip);
   }
-  if constexpr (std::is_same_v<T, Complex>) {
-    for (T& element : std::span(a, n * n)) element = std::conj(element);
-  }
-}
+
+  od::Call* call_;
+  MatrixView<T> m_;
+  int64_t n_;
+  T determinant_ = 1;
+};
 
 enum class Wanted : uint8_t { kDeterminant, kInverse, kSolution };
 
 class LinearSystem {
  public:
   explicit LinearSystem(const od::Node& node)
-      : wanted_(node.op() == "MatrixDeterminant" ? Wanted::kDeterminant
-                : node.op() == "MatrixInverse"   ? Wanted::kInverse
-                                                 : Wanted::kSolution),
-        adjoint_(wanted_ != Wanted::kDeterminant && node.Bool("adjoint")) {}
+      : adjoint_(node.Has("adjoint") && node.Bool("adjoint")) {
+    if (node.op() == "MatrixDeterminant") wanted_ = Wanted::kDeterminant;
+    if (node.op() == "MatrixInverse") wanted_ = Wanted::kInverse;
+  }
 
   void operator()(od::Call& call, od::Tensor matrices) const {
     const int rank = matrices.rank();
@@ -74,43 +114,61 @@ class LinearSystem {
     const od::MutableTensor output =
         call.Output(0, sides.dims().first(wanted_ == Wanted::kDeterminant ? rank - 2 : rank));
     if (output.size() == 0) return;
-    if (output.dtype() == OD_COMPLEX64 || output.dtype() == OD_COMPLEX128) {
-      return Run<Complex>(call, OD_COMPLEX128, matrices, sides, output);
-    }
-    Run<double>(call, OD_FLOAT64, matrices, sides, output);
+    if (IsAmong(output.dtype(), od::kComplex))
+      return Run<std::complex<double>>(call, matrices, sides, output);
+    Run<double>(call, matrices, sides, output);
   }
 
  private:
   template <class T>
-  void Run(od::Call& call, od_dtype dtype, od::Tensor matrices, od::Tensor sides,
-           od::MutableTensor output) const {
-    const int last = matrices.rank() - 1;
-    const int64_t n = matrices.dim(last);
-    const int64_t k = wanted_ == Wanted::kDeterminant ? 0 : sides.dim(last);
-    T* a = call.Scratch<T>(matrices.size()).data();
-    T* result = call.Scratch<T>(output.size()).data();
-    Convert(call, matrices.dtype(), matrices.bytes(), dtype, a, matrices.size());
-    if (wanted_ == Wanted::kSolution) {
-      Convert(call, sides.dtype(), sides.bytes(), dtype, result, sides.size());
-    }
-    for (int64_t i = 0, count = od::Product(matrices.dims().first(last - 1)); i < count; ++i) {
-      T* b = result + i * n * k;
-      if (wanted_ == Wanted::kInverse) {
-        for (int64_t j = 0; j < n * n; ++j) b[j] = j % (n + 1) == 0 ? 1 : 0;
+  void Run(od::Call& call, od::Tensor matrices, od::Tensor sides, od::MutableTensor output) const {
+    const int64_t count = od::Product(matrices.dims().first(matrices.rank() - 2));
+    const int64_t n = matrices.dims().back();
+    const int64_t k = wanted_ == Wanted::kDeterminant ? 0 : sides.dims().back();
+    const T* a = ElementsAs<T>(call, matrices);
+    const T* b = wanted_ == Wanted::kSolution ? ElementsAs<T>(call, sides) : nullptr;
+    const ResultAs<T> result(call, output);
+
+    // Tensors are stored by rows, and the system in `room` by columns. False if it is singular.
+    const auto solve = [&](int64_t index, T* room, od::Call* sharing) {
+      MatrixView<T> system(room, n, n + k);
+      for (int64_t i = 0, row = index * n; i < n; ++i, ++row) {
+        for (int64_t j = 0; j < n; ++j) {
+          system(i, j) =
+              adjoint_ ? Eigen::numext::conj(a[(index * n + j) * n + i]) : a[row * n + j];
+        }
+        // For an inverse, B is the identity.
+        for (int64_t j = 0; j < k; ++j)
+          system(i, n + j) = b != nullptr ? b[row * k + j] : T(i == j);
       }
-      if (adjoint_) MakeAdjoint(a + i * n * n, n);
-      T determinant{};
-      const bool is_regular = Eliminate(call, a + i * n * n, b, n, k, determinant);
-      if (wanted_ == Wanted::kDeterminant) {
-        result[i] = determinant;
-      } else {
-        od::Require(is_regular, "matrix ", i, " is not invertible");
+      Elimination<T> elimination(sharing, room, n, k);
+      const bool is_regular = elimination.Run();
+      if (wanted_ == Wanted::kDeterminant) result[index] = elimination.determinant();
+      for (int64_t i = 0, row = index * n; i < n; ++i, ++row) {
+        for (int64_t j = 0; j < k; ++j) result[row * k + j] = system(i, n + j);
       }
+      return is_regular || wanted_ == Wanted::kDeterminant;
+    };
+
+    // Threads share the work of a large system, but take small ones whole.
+    constexpr int64_t kLargestWhole = 1 << 15;
+    const int64_t elements = n * (n + k);
+    const std::span<bool> solved = call.Scratch<bool>(count);
+    if (elements > kLargestWhole) {
+      T* room = call.Scratch<T>(elements).data();
+      for (int64_t i = 0; i < count; ++i) solved[i] = solve(i, room, &call);
+    } else {
+      const PerWorker<T> rooms(call, elements + elements % 2);  // so that all are aligned alike
+      CancellableFor(call, count, Grain(n * elements), [&](int64_t begin, int64_t end, int worker) {
+        for (int64_t i = begin; i < end; ++i) solved[i] = solve(i, rooms.Of(worker), nullptr);
+      });
     }
-    Convert(call, dtype, result, output.dtype(), output.mutable_bytes(), output.size());
+    const int64_t singular = std::ranges::find(solved, false) - solved.begin();
+    od::Require(singular == count, "matrix ", singular, " is not invertible");
+    result.Finish();
   }
 
-  Wanted wanted_;
+  Wanted wanted_ = Wanted::kSolution;
   bool adjoint_;
 };
 

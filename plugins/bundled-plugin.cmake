@@ -67,3 +67,15 @@ function(opdock_camel_case result text)
   endforeach()
   set(${result} "${joined}" PARENT_SCOPE)
 endfunction()
+
+# Reading the headers of plugin-api and of the standard library takes longer than compiling most
+# files of a plugin, so this precompiles them.
+function(opdock_precompile_api target)
+  target_precompile_headers(${target} PRIVATE <opdock/plugin/registration.hpp>)
+  if(CCACHE_PROGRAM)
+    # ccache asks for the first setting. With the second it tells headers apart by their own text.
+    set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER
+      "env;CCACHE_SLOPPINESS=pch_defines,time_macros;CCACHE_DEPEND=1;${CCACHE_PROGRAM}")
+    target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  endif()
+endfunction()

@@ -4,6 +4,7 @@ include(../bundled-plugin.cmake)
 
 opdock_add_bundled_plugin(cpu-portable)
 opdock_list_op_files(cpu-portable portable)
+opdock_precompile_api(cpu-portable)
 
 find_library(FARMHASH_LIBRARY farmhash)
 if(NOT FARMHASH_LIBRARY)
@@ -25,5 +26,5 @@ set_source_files_properties(drivers/gemm.cc PROPERTIES COMPILE_OPTIONS $<$<CONFI
 find_path(EIGEN_INCLUDE_DIR unsupported/Eigen/FFT PATH_SUFFIXES eigen3 REQUIRED)
 target_include_directories(cpu-portable SYSTEM PRIVATE "${EIGEN_INCLUDE_DIR}")
 # Otherwise each product of complex numbers is checked for infinities.
-set_source_files_properties(drivers/fourier.cc PROPERTIES
+set_source_files_properties(drivers/fourier.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fcx-limited-range>)

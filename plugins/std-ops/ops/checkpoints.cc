@@ -22,7 +22,7 @@ int64_t ParseSize(std::string_view text) {
 
 // The shape of the slice in a spec such as "4 6 1,2:-". It is unknown for an empty spec, and for a
 // malformed one, which the kernel reports.
-Shape SliceShape(std::string_view spec) {
+Shape ShapeOfSpec(std::string_view spec) {
   Ints dims;
   while (spec.find(' ') != std::string_view::npos) dims.push_back(ParseSize(Take(spec, ' ')));
   for (int64_t& size : dims) {
@@ -40,7 +40,7 @@ void SetSliceShapes(const Inference& node) {
   const auto constant = node.input(2).constant();
   if (!constant) return;
   const od::In<od::String> specs(*constant);
-  for (int i = 0; i < node.output_count(); ++i) node.Set(i, SliceShape(specs[i]));
+  for (int i = 0; i < node.output_count(); ++i) node.Set(i, ShapeOfSpec(specs[i]));
 }
 
 // Input 0 is a path, and the next `lists` inputs have an entry for each of `tensors`.
@@ -72,7 +72,7 @@ void RestoreShape(Inference& node) {
   if (node.op() == "RestoreSlice") SetSliceShapes(node);
 }
 
-void MergeShape(Inference& node) {
+void MergeCheckpointsShape(Inference& node) {
   WithRank(node.shape(0), 1, "checkpoint_prefixes");
   RequireScalar(node.shape(1), "destination_prefix");
 }
@@ -99,7 +99,7 @@ void RegisterCheckpoints(od::Plugin& plugin) {
   plugin.Op(
       "MergeV2Checkpoints(checkpoint_prefixes: string, destination_prefix: string) -> () "
       "{delete_old_dirs: bool = true; allow_missing_files: bool = false}",
-      {"Makes one checkpoint out of several shards.", MergeShape, nullptr, kSaves});
+      {"Makes one checkpoint out of several shards.", MergeCheckpointsShape, nullptr, kSaves});
 
   plugin.Op("Save(filename: string, tensor_names: string, data: T) -> () {T: list(type) >= 1}",
             {"Writes tensors to a V1 checkpoint.", SaveShape<1>, nullptr, kSaves});

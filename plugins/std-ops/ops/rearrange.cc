@@ -91,7 +91,7 @@ int64_t DivideSize(int64_t size, int64_t divisor) {
 }
 
 // The op that undoes the node's, as SpaceToBatchND for BatchToSpaceND.
-void InverseGradient(Gradient& g) {
+void UndoGradient(Gradient& g) {
   const std::string_view op = g.op();
   const std::string inverse = op.starts_with("Space")
                                   ? od::Text(op.substr(7, 5), "ToSpace", op.substr(12))
@@ -176,31 +176,30 @@ void RegisterRearrange(od::Plugin& plugin) {
   plugin.Op(
       "DepthToSpace(input: T) -> (output: T) {T: type; block_size: int >= 2; "
       "data_format: string in ['NHWC','NCHW','NCHW_VECT_C'] = 'NHWC'}",
-      {"Spreads each pixel's channels over a square of pixels.", DepthShape, InverseGradient});
+      {"Spreads each pixel's channels over a square of pixels.", DepthShape, UndoGradient});
   plugin.Op(
       "SpaceToDepth(input: T) -> (output: T) {T: type; block_size: int >= 2; "
       "data_format: string in ['NHWC','NCHW','NCHW_VECT_C'] = 'NHWC'}",
-      {"Gathers each square of pixels into the channels of one.", DepthShape, InverseGradient});
+      {"Gathers each square of pixels into the channels of one.", DepthShape, UndoGradient});
   plugin.Op(
       "SpaceToBatchND(input: T, block_shape: Tblock_shape, paddings: Tpaddings) -> (output: T) "
       "{T: type; Tblock_shape: type in [int32,int64] = int32; "
       "Tpaddings: type in [int32,int64] = int32}",
-      {"Pads images, and makes an image of each place within a block.", BatchShape,
-       InverseGradient});
+      {"Pads images, and makes an image of each place within a block.", BatchShape, UndoGradient});
   plugin.Op(
       "BatchToSpaceND(input: T, block_shape: Tblock_shape, crops: Tcrops) -> (output: T) "
       "{T: type; Tblock_shape: type in [int32,int64] = int32; "
       "Tcrops: type in [int32,int64] = int32}",
       {"Interleaves images, and crops the result: the inverse of SpaceToBatchND.", BatchShape,
-       InverseGradient});
+       UndoGradient});
   plugin.Op(
       "SpaceToBatch(input: T, paddings: Tpaddings) -> (output: T) {T: type; "
       "Tpaddings: type in [int32,int64] = int32; block_size: int >= 2}",
-      {"SpaceToBatchND with a square block.", BatchShape, InverseGradient});
+      {"SpaceToBatchND with a square block.", BatchShape, UndoGradient});
   plugin.Op(
       "BatchToSpace(input: T, crops: Tidx) -> (output: T) {T: type; block_size: int >= 2; "
       "Tidx: type in [int32,int64] = int32}",
-      {"BatchToSpaceND with a square block.", BatchShape, InverseGradient});
+      {"BatchToSpaceND with a square block.", BatchShape, UndoGradient});
 }
 
 }  // namespace std_ops

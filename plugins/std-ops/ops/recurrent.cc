@@ -11,7 +11,7 @@ void CellShapes(Inference& node) {
     node.Set(i, has_time ? Insert(state, 0, WithRank(node.shape(1), 3, "x").dim(0)) : state);
 }
 
-void DecodedShapes(Inference& node) {
+void DecoderShapes(Inference& node) {
   SparseMatrixShapes(node);
   node.Set(3, {WithRank(node.shape(0), 3, "inputs").dim(1), 1});
 }
@@ -43,7 +43,7 @@ void RegisterRecurrent(od::Plugin& plugin) {
       "CTCGreedyDecoder(inputs: T, sequence_length: int32) -> (decoded_indices: int64, "
       "decoded_values: int64, decoded_shape: int64, log_probability: T) "
       "{merge_repeated: bool = false; blank_index: int = -1; T: type in [float,double] = float}",
-      {"The likeliest class of each step, less blanks, as a sparse matrix.", DecodedShapes,
+      {"The likeliest class of each step, less blanks, as a sparse matrix.", DecoderShapes,
        NoGradient});
 }
 

@@ -40,7 +40,7 @@ void MeanGradient(Gradient& g) {
 }
 
 // Elements that tie share the gradient.
-void ExtremumGradient(Gradient& g) {
+void MaxOrMinGradient(Gradient& g) {
   const Value chosen = Cast(Apply("Equal", {g.x(), Align(g, g.y())}), g.Type("T"));
   g.Set(0, chosen * (Align(g, g.dy()) / ReduceKeepingDims(g, "Sum", chosen)));
 }
@@ -120,9 +120,9 @@ void RegisterReductions(od::Plugin& plugin) {
                  "T: type in [", types, "]; Tidx: type in [int32,int64] = int32}"),
         {summary, ReductionShape, gradient});
   };
-  reduce("Max", "real,quantized", "The largest element along some axes.", ExtremumGradient);
+  reduce("Max", "real,quantized", "The largest element along some axes.", MaxOrMinGradient);
   reduce("Mean", "numeric", "The average along some axes.", MeanGradient);
-  reduce("Min", "real,quantized", "The smallest element along some axes.", ExtremumGradient);
+  reduce("Min", "real,quantized", "The smallest element along some axes.", MaxOrMinGradient);
   reduce("Prod", "numeric", "The product along some axes.", ProdGradient);
   reduce("Sum", "numeric", "The sum along some axes.", SumGradient);
 

@@ -15,7 +15,7 @@ void ScatterShape(Inference& node) {
 
 void ScatterNdGradient(Gradient& g) { g.Set(1, GatherNd(g, g.dy(), g.x(0))); }
 
-void AddGradient(Gradient& g) {
+void ScatterAddGradient(Gradient& g) {
   g.Set(0, g.dy());
   if (!g.wants(2)) return;
   const Value picked = GatherNd(g, g.dy(), g.x(1));
@@ -113,10 +113,10 @@ void RegisterScatter(od::Plugin& plugin) {
       "ScatterNdNonAliasingAdd(input: T, indices: Tindices, updates: T) -> (output: T) "
       "{T: type in [numeric,bool]; Tindices: type in [int32,int64]; "
       "bad_indices_policy: string = ''}",
-      {"The older name of TensorScatterAdd.", SameShape, AddGradient});
-  for (const Combiner& how :
-       {Combiner{"Update", "Replaces", UpdateGradient}, Combiner{"Add", "Adds to", AddGradient},
-        Combiner{"Sub", "Subtracts from", AddGradient}}) {
+      {"The older name of TensorScatterAdd.", SameShape, ScatterAddGradient});
+  for (const Combiner& how : {Combiner{"Update", "Replaces", UpdateGradient},
+                              Combiner{"Add", "Adds to", ScatterAddGradient},
+                              Combiner{"Sub", "Subtracts from", ScatterAddGradient}}) {
     DefineByCoordinates(plugin, how);
     plugin.Op(
         od::Text("Inplace", how.name, "(x: T, i: int32, v: T) -> (y: T) {T: type}"),

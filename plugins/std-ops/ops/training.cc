@@ -4,7 +4,7 @@
 namespace std_ops {
 namespace {
 
-void FingerprintShape(Inference& node) { node.Set(0, {Length(node.shape(0), "input"), 2}); }
+void SdcaFprintShape(Inference& node) { node.Set(0, {Length(node.shape(0), "input"), 2}); }
 
 }  // namespace
 
@@ -14,9 +14,8 @@ void RegisterTraining(od::Plugin& plugin) {
       "-> () {vocab_count: list(int); num_negative_samples: int}",
       {"Trains word vectors on pairs of words, with negative sampling.", nullptr, nullptr,
        kWrites});
-  plugin.Op(
-      "SdcaFprint(input: string) -> (output: int64)",
-      {"The 128-bit fingerprint of each string, as two int64.", FingerprintShape, NoGradient});
+  plugin.Op("SdcaFprint(input: string) -> (output: int64)",
+            {"The 128-bit fingerprint of each string, as two int64.", SdcaFprintShape, NoGradient});
   plugin.Op(
       "SdcaShrinkL1(weights: ref num_features*float) -> () "
       "{num_features: int >= 0; l1: float; l2: float}",

@@ -36,7 +36,7 @@ void FusedGradient(Gradient& g) {
 
 // For an op FGrad. `kSlope` is the derivative of h.
 template <Value (*kSlope)(Value)>
-void SecondGradient(Gradient& g) {
+void FusedGradGradient(Gradient& g) {
   if (g.wants(0)) g.Set(0, Conj(g.dy()) * g.x(1) * Conj(kSlope(g.x(0))));
   if (g.wants(1)) g.Set(1, Apply(std::string(g.op()).c_str(), {Conj(g.x(0)), g.dy()}));
 }
@@ -109,10 +109,10 @@ void RegisterArithmeticUnary(od::Plugin& plugin) {
     plugin.Op(od::Text(forward, "Grad(y: T, dy: T) -> (z: T) {T: type in [floats,complex]}"),
               {summary.c_str(), MergedShape, gradient});
   };
-  backprop("Inv", SecondGradient<MinusTwice>);
-  backprop("Reciprocal", SecondGradient<MinusTwice>);
-  backprop("Rsqrt", SecondGradient<RsqrtSlope>);
-  backprop("Sqrt", SecondGradient<SqrtSlope>);
+  backprop("Inv", FusedGradGradient<MinusTwice>);
+  backprop("Reciprocal", FusedGradGradient<MinusTwice>);
+  backprop("Rsqrt", FusedGradGradient<RsqrtSlope>);
+  backprop("Sqrt", FusedGradGradient<SqrtSlope>);
 }
 
 }  // namespace std_ops

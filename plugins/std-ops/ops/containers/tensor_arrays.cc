@@ -13,20 +13,20 @@ void HandleShapes(Inference& node) {
   node.Set(1, Shape::Scalar());
 }
 
-Shape ElementShape(const Inference& node) {
+Shape ArrayElementShape(const Inference& node) {
   Shape held = node.input(0).held_dtype() == OD_NO_DTYPE ? Shape() : node.input(0).held_shape();
   if (!node.Has("element_shape")) return held;
   return Merge(held, node.ShapeAttr("element_shape"), "the array's elements and element_shape");
 }
 
-void ReadShape(Inference& node) { node.Set(0, ElementShape(node)); }
+void ArrayReadShape(Inference& node) { node.Set(0, ArrayElementShape(node)); }
 
-void GatherShape(Inference& node) {
+void ArrayGatherShape(Inference& node) {
   const int64_t count = node.input_count() == 3 ? Length(node.shape(1), "indices") : kUnknown;
-  node.Set(0, Join({count}, ElementShape(node)));
+  node.Set(0, Join({count}, ArrayElementShape(node)));
 }
 
-void ConcatShapes(Inference& node) {
+void ArrayConcatShapes(Inference& node) {
   node.Set(0, Join({kUnknown}, node.ShapeAttr("element_shape_except0")));
   node.Set(1, {kUnknown});
 }
@@ -46,7 +46,7 @@ void ReadGradient(Gradient& g) {
   g.Set(2, Apply(op, {array, g.x(1), g.dy(), array.output(1)}));
 }
 
-void ConcatGradient(Gradient& g) {
+void ArrayConcatGradient(Gradient& g) {
   const Value array = GradientArray(g, g.x(1));
   g.Set(1, Apply("TensorArraySplitV3", {array, g.dy(), g.y(1), array.output(1)}));
 }
@@ -92,18 +92,20 @@ void DefineVersion(od::Plugin& plugin, std::string_view version, std::string_vie
          {"Sets some elements of an array to the rows of a tensor.", ScalarShape, WriteGradient});
   define("Split", self + "value: T, lengths: int64, " + written,
          {"Sets an array's elements to runs of a tensor's rows.", ScalarShape, WriteGradient});
-  define("Read", self + "index: int32, flow_in: float) -> (value: dtype) {dtype: type}",
-         {"One element of an array, or zeros if it was never written.", ReadShape, ReadGradient});
+  define(
+      "Read", self + "index: int32, flow_in: float) -> (value: dtype) {dtype: type}",
+      {"One element of an array, or zeros if it was never written.", ArrayReadShape, ReadGradient});
   define("Gather",
          self +
              "indices: int32, flow_in: float) -> (value: dtype) "
              "{dtype: type; element_shape: shape = ?}",
-         {"Stacks some elements of an array.", GatherShape, ReadGradient});
+         {"Stacks some elements of an array.", ArrayGatherShape, ReadGradient});
   define("Concat",
          self +
              "flow_in: float) -> (value: dtype, lengths: int64) "
              "{dtype: type; element_shape_except0: shape = ?}",
-         {"Joins an array's elements along their first axis.", ConcatShapes, ConcatGradient});
+         {"Joins an array's elements along their first axis.", ArrayConcatShapes,
+          ArrayConcatGradient});
   define("Size", self + "flow_in: float) -> (size: int32)",
          {"The number of an array's elements.", ScalarShape, NoGradient});
   define("Close", od::Text("(handle: ", handle, ") -> ()"),
@@ -124,7 +126,7 @@ void RegisterContainersTensorArrays(od::Plugin& plugin) {
   plugin.Op(
       "TensorArrayPack(handle: ref string, flow_in: float) -> (value: dtype) {dtype: type; "
       "element_shape: shape = ?}",
-      {"Stacks all elements of an array.", GatherShape, nullptr, OD_OP_STATEFUL});
+      {"Stacks all elements of an array.", ArrayGatherShape, nullptr, OD_OP_STATEFUL});
   plugin.Op(
       "TensorArrayUnpack(handle: ref string, value: T, flow_in: float) -> (flow_out: float) "
       "{T: type}",

@@ -55,11 +55,11 @@ void FilledListShape(Inference& node) {
   node.SetHandle(0, node.Type("element_dtype"), SpelledShape(node.input(kInput)));
 }
 
-void GatheredShape(Inference& node) {
+void ListGatherShape(Inference& node) {
   node.Set(0, Join({ElementCount(node.shape(1))}, ElementShape(node, 2)));
 }
 
-void ConcatShapes(Inference& node) {
+void ListConcatShapes(Inference& node) {
   const Shape element =
       node.input_count() > 1 ? SpelledShape(node.input(1)) : node.ShapeAttr("element_shape");
   node.Set(0, Join({kUnknown}, From(WithRankAtLeast(element, 1, "an element"), 1)));
@@ -101,7 +101,9 @@ void SetItemGradient(Gradient& g) {
   }
 }
 
-void ResizeGradient(Gradient& g) { g.Set(0, Apply("TensorListResize", {g.dy(), LengthOf(g.x())})); }
+void ListResizeGradient(Gradient& g) {
+  g.Set(0, Apply("TensorListResize", {g.dy(), LengthOf(g.x())}));
+}
 
 void StackGradient(Gradient& g) {
   g.Set(0, Apply("TensorListFromTensor", {g.dy(), ElementShapeOf(g.x())}));
@@ -116,7 +118,7 @@ void FromTensorGradient(Gradient& g) {
 }
 
 // An index may repeat, so the rows are added up before they go into the list.
-void GatherGradient(Gradient& g) {
+void ListGatherGradient(Gradient& g) {
   const Value distinct = Apply("Unique", {g.x(1)});
   const Value sums = Apply("UnsortedSegmentSum", {g.dy(), distinct.output(1), SizeOf(distinct)});
   g.Set(0, Apply("TensorListScatterV2", {sums, distinct, ElementShapeOf(g.x()), LengthOf(g.x())}));
@@ -133,11 +135,11 @@ void ScatterGradient(Gradient& g) {
   g.Set(0, Apply("TensorListResize", {rest, LengthOf(g.x())}));
 }
 
-void ConcatGradient(Gradient& g) {
+void ListConcatGradient(Gradient& g) {
   g.Set(0, Apply("TensorListSplit", {g.dy(), ElementShapeOf(g.x()), g.y(1)}));
 }
 
-void SplitGradient(Gradient& g) {
+void ListSplitGradient(Gradient& g) {
   const Value shape = Concat({Indices(g.x(), {-1}), RowShapeOf(g.x())}, Index(g.x(), 0));
   g.Set(0, Apply("TensorListConcatV2", {g.dy(), shape, g.x(2)}, g.Copy({"element_dtype"})));
 }
@@ -185,14 +187,14 @@ void RegisterContainersTensorLists(od::Plugin& plugin) {
       "TensorListSetItem(input_handle: variant, index: int32, item: element_dtype) -> "
       "(output_handle: variant) {element_dtype: type; resize_if_index_out_of_bounds: bool = false}",
       {"The list with one element replaced.", EditedListShape, SetItemGradient});
-  plugin.Op(
-      "TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
-      {"The list cut short, or extended with unset elements.", EditedListShape, ResizeGradient});
+  plugin.Op("TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
+            {"The list cut short, or extended with unset elements.", EditedListShape,
+             ListResizeGradient});
 
   plugin.Op(
       "TensorListGather(input_handle: variant, indices: int32, element_shape: int32) "
       "-> (values: element_dtype) {element_dtype: type}",
-      {"Stacks some elements of a list.", GatheredShape, GatherGradient});
+      {"Stacks some elements of a list.", ListGatherShape, ListGatherGradient});
   plugin.Op(
       "TensorListScatter(tensor: element_dtype, indices: int32, element_shape: shape_type) "
       "-> (output_handle: variant) {element_dtype: type; shape_type: type in [int32,int64]}",
@@ -209,16 +211,17 @@ void RegisterContainersTensorLists(od::Plugin& plugin) {
   plugin.Op(
       "TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) "
       "-> (output_handle: variant) {element_dtype: type; shape_type: type in [int32,int64]}",
-      {"A list of runs of a tensor's rows.", FilledListShape<1>, SplitGradient});
+      {"A list of runs of a tensor's rows.", FilledListShape<1>, ListSplitGradient});
   plugin.Op(
       "TensorListConcat(input_handle: variant) -> (tensor: element_dtype, lengths: int64) "
       "{element_dtype: type; element_shape: shape = ?}",
-      {"Joins a list's elements along their first axis.", ConcatShapes, ConcatGradient});
+      {"Joins a list's elements along their first axis.", ListConcatShapes, ListConcatGradient});
   plugin.Op(
       "TensorListConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: int64) "
       "-> (tensor: element_dtype, lengths: int64) {element_dtype: type; "
       "shape_type: type in [int32,int64]}",
-      {"TensorListConcat, told the lengths of unset elements.", ConcatShapes, ConcatGradient});
+      {"TensorListConcat, told the lengths of unset elements.", ListConcatShapes,
+       ListConcatGradient});
   plugin.Op(
       "TensorListConcatLists(input_a: variant, input_b: variant) -> (output: variant) "
       "{element_dtype: type}",

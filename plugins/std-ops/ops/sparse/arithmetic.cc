@@ -12,7 +12,7 @@ void AddGradShapes(Inference& node) {
     node.Set(side, {WithRank(node.shape(1 + side), 2, "the indices").dim(0)});
 }
 
-void AddGradient(Gradient& g) {
+void SparseAddGradient(Gradient& g) {
   const Value parts = Apply("SparseAddGrad", {g.dy(1), g.x(0), g.x(3), g.y(0)});
   g.Set(1, parts);
   g.Set(4, parts.output(1));
@@ -40,13 +40,13 @@ void WithDenseGradient(Gradient& g) {
   g.Set(3, Apply("ScatterNd", {at, each, shape}));
 }
 
-void ProductShape(Inference& node) {
+void SparseProductShape(Inference& node) {
   node.Set(0, {WithRank(ShapeFromValues(node.input(2), "a_shape"), 2, "a")
                    .dim(node.Bool("adjoint_a") ? 1 : 0),
                WithRank(node.shape(3), 2, "b").dim(node.Bool("adjoint_b") ? 0 : 1)});
 }
 
-void ProductGradient(Gradient& g) {
+void SparseProductGradient(Gradient& g) {
   const auto turn = [&](Value x) {
     return g.Bool("adjoint_b") ? Conj(Apply("Transpose", {x, Indices(x, {1, 0})})) : x;
   };
@@ -75,7 +75,7 @@ void ReduceSumGradient(Gradient& g) {
   g.Set(1, Apply("GatherNd", {Reshape(g.dy(), kept), Apply("Minimum", {g.x(0), kept - 1})}));
 }
 
-void SoftmaxGradient(Gradient& g) {
+void SparseSoftmaxGradient(Gradient& g) {
   const Value sums = Apply("SparseReduceSum", {g.x(0), g.dy() * g.y(), g.x(2), Index(g.x(), -1)},
                            {{"keep_dims", true}});
   g.Set(1, Apply("SparseDenseCwiseAdd", {g.x(0), g.dy(), g.x(2), -sums}) * g.y());
@@ -88,7 +88,8 @@ void RegisterSparseArithmetic(od::Plugin& plugin) {
       "SparseAdd(a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, "
       "b_shape: int64, thresh: Treal) -> (sum_indices: int64, sum_values: T, sum_shape: int64) "
       "{T: type in [numeric]; Treal: type in [real]}",
-      {"Adds two sparse tensors, and drops sums below a threshold.", SparseShapes, AddGradient});
+      {"Adds two sparse tensors, and drops sums below a threshold.", SparseShapes,
+       SparseAddGradient});
   plugin.Op(
       "SparseAddGrad(backprop_val_grad: T, a_indices: int64, b_indices: int64, "
       "sum_indices: int64) -> (a_val_grad: T, b_val_grad: T) {T: type in [numeric]}",
@@ -111,7 +112,8 @@ void RegisterSparseArithmetic(od::Plugin& plugin) {
       "SparseTensorDenseMatMul(a_indices: Tindices, a_values: T, a_shape: int64, b: T) "
       "-> (product: T) {T: type; Tindices: type in [int32,int64] = int64; "
       "adjoint_a: bool = false; adjoint_b: bool = false}",
-      {"The product of a sparse matrix and a dense one.", ProductShape, ProductGradient});
+      {"The product of a sparse matrix and a dense one.", SparseProductShape,
+       SparseProductGradient});
   plugin.Op(
       "SparseReduceSum(input_indices: int64, input_values: T, input_shape: int64, "
       "reduction_axes: int32) -> (output: T) {keep_dims: bool = false; T: type in [numeric]}",
@@ -133,7 +135,7 @@ void RegisterSparseArithmetic(od::Plugin& plugin) {
   plugin.Op(
       "SparseSoftmax(sp_indices: int64, sp_values: T, sp_shape: int64) -> (output: T) "
       "{T: type in [half,float,double]}",
-      {"Softmax over the entries of each innermost row.", ValuesShape, SoftmaxGradient});
+      {"Softmax over the entries of each innermost row.", ValuesShape, SparseSoftmaxGradient});
 }
 
 }  // namespace std_ops

@@ -25,7 +25,7 @@ void FillShapes(Inference& node) {
   node.Set(3, WithRank(node.shape(1), 1, "values"));
 }
 
-void FillGradient(Gradient& g) {
+void FillRowsGradient(Gradient& g) {
   const Value parts = Apply(od::Text(g.op(), "Grad").c_str(), {g.y(3), g.dy(1)});
   g.Set(1, parts);
   g.Set(3, parts.output(1));
@@ -58,7 +58,7 @@ void PartShapes(Inference& node) {
   }
 }
 
-void SliceGradient(Gradient& g) {
+void SparseSliceGradient(Gradient& g) {
   g.Set(1, Apply("SparseSliceGrad", {g.dy(1), g.x(0), g.x(3), g.y(0)}));
 }
 
@@ -83,7 +83,7 @@ void RegisterSparseLayout(od::Plugin& plugin) {
       "SparseFillEmptyRows(indices: int64, values: T, dense_shape: int64, default_value: T) "
       "-> (output_indices: int64, output_values: T, empty_row_indicator: bool, "
       "reverse_index_map: int64) {T: type}",
-      {"Gives each empty row of a sparse tensor one default entry.", FillShapes, FillGradient});
+      {"Gives each empty row of a sparse tensor one default entry.", FillShapes, FillRowsGradient});
   plugin.Op(
       "SparseFillEmptyRowsGrad(reverse_index_map: int64, grad_values: T) -> (d_values: T, "
       "d_default_value: T) {T: type}",
@@ -92,7 +92,7 @@ void RegisterSparseLayout(od::Plugin& plugin) {
       "RaggedFillEmptyRows(value_rowids: int64, values: T, nrows: int64, default_value: T) "
       "-> (output_value_rowids: int64, output_values: T, empty_row_indicator: bool, "
       "reverse_index_map: int64) {T: type}",
-      {"Gives each empty row of a ragged tensor one default value.", FillShapes, FillGradient});
+      {"Gives each empty row of a ragged tensor one default value.", FillShapes, FillRowsGradient});
   plugin.Op(
       "RaggedFillEmptyRowsGrad(reverse_index_map: int64, grad_values: T) -> (d_values: T, "
       "d_default_value: T) {T: type}",
@@ -114,7 +114,8 @@ void RegisterSparseLayout(od::Plugin& plugin) {
   plugin.Op(
       "SparseSlice(indices: int64, values: T, shape: int64, start: int64, size: int64) "
       "-> (output_indices: int64, output_values: T, output_shape: int64) {T: type}",
-      {"The entries of a sparse tensor that lie within a box.", PartShapes<0>, SliceGradient});
+      {"The entries of a sparse tensor that lie within a box.", PartShapes<0>,
+       SparseSliceGradient});
   plugin.Op(
       "SparseSliceGrad(backprop_val_grad: T, input_indices: int64, input_start: int64, "
       "output_indices: int64) -> (val_grad: T) {T: type in [numeric]}",

@@ -16,6 +16,10 @@ Each entry starts with the call of the op's C++ builder, which [training.md](tra
 The names in braces are optional. An attribute that the call leaves out is inferred from the inputs.
 `N*T` is a list of N tensors of type T, and `ref` marks a reference to a variable.
 `opdock plugins` shows which plugins have kernels for an op.
+
+"Has a gradient" marks the ops that can be differentiated. For some of them, such as Floor and
+Shape, that gradient is zero. Differentiating through any other op is an error, except that opdock
+derives the gradient of a call, such as PartitionedCall or If, from its functions.
 )";
 
 std::string Call(const Builder& builder) {
@@ -74,7 +78,9 @@ std::string Entry(const Builder& builder) {
   if (!op.summary.empty()) text += Paragraph(op.summary) + "\n\n";
   text += "    " + Call(builder) + "\n\n" + Item("Inputs", op.signature.inputs) +
           Item("Outputs", op.signature.outputs) + Item("Attributes", op.signature.attrs);
-  return op.is_stateful ? text + "- Stateful\n" : text;
+  if (op.has_gradient) text += "- Has a gradient\n";
+  if (op.is_stateful) text += "- Stateful\n";
+  return text;
 }
 
 }  // namespace

@@ -22,19 +22,6 @@ inline const Runtime& Gpu() {
   return *runtime;
 }
 
-inline constexpr std::array kFloatTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
-                                           DType::kBFloat16};
-
-// Two roundings of the 16-bit types.
-inline double Tolerance(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat32: return 2e-5;
-    case DType::kFloat16: return 2e-3;
-    case DType::kBFloat16: return 1.6e-2;
-    default: return 1e-12;
-  }
-}
-
 inline Tensor Ints(const std::vector<int32_t>& values) {
   return Tensor::Of<int32_t>({std::ssize(values)}, values);
 }

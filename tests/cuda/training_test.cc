@@ -1,102 +1,10 @@
-// Updates of variables, and whole training runs, against cpu-portable.
-#include <sstream>
+// Updates that fail on the device, and whole training runs against cpu-portable.
 #include <thread>
 
-#include "common/update_loop.h"
 #include "cuda/backend.h"
 
 namespace opdock::testing {
 namespace {
-
-template <template <class> class... Rules>
-std::vector<update::Family> Families(update::RuleList<Rules...> /*rules*/) {
-  return {Rules<float>::kFamily...};
-}
-
-struct UpdateCase {
-  update::Family family;
-  DType dtype;
-  Shape shape;
-  Tensor indices;  // for the sparse form
-};
-
-// Applies the rule twice, and returns the state.
-std::vector<Tensor> Apply(const Runtime& runtime, const UpdateCase& test) {
-  const Scope scope(runtime);
-  train::Variables variables;
-  std::vector<Output> inputs;
-  std::istringstream state(test.family.state);
-  for (std::string name; state >> name;) {
-    const double low = name == "mg" ? 0 : 1;  // its square must stay below ms
-    const Tensor start = Random(test.dtype, test.shape, inputs.size(), low, low + 0.5);
-    inputs.push_back(variables.Add(scope, name, start).handle);
-  }
-  std::vector<int64_t> rows = test.shape.dims();
-  if (test.indices) rows[0] = test.indices.size();
-  std::istringstream others(test.family.inputs);
-  for (std::string name; others >> name;) {
-    const Tensor value = name == "grad" || name == "delta" ? Random(test.dtype, rows, 9, -0.5, 0.5)
-                         : name == "indices"               ? test.indices
-                         : name == "global_step"           ? Tensor::Scalar(int64_t{3})
-                         : name == "lr_power"              ? FromDoubles(test.dtype, {}, {-0.25})
-                                              : Random(test.dtype, {}, inputs.size(), 0.1, 0.4);
-    if (value) inputs.push_back(scope.graph().Constant(value));
-  }
-  Attrs attrs;
-  if (test.family.option != nullptr) attrs.insert({test.family.option, test.shape.rank() == 2});
-  const Operation step = scope.graph().Add(
-      std::string(test.indices ? "ResourceSparseApply" : "ResourceApply") + test.family.name,
-      inputs, attrs, "tested");
-  Session session(scope.graph());
-  session.Run({}, {}, variables.initializers());
-  for (int i = 0; i < 2; ++i) session.Run({}, {}, {step});
-  return session.Run({}, {variables.all().begin(), variables.all().end()});
-}
-
-void Compare(const UpdateCase& test) {
-  const std::vector<Tensor> got = Apply(Gpu(), test);
-  const std::vector<Tensor> wanted = Apply(Portable(), test);
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    EXPECT_TRUE(Near(got[i], wanted[i], Tolerance(test.dtype)))
-        << test.family.name << " " << NameOf(test.dtype) << test.shape.ToString();
-  }
-}
-
-TEST(Updates, EveryRuleInEveryDType) {
-  for (const update::Family& family : Families(update::AllRules())) {
-    for (const DType dtype : kFloatTypes) {
-      if (SizeOf(dtype) == 2 && (family.traits & update::kHalf) == 0) continue;
-      Compare({family, dtype, {1027}});
-      Compare({family, dtype, {3, 4}});
-      if (!update::HasSparseForms(family)) continue;
-      Compare({family, dtype, {9, 5}, Ints({7, 2, 7, 0, 2, 7})});
-      Compare({family, dtype, {9}, Tensor::Of<int64_t>({1}, {8})});
-    }
-  }
-}
-
-TEST(Updates, MoreElementsAndIndicesThanOnePassTakes) {
-  Compare({update::GradientDescent<float>::kFamily, DType::kFloat32, {8400003}});
-  Compare({update::Momentum<float>::kFamily,
-           DType::kFloat64,
-           {700, 3},
-           Random(DType::kInt32, {9000}, 1, 0, 700)});
-}
-
-TEST(Updates, TheLastOfRepeatedRowsWinsAScatter) {
-  const Scope scope(Gpu());
-  train::Variables variables;
-  const train::Variable x = variables.Add(scope, "x", train::Zeros(scope, {3}));
-  Session session(scope.graph());
-  session.Run({}, {}, variables.initializers());
-  session.Run({}, {},
-              {ops::ResourceScatterUpdate(scope.Named("tested1"), x.handle, Ints({2, 0, 2}),
-                                          Tensor::Of<float>({3}, {1, 2, 3}))});
-  session.Run({}, {},
-              {ops::ResourceScatterAdd(scope.Named("tested2"), x.handle, Ints({1, 1}),
-                                       Tensor::Scalar(4.0F))});
-  EXPECT_TRUE(Same(session.Run({}, {x})[0], Tensor::Of<float>({3}, {2, 8, 3})));
-}
 
 TEST(Updates, ABadIndexFailsTheRunAndSkipsTheUpdate) {
   const Scope scope(Gpu());

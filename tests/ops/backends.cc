@@ -38,10 +38,17 @@ std::vector<Backend> LoadBackends() {
     config.fallback = Fallback::kAllow;
     backends.push_back({name, plugin, Runtime(config), /*is_device=*/true});
   };
-  for (const auto& [name, is_built, runtime] :
-       {std::tuple{"cpu-portable", true, &Portable}, {"cpu-onednn", OPDOCK_ONEDNN, &Tuned}}) {
-    if (is_built && is_selected(name)) backends.push_back({name, name, runtime()});
-  }
+  const auto add_tuned = [&](const char* name, const Attrs& options) {
+    if (!OPDOCK_ONEDNN || !is_selected(name)) return;
+    const Config config{.threads = 3, .plugins = {{.name = "cpu-onednn", .options = options}}};
+    backends.push_back({name, "cpu-onednn", Runtime(config)});
+  };
+  if (is_selected("cpu-portable")) backends.push_back({"cpu-portable", "cpu-portable", Portable()});
+  add_tuned("cpu-onednn", {});
+  add_tuned("onednn-engine", {{"engine", "onednn"}});
+  add_tuned("simd-avx512", {{"engine", "simd"}, {"isa", "avx512"}});
+  add_tuned("simd-avx2", {{"engine", "simd"}, {"isa", "avx2"}});
+  add_tuned("simd-baseline", {{"engine", "simd"}, {"isa", "baseline"}});
   if (OPDOCK_CUDA) add_device("cuda", CudaConfig);
   if (OPDOCK_CUDA) add_device("cuda-own-pooling", CudaConfigWithOwnPooling);
   if (OPDOCK_OPENCL) add_device("opencl", OpenClConfig);

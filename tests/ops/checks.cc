@@ -22,6 +22,21 @@ bool Fits(const Tensor& value, const Shape& shape) {
   return !shape.has_rank() || std::ranges::equal(value.dims(), shape.dims(), agree);
 }
 
+// How closely a result must match a value that is written down.
+double Precision(DType dtype) {
+  if (dtype == DType::kFloat32 || dtype == DType::kComplex64) return 1e-6;
+  if (dtype == DType::kFloat64 || dtype == DType::kComplex128) return 1e-14;
+  return dtype == DType::kFloat16 ? 1e-3 : 0;
+}
+
+// The line's own tolerance or else `usual`, and on a device no less than it needs.
+double Allowed(const Recipe& line, const Backend& backend, DType dtype, double usual) {
+  if (!IsInexact(dtype)) return 0;
+  const auto setting = line.settings.find("tolerance");
+  const double tolerance = setting == line.settings.end() ? usual : std::stod(setting->second);
+  return backend.is_device ? std::max(tolerance, ToleranceBetweenBackends(dtype)) : tolerance;
+}
+
 // `words` follow "error": a code, unless it is INVALID_ARGUMENT, and parts of the message.
 void ExpectError(Words words, bool reads_message, const std::function<void()>& action) {
   Code code = Code::kInvalidArgument;
@@ -115,17 +130,6 @@ class CheckRun {
   }
 
  private:
-  double Tolerance(DType dtype) const {
-    double tolerance = 0;
-    if (dtype == DType::kFloat32 || dtype == DType::kComplex64) tolerance = 1e-6;
-    if (dtype == DType::kFloat64 || dtype == DType::kComplex128) tolerance = 1e-14;
-    if (dtype == DType::kFloat16) tolerance = 1e-3;
-    if (!IsInexact(dtype)) return 0;
-    if (check_.settings.contains("tolerance"))
-      tolerance = std::stod(check_.settings.at("tolerance"));
-    return backend_.is_device ? std::max(tolerance, ToleranceBetweenBackends(dtype)) : tolerance;
-  }
-
   std::vector<Tensor> RunAndCheckShapes(const std::vector<Output>& outputs) {
     std::vector<Tensor> values = graph_.Run(outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -141,7 +145,7 @@ class CheckRun {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (expected[i] == "_") continue;
       const Tensor wanted = Literal(expected[i]);
-      const double tolerance = Tolerance(wanted.dtype());
+      const double tolerance = Allowed(check_, backend_, wanted.dtype(), Precision(wanted.dtype()));
       EXPECT_TRUE(tolerance > 0 ? Near(values[i], wanted, tolerance) : Same(values[i], wanted))
           << "output " << i << " should be " << expected[i];
       if (!IsInexact(wanted.dtype())) continue;
@@ -225,7 +229,8 @@ bool Serves(const Backend& backend, conform::Trial& trial, const std::string& op
 }
 
 // `agreement` is what follows the line's arrow. A recipe has none, and conform's tolerance.
-void CompareCase(const conform::Case& test, const std::string& op, Words agreement) {
+void CompareCase(const Recipe& line, const conform::Case& test, const std::string& op,
+                 Words agreement) {
   SCOPED_TRACE(test.ToString());
   std::optional<conform::Outcome> wanted;
   for (const Backend& backend : Backends()) {
@@ -245,14 +250,17 @@ void CompareCase(const conform::Case& test, const std::string& op, Words agreeme
     ASSERT_FALSE(wanted->error) << wanted->error->what();
     const conform::Outcome got = trial.Run(test);
     ASSERT_FALSE(got.error) << got.error->what();
+    const conform::Outcome alone = conform::Trial(backend.runtime, test, {.threads = 1}).Run(test);
     for (size_t i = 0; i < got.values.size(); ++i) {
+      SCOPED_TRACE(got.labels[i]);
+      EXPECT_TRUE(Same(alone.values.at(i), got.values[i])) << "on one thread";
       const Tensor& value = wanted->values[i];
       if (agreement.empty()) {
-        const conform::Tolerance tolerance{.largest_input = test.LargestInput()};
-        EXPECT_EQ(Mismatch(got.values[i], value, tolerance), "") << got.labels[i];
+        EXPECT_EQ(conform::Mismatch(got.values[i], value, {.largest_input = test.LargestInput()}),
+                  "");
       } else {
-        EXPECT_TRUE(Near(got.values[i], value, ToleranceBetweenBackends(value.dtype())))
-            << got.labels[i];
+        const double usual = ToleranceBetweenBackends(value.dtype());
+        EXPECT_TRUE(Near(got.values[i], value, Allowed(line, backend, value.dtype(), usual)));
       }
     }
   }
@@ -296,7 +304,7 @@ void CompareBackends(const Recipe& line, const std::string& op) {
       continue;  // the reference cannot make an input in this dtype
     }
     test.hides_shapes = true;
-    CompareCase(test, op, agreement);
+    CompareCase(line, test, op, agreement);
   }
 }
 

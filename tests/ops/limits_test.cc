@@ -1,4 +1,5 @@
-// A few bytes of input neither fill the heap nor keep a kernel busy without end.
+// A few bytes of input neither fill the heap nor keep a kernel busy without end. The family
+// files have the cases of empty tensors with huge sizes.
 #include <numbers>
 
 #include "ops/bench.h"
@@ -6,54 +7,9 @@
 namespace opdock::testing {
 namespace {
 
-constexpr int64_t kHuge = int64_t{1} << 60;
-
-Tensor Empty(const Shape& shape, DType dtype = DType::kFloat32) { return {dtype, shape}; }
 Tensor Ones(const Shape& shape) { return Random(DType::kFloat32, shape, 0, 1, 2); }
 Tensor Long(size_t size) { return Tensor::Scalar(std::string(size, 'x')); }
 Tensor Blanks(int64_t count) { return Tensor::Zeros(DType::kString, {count}); }
-
-TEST(Limits, EmptyTensorsMayHaveHugeSizes) {
-  const Tensor none = Empty({0});
-  const Tensor zero = Literal("0");
-  const Tensor box = Literal("{{0,0,1,1}}");
-  const Tensor first = Literal("int32:{0}");
-  EXPECT_EQ(RunOp("LRN", {Empty({kHuge, 1, 1, 0})})[0].size(), 0);
-  RunOp("Dequantize", {Empty({kHuge, 1, 0}, DType::kQUInt8), zero, zero}, {{"axis", 1}});
-  RunOp("BlockLSTM", {Tensor::Scalar(kHuge), Empty({kHuge, 0, 1}), Empty({0, 0}), Empty({0, 0}),
-                      Empty({1, 0}), none, none, none, none});
-  RunOp("CropAndResizeGradBoxes", {Empty({1, kHuge, 1, 0}), Empty({1, 1, 1, 0}), box, first});
-  EXPECT_EQ(RunOp("UniqueV2", {Empty({kHuge, 2, 0}), Literal("int32:{1}")})[0].dims()[1], 1);
-  const int64_t side = int64_t{1} << 20;
-  ExpectTensors(RunOp("Conv3D", {Empty({1, side, side, side, 0}), Empty({side, side, side, 0, 1})},
-                      {{"strides", Ints({1, 1, 1, 1, 1})}, {"padding", "VALID"}}),
-                {"[1,1,1,1,1]{0}"});
-  EXPECT_TRUE(Refuses("values", [&] {
-    RunOp("SparseReorder", {Empty({kHuge, 0}, DType::kInt64), none, Empty({0}, DType::kInt64)});
-  }));
-}
-
-TEST(Limits, SizesDoNotWrapAround) {
-  const Tensor splits = Tensor::Of({2}, std::vector<int64_t>{0, 4 * kHuge});
-  EXPECT_TRUE(Refuses("too large", [&] {
-    RunOp("RaggedGather", {splits, Empty({4 * kHuge, 0}), Literal("int32:{0,0,0,0}")},
-          {{"OUTPUT_RAGGED_RANK", 1}});
-  }));
-  EXPECT_TRUE(Refuses(
-      "limit", [] { RunOp("Fill", {Tensor::Zeros(DType::kInt32, {1 << 20}), Literal("0")}); }));
-}
-
-TEST(Limits, StaticShapesAllocateNothing) {
-  Graph graph(Portable());
-  const auto input = [&](DType dtype, const Shape& shape) -> Output {
-    return graph.Add("Placeholder", {}, {{"dtype", dtype}, {"shape", shape}});
-  };
-  const Output sum = graph.Add("SparseReduceSum",
-                               {input(DType::kInt64, {-1, -1}), input(DType::kFloat32, {-1}),
-                                input(DType::kInt64, {kHuge}), input(DType::kInt32, {1})},
-                               {{"keep_dims", true}});
-  EXPECT_FALSE(sum.shape().has_rank());
-}
 
 TEST(Limits, ATableThatCannotGrowKeepsItsEntries) {
   const Runtime small({.memory_limit = 8 << 20});

@@ -81,6 +81,44 @@ TEST(Optimizers, EveryFormAndTypeTakesTheRecordedStep) {
   }
 }
 
+// Two steps on each device. With `indices`, the update is sparse.
+void ExpectDevicesAgree(const update::Family& family, DType dtype, const Shape& shape,
+                        const Tensor& indices = {}) {
+  SCOPED_TRACE(family.name + (" " + std::string(NameOf(dtype))) + shape.ToString());
+  Update update = RandomUpdate(family, dtype, shape);
+  update.flip_option = family.option != nullptr && shape.rank() == 2;
+  update.scalars["lr_power"] = -0.25;
+  update.indices = indices;
+  std::vector<int64_t> rows = shape.dims();
+  if (indices) rows[0] = indices.size();
+  update.gradient = Random(dtype, rows, 9, -0.5, 0.5);
+  const std::vector<Tensor> wanted = UpdateRun(update).Step().Step().State();
+  for (const Backend& backend : Backends()) {
+    if (!backend.is_device) continue;
+    UpdateRun run(update, backend.runtime);
+    EXPECT_TRUE(backend.plugin != "cuda" || run.Plugin() == "cuda");
+    EXPECT_TRUE(AllNear(run.Step().Step().State(), wanted, ToleranceBetweenBackends(dtype)))
+        << backend.name;
+  }
+}
+
+TEST(Optimizers, DevicesAgreeOnEveryRuleAndType) {
+  for (const update::Family& family : AllFamilies()) {
+    for (const DType dtype : {kFloat, DType::kFloat64, DType::kFloat16, DType::kBFloat16}) {
+      if (SizeOf(dtype) == 2 && (family.traits & update::kHalf) == 0) continue;
+      ExpectDevicesAgree(family, dtype, {1027});
+      ExpectDevicesAgree(family, dtype, {3, 4});
+      if (!IsSparse(family)) continue;
+      ExpectDevicesAgree(family, dtype, {9, 5}, Tensor::Of<int32_t>({6}, {7, 2, 7, 0, 2, 7}));
+      ExpectDevicesAgree(family, dtype, {9}, Tensor::Of<int64_t>({1}, {8}));
+    }
+  }
+  // More elements, and more indices, than one pass of a GPU's grid takes.
+  ExpectDevicesAgree(FamilyNamed("GradientDescent"), kFloat, {8400003});
+  ExpectDevicesAgree(FamilyNamed("Momentum"), DType::kFloat64, {700, 3},
+                     Random(DType::kInt32, {9000}, 1, 0, 700));
+}
+
 TEST(Optimizers, EachDuplicateIndexIsAStepOfItsOwn) {
   constexpr int64_t kRows = 50;
   constexpr int64_t kSteps = 40'000;

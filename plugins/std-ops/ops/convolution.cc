@@ -13,6 +13,21 @@ void ConvShape(Inference& node) {
             node.op() == "Conv2D" ? window.Conv(input, filter) : window.Depthwise(input, filter));
 }
 
+// Conv2DBackpropInput may be given only the height and the width of its output.
+void BackpropInputShape(Inference& node) {
+  const Shape sizes = ShapeFromValues(node.input(0), "the sizes");
+  if (sizes.rank() != 2) return BackpropShape<0>(node);
+  const int64_t channels = WithRank(node.shape(1), 4, "filter").dims()[2];
+  const int64_t batch = WithRank(node.shape(2), 4, "out_backprop").dims()[0];
+  const int64_t height = sizes.dims()[0];
+  const int64_t width = sizes.dims()[1];
+  if (common::Window(node).channels_first()) {
+    node.Set(0, Ints{batch, channels, height, width});
+  } else {
+    node.Set(0, Ints{batch, height, width, channels});
+  }
+}
+
 void Conv3DShape(Inference& node) {
   const common::VolumeAttrs attrs(node);
   const Ints filter = WithRank(node.shape(1), 5, "filter").dims();
@@ -107,7 +122,7 @@ void RegisterConvolution(od::Plugin& plugin) {
            {"Slides a [height, width, in, out] filter over a batch of images.", ConvShape,
             ConvGradient});
   convolve("Conv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T)", "floats,int32",
-           {"The gradient of Conv2D by its input: a transposed convolution.", BackpropShape<0>,
+           {"The gradient of Conv2D by its input: a transposed convolution.", BackpropInputShape,
             BackpropInputGradient});
   convolve("Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T)", "floats",
            {"The gradient of Conv2D by its filter.", BackpropShape<1>, BackpropFilterGradient});

@@ -43,18 +43,18 @@ void MutateAttr(Case::Node& node, const Signature& signature, Random& random) {
   const auto mutate = [&](auto given, const auto& make) {
     value = spec.is_list ? AttrValue(WildList(given, random, make)) : AttrValue(make(random));
   };
-  if (!spec.allowed_strings.empty() && !spec.is_list)
+  if (!spec.allowed_strings.empty() && !spec.is_list) {
     value = random.Pick(spec.allowed_strings);
-  else if (spec.kind == AttrKind::kBool)
-    value = random.Below(2) == 0;
-  else if (spec.kind == AttrKind::kInt)
-    mutate(value.ints(), WildInt);
-  else if (spec.kind == AttrKind::kFloat)
-    mutate(value.floats(), WildFloat);
-  else if (spec.kind == AttrKind::kString)
-    mutate(value.strings(), WildText);
-  else if (spec.kind == AttrKind::kShape)
-    mutate(value.shapes(), WildShape);
+    return;
+  }
+  switch (spec.kind) {
+    case AttrKind::kBool: value = random.Below(2) == 0; return;
+    case AttrKind::kInt: return mutate(value.ints(), WildInt);
+    case AttrKind::kFloat: return mutate(value.floats(), WildFloat);
+    case AttrKind::kString: return mutate(value.strings(), WildText);
+    case AttrKind::kShape: return mutate(value.shapes(), WildShape);
+    default: return;
+  }
 }
 
 void MutateElement(Tensor& value, Random& random) {
@@ -119,7 +119,8 @@ void Mutate(Case& test, const Ops& ops, Random& random) {
   }
   Tensor& value = test.inputs[random.Below(std::ssize(test.inputs))].value;
   if (how < 4) return MutateElement(value, random);
-  how == 4 ? MutateShape(value, random) : ZeroOneSize(test, value.shape(), random);
+  if (how == 4) return MutateShape(value, random);
+  ZeroOneSize(test, value.shape(), random);
 }
 
 }  // namespace

@@ -6,39 +6,23 @@
 #include <cstring>
 
 #include "io/elements.h"
+#include "io/visit.h"
 
 namespace opdock::conform {
 namespace {
 
 // Calls `action` with a value of the type in which the dtype stores a number.
 template <class Action>
-void WithStorage(DType dtype, const Action& action) {
-  using enum DType;
-  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their types.
-  switch (dtype) {
-    case kFloat32:
-    case kComplex64: return action(float{});
-    case kFloat64:
-    case kComplex128: return action(double{});
-    case kFloat16: return action(Half{});
-    case kBFloat16: return action(BFloat16{});
-    case kInt8:
-    case kQInt8: return action(int8_t{});
-    case kInt16:
-    case kQInt16: return action(int16_t{});
-    case kInt32:
-    case kQInt32: return action(int32_t{});
-    case kInt64: return action(int64_t{});
-    case kBool:
-    case kUInt8:
-    case kQUInt8: return action(uint8_t{});
-    case kUInt16:
-    case kQUInt16: return action(uint16_t{});
-    case kUInt32: return action(uint32_t{});
-    case kUInt64: return action(uint64_t{});
-    default: throw Error(Code::kInvalidArgument, fmt::format("{} is no number", NameOf(dtype)));
-  }
-  // NOLINTEND(bugprone-branch-clone)
+void WithStorage(const Tensor& tensor, const Action& action) {
+  io::VisitElements(tensor, [&]<class T>(const T* /*elements*/) {
+    if constexpr (std::is_same_v<T, String>) {
+      throw Error(Code::kInvalidArgument, "string is no number");
+    } else if constexpr (requires(T number) { number.imag(); }) {
+      action(typename T::value_type{});
+    } else {
+      action(T{});
+    }
+  });
 }
 
 int64_t CountOf(const Shape& shape) {
@@ -117,7 +101,7 @@ bool IsUnsigned(DType dtype) { return NameOf(dtype).find("uint") != std::string_
 
 std::vector<double> ToNumbers(const Tensor& tensor) {
   std::vector<double> numbers;
-  WithStorage(tensor.dtype(), [&]<class T>(T /*type*/) {
+  WithStorage(tensor, [&]<class T>(T /*type*/) {
     const auto* first = reinterpret_cast<const T*>(tensor.bytes().data());
     numbers.assign(first, first + tensor.bytes().size() / sizeof(T));
   });
@@ -129,7 +113,7 @@ Tensor FromNumbers(DType dtype, const Shape& shape, const std::vector<double>& n
     throw Error(Code::kInvalidArgument, "the numbers do not fill shape " + shape.ToString());
   }
   Tensor tensor(dtype, shape);
-  WithStorage(dtype, [&]<class T>(T /*type*/) {
+  WithStorage(tensor, [&]<class T>(T /*type*/) {
     auto* element = reinterpret_cast<T*>(tensor.mutable_bytes().data());
     for (const double number : numbers) {
       if constexpr (std::is_integral_v<T>) {

@@ -1,5 +1,6 @@
 // What each file in ops/ includes. To add an op, find its family in ../families.txt, and give its
-// shape function, gradient and signature in that family's file.
+// shape function, gradient and signature in that family's file. Its tests go into the file of the
+// same name in tests/ops.
 #pragma once
 
 #include <opdock/plugin.hpp>

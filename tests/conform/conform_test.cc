@@ -117,11 +117,12 @@ TEST(Conform, WritesJUnitAndTimings) {
   EXPECT_THAT(ReadFile(xml), HasSubstr("of the reference's time"));
 }
 
+// The line with an arrow is no recipe, and is passed over.
 TEST(Conform, TakesRecipesFromAFile) {
   const TempFolder folder;
   const std::string pools = "AvgPool: [n,4,4,1] ksize={1,k,k,1} strides={1,2,2,1} padding=SAME k=";
   for (const auto& [window, status] : {std::pair("2", 0), {"3", 1}}) {
-    const std::string file = folder.Write("pools.txt", pools + window);
+    const std::string file = folder.Write("pools.txt", pools + window + "\nAvgPool: 1 => 2");
     EXPECT_EQ(ConformPlanted("edge-window", "--case '*/odd?' --cases " + file).status, status);
   }
 }

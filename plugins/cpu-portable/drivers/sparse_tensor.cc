@@ -52,4 +52,11 @@ std::span<const int64_t> RowSplits(od::Call& call, od::Tensor splits, int64_t co
   return values;
 }
 
+std::span<int64_t> RowIds(od::Call& call, std::span<const int64_t> splits) {
+  const std::span<int64_t> ids = call.Scratch<int64_t>(splits.back());
+  for (int64_t row = 0; row + 1 < std::ssize(splits); ++row)
+    std::fill(ids.begin() + splits[row], ids.begin() + splits[row + 1], row);
+  return ids;
+}
+
 }  // namespace portable

@@ -41,5 +41,7 @@ std::span<int64_t> RowMajorOrder(od::Call& call, const int64_t* coordinates, int
 
 // A vector of row splits, which must rise from 0 to `count`.
 std::span<const int64_t> RowSplits(od::Call& call, od::Tensor splits, int64_t count);
+// The row of each value, from such splits.
+std::span<int64_t> RowIds(od::Call& call, std::span<const int64_t> splits);
 
 }  // namespace portable

@@ -67,11 +67,7 @@ struct Ragged : Bincount {
   using Bincount::Bincount;
   void operator()(od::Call& call, od::Tensor row_splits, od::Tensor values) const {
     const std::span<const int64_t> splits = RowSplits(call, row_splits, values.size());
-    const std::span<int64_t> rows = call.Scratch<int64_t>(values.size());
-    for (int64_t row = 0; row + 1 < std::ssize(splits); ++row) {
-      std::fill(rows.begin() + splits[row], rows.begin() + splits[row + 1], row);
-    }
-    Count(call, values, Sizes(splits.size() - 1), rows);
+    Count(call, values, Sizes(splits.size() - 1), RowIds(call, splits));
   }
 };
 

@@ -42,21 +42,20 @@ void RegisterRandom(od::Plugin& plugin) {
   plugin.Op("RandomShuffle(value: T) -> (output: T) {seed: int = 0; seed2: int = 0; T: type}",
             {"Puts the rows of a tensor in a random order.", SameShape, nullptr, OD_OP_STATEFUL});
 
-  plugin.Op(
-      "StatelessRandomUniform(shape: T, seed: Tseed) -> (output: dtype) "
-      "{dtype: type in [floats] = float; T: type in [int32,int64] = int32; "
-      "Tseed: type in [int32,int64] = int64}",
-      {"RandomUniform, as a function of a seed.", ShapeFromInput<0>, NoGradient});
-  plugin.Op(
-      "StatelessRandomNormal(shape: T, seed: Tseed) -> (output: dtype) "
-      "{dtype: type in [floats] = float; T: type in [int32,int64] = int32; "
-      "Tseed: type in [int32,int64] = int64}",
-      {"RandomStandardNormal, as a function of a seed.", ShapeFromInput<0>, NoGradient});
-  plugin.Op(
-      "StatelessTruncatedNormal(shape: T, seed: Tseed) -> (output: dtype) "
-      "{dtype: type in [floats] = float; T: type in [int32,int64] = int32; "
-      "Tseed: type in [int32,int64] = int64}",
-      {"TruncatedNormal, as a function of a seed.", ShapeFromInput<0>, NoGradient});
+  const auto stateless = [&](const char* name, const char* stateful) {
+    const char* const output = " -> (output: dtype) {dtype: type in [floats] = float; ";
+    plugin.Op(
+        od::Text(name, "(shape: T, seed: Tseed)", output,
+                 "T: type in [int32,int64] = int32; Tseed: type in [int32,int64] = int64}"),
+        {od::Text(stateful, ", as a function of a seed.").c_str(), ShapeFromInput<0>, NoGradient});
+    plugin.Op(od::Text(name, "V2(shape: Tshape, key: uint64, counter: uint64, alg: int32)", output,
+                       "Tshape: type in [int32,int64] = int32}"),
+              {od::Text(stateful, ", from a Philox key and counter.").c_str(), ShapeFromInput<0>,
+               NoGradient});
+  };
+  stateless("StatelessRandomUniform", "RandomUniform");
+  stateless("StatelessRandomNormal", "RandomStandardNormal");
+  stateless("StatelessTruncatedNormal", "TruncatedNormal");
   plugin.Op(
       "StatelessRandomUniformInt(shape: T, seed: Tseed, minval: dtype, maxval: dtype) "
       "-> (output: dtype) {dtype: type in [int32,int64]; T: type in [int32,int64]; "
@@ -67,21 +66,6 @@ void RegisterRandom(od::Plugin& plugin) {
       "{dtype: type in [int32,int64,uint32,uint64] = uint64; T: type in [int32,int64] = int32; "
       "Tseed: type in [int32,int64,uint32,uint64] = int64}",
       {"Random bits, as a function of a seed.", ShapeFromInput<0>, NoGradient});
-  plugin.Op(
-      "StatelessRandomUniformV2(shape: Tshape, key: uint64, counter: uint64, alg: int32) "
-      "-> (output: dtype) {dtype: type in [floats] = float; "
-      "Tshape: type in [int32,int64] = int32}",
-      {"RandomUniform, from a Philox key and counter.", ShapeFromInput<0>, NoGradient});
-  plugin.Op(
-      "StatelessRandomNormalV2(shape: Tshape, key: uint64, counter: uint64, alg: int32) "
-      "-> (output: dtype) {dtype: type in [floats] = float; "
-      "Tshape: type in [int32,int64] = int32}",
-      {"RandomStandardNormal, from a Philox key and counter.", ShapeFromInput<0>, NoGradient});
-  plugin.Op(
-      "StatelessTruncatedNormalV2(shape: Tshape, key: uint64, counter: uint64, alg: int32) "
-      "-> (output: dtype) {dtype: type in [floats] = float; "
-      "Tshape: type in [int32,int64] = int32}",
-      {"TruncatedNormal, from a Philox key and counter.", ShapeFromInput<0>, NoGradient});
   plugin.Op(
       "StatelessRandomUniformIntV2(shape: Tshape, key: uint64, counter: uint64, alg: int32, "
       "minval: dtype, maxval: dtype) -> (output: dtype) "

@@ -190,11 +190,7 @@ class ToTensor {
       return IndicesBelow(call, partition, rows, "the row ids");
     }
     RequireDims(partition, Sizes(rows + 1), "the row splits");
-    const Splits splits = RowSplits(call, partition, count < 0 ? partition.Index(rows) : count);
-    const std::span<int64_t> parents = call.Scratch<int64_t>(splits.back());
-    for (int64_t row = 0; row < rows; ++row)
-      std::fill(parents.begin() + splits[row], parents.begin() + splits[row + 1], row);
-    return parents;
+    return RowIds(call, RowSplits(call, partition, count < 0 ? partition.Index(rows) : count));
   }
 
   static void Fill(od::Call& call, od::Tensor fallback, od::MutableTensor dense) {

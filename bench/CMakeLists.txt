@@ -9,11 +9,6 @@ add_dependencies(opdock-bench increment plugins)
 target_link_libraries(opdock-bench PRIVATE opdock::opdock benchmark::benchmark_main ${CMAKE_DL_LIBS})
 target_compile_definitions(opdock-bench PRIVATE INCREMENT_PLUGIN="$<TARGET_FILE:increment>")
 
-# The client that compare.py runs on both libraries.
-add_executable(saved-model-latency saved_model_latency.cc)
-add_dependencies(saved-model-latency plugins)
-target_link_libraries(saved-model-latency PRIVATE tensorflow)
-
 # What python_cost.py holds Python against.
 add_executable(call-cost call_cost.cc)
 add_dependencies(call-cost plugins)

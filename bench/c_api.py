@@ -5,13 +5,15 @@ from __future__ import annotations
 import ctypes as c
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-FLOAT32, INT32, INT64 = 1, 3, 9
-DTYPES = {"float32": FLOAT32, "int32": INT32, "int64": INT64}
+FLOAT32, INT32, STRING, INT64 = 1, 3, 7, 9
+DTYPES = {"float32": FLOAT32, "int32": INT32, "object": STRING, "int64": INT64}
+STRING_BYTES = 24  # sizeof(TF_TString)
 
 
 class Output(c.Structure):
@@ -21,6 +23,7 @@ class Output(c.Structure):
 @dataclass
 class Type:
     code: int
+    count: int | None = None  # of a list of this type
 
 
 @dataclass
@@ -28,7 +31,14 @@ class Shape:
     dims: Sequence[int]
 
 
-Attr = Type | Shape | str | list[int] | NDArray[Any]
+class Variable(NamedTuple):
+    handle: Output
+    value: Output
+    dims: Sequence[int]
+
+
+Array = NDArray[Any]  # strings are an array of objects
+Attr = Type | Shape | str | int | list[int] | Array
 
 
 def array(kind: Any, values: Sequence[Any]) -> Any:
@@ -38,15 +48,22 @@ def array(kind: Any, values: Sequence[Any]) -> Any:
 class Graph:
     """A graph with its session."""
 
-    def __init__(self, library: c.CDLL) -> None:
+    def __init__(self, library: c.CDLL, saved_model: Path | None = None) -> None:
         self.lib = library
         self.status = self.new("TF_NewStatus")
         self.graph = self.new("TF_NewGraph")
-        self.session = self.new(
-            "TF_NewSession", self.graph, self.new("TF_NewSessionOptions"), self.status
-        )
+        options = self.new("TF_NewSessionOptions")
+        if saved_model:
+            self.session = self.new(
+                "TF_LoadSessionFromSavedModel", options, None, bytes(saved_model),
+                array(c.c_char_p, [b"serve"]), 1, self.graph, None, self.status,
+            )  # fmt: skip
+        else:
+            self.session = self.new("TF_NewSession", self.graph, options, self.status)
         self.check()
         self.count = 0
+        self.feeds: list[tuple[Output, c.c_void_p]] = []  # of every run
+        self.initializers: list[Output] = []  # that have yet to run
 
     def close(self) -> None:
         self.lib.TF_DeleteSession(self.session, self.status)
@@ -61,44 +78,79 @@ class Graph:
         if self.lib.TF_GetCode(self.status) != 0:
             raise RuntimeError(c.string_at(self.new("TF_Message", self.status)).decode())
 
-    def tensor(self, value: NDArray[Any]) -> c.c_void_p:
-        dims = array(c.c_int64, value.shape)
-        dtype = DTYPES[value.dtype.name]
-        tensor = self.new("TF_AllocateTensor", dtype, dims, value.ndim, c.c_size_t(value.nbytes))
-        c.memmove(self.new("TF_TensorData", tensor), value.tobytes(), value.nbytes)
+    def tensor(self, value: Array) -> c.c_void_p:
+        dims, dtype = array(c.c_int64, value.shape), DTYPES[value.dtype.name]
+        size = value.size * STRING_BYTES if dtype == STRING else value.nbytes
+        tensor = self.new("TF_AllocateTensor", dtype, dims, value.ndim, c.c_size_t(size))
+        data = self.new("TF_TensorData", tensor).value or 0
+        if dtype != STRING:
+            c.memmove(data, value.tobytes(), size)
+            return tensor
+        for index, text in enumerate(value.flat):
+            element = c.c_void_p(data + index * STRING_BYTES)
+            self.lib.TF_StringInit(element)
+            self.lib.TF_StringCopy(element, text.encode(), c.c_size_t(len(text)))
         return tensor
 
-    def add(self, op: str, *inputs: Output, **attrs: Attr) -> Output:
+    def add(self, op: str, *inputs: Output | list[Output], **attrs: Attr) -> Output:
+        lib = self.lib
         self.count += 1
         node = self.new("TF_NewOperation", self.graph, op.encode(), b"node%d" % self.count)
         for source in inputs:
-            self.lib.TF_AddInput(node, source)
+            if isinstance(source, list):
+                lib.TF_AddInputList(node, array(Output, source), len(source))
+            else:
+                lib.TF_AddInput(node, source)
         for key, value in attrs.items():
             name = key.encode()
-            if isinstance(value, Type):
-                self.lib.TF_SetAttrType(node, name, value.code)
-            elif isinstance(value, Shape):
-                self.lib.TF_SetAttrShape(node, name, array(c.c_int64, value.dims), len(value.dims))
-            elif isinstance(value, str):
-                self.lib.TF_SetAttrString(node, name, value.encode(), c.c_size_t(len(value)))
-            elif isinstance(value, list):
-                self.lib.TF_SetAttrIntList(node, name, array(c.c_int64, value), len(value))
-            else:
-                self.lib.TF_SetAttrTensor(node, name, self.tensor(value), self.status)
+            match value:
+                case Type(code, None):
+                    lib.TF_SetAttrType(node, name, code)
+                case Type(code, int(count)):
+                    lib.TF_SetAttrTypeList(node, name, array(c.c_int, [code] * count), count)
+                case Shape(dims):
+                    lib.TF_SetAttrShape(node, name, array(c.c_int64, dims), len(dims))
+                case str():
+                    lib.TF_SetAttrString(node, name, value.encode(), c.c_size_t(len(value)))
+                case bool():
+                    lib.TF_SetAttrBool(node, name, value)
+                case int():
+                    lib.TF_SetAttrInt(node, name, c.c_int64(value))
+                case list():
+                    lib.TF_SetAttrIntList(node, name, array(c.c_int64, value), len(value))
+                case np.ndarray():
+                    lib.TF_SetAttrTensor(node, name, self.tensor(value), self.status)
         operation = self.new("TF_FinishOperation", node, self.status)
         self.check()
         return Output(operation, 0)
 
+    def find(self, port: str) -> Output:
+        node, index = port.split(":")
+        return Output(self.new("TF_GraphOperationByName", self.graph, node.encode()), int(index))
+
     def constant(self, value: ArrayLike, dtype: str = "float32") -> Output:
         return self.add("Const", value=np.array(value, dtype), dtype=Type(DTYPES[dtype]))
 
-    def variable(self, dims: Sequence[int], scale: float = 1) -> tuple[Output, Output]:
-        """Returns the handle and the value of a new variable of numbers in [0, scale)."""
-        handle = self.add("VarHandleOp", dtype=Type(FLOAT32), shape=Shape(dims))
-        start = self.add("RandomUniform", self.constant(dims, "int32"), dtype=Type(FLOAT32))
-        start = self.add("Mul", start, self.constant(scale))
-        self.runner(targets=[self.add("AssignVariableOp", handle, start)])()
-        return handle, self.add("ReadVariableOp", handle, dtype=Type(FLOAT32))
+    def input(self, value: Array) -> Output:
+        """A placeholder that every run feeds with `value`, so that no library can fold it."""
+        dtype = Type(DTYPES[value.dtype.name])
+        placeholder = self.add("Placeholder", dtype=dtype, shape=Shape(value.shape))
+        self.feeds.append((placeholder, self.tensor(value)))
+        return placeholder
+
+    def variable(self, dims: Sequence[int], low: float = -1, high: float = 1) -> Variable:
+        """It starts with seeded random numbers, which are the same in both libraries."""
+        dtype = Type(FLOAT32)
+        handle = self.add(
+            "VarHandleOp", dtype=dtype, shape=Shape(dims), shared_name=f"{self.count}"
+        )
+        start = self.add(
+            "RandomUniform", self.constant(dims, "int32"), dtype=dtype, seed=self.count
+        )
+        start = self.add("Mul", start, self.constant(high - low))
+        start = self.add("AddV2", start, self.constant(low))
+        self.initializers.append(self.add("AssignVariableOp", handle, start))
+        return Variable(handle, self.add("ReadVariableOp", handle, dtype=dtype), dims)
 
     def gradients(self, loss: Output, values: Sequence[Output]) -> list[Output]:
         results = (Output * len(values))()
@@ -111,16 +163,19 @@ class Graph:
 
     def runner(
         self,
-        feeds: Sequence[tuple[Output, NDArray[Any]]] = (),
         fetches: Sequence[Output] = (),
         targets: Sequence[Output] = (),
+        look: Callable[[c.c_void_p], object] = id,
     ) -> Callable[[], None]:
-        """Returns a function that runs the session once, and drops what it fetched."""
+        """Returns a function that runs the session once, shows `look` each result and drops it."""
+        if initializers := self.initializers:
+            self.initializers = []
+            self.runner(targets=initializers)()
         results = (c.c_void_p * len(fetches))()
         arguments = (
             self.session, None,
-            array(Output, [output for output, _ in feeds]),
-            array(c.c_void_p, [self.tensor(value) for _, value in feeds]), len(feeds),
+            array(Output, [output for output, _ in self.feeds]),
+            array(c.c_void_p, [tensor for _, tensor in self.feeds]), len(self.feeds),
             array(Output, fetches), results, len(fetches),
             array(c.c_void_p, [target.operation for target in targets]), len(targets),
             None, self.status,
@@ -129,7 +184,19 @@ class Graph:
         def run() -> None:
             self.lib.TF_SessionRun(*arguments)
             self.check()
-            for result in results:
-                self.lib.TF_DeleteTensor(c.c_void_p(result))
+            for result in map(c.c_void_p, results):
+                look(result)
+                self.lib.TF_DeleteTensor(result)
 
         return run
+
+    def floats(self, output: Output) -> Array:
+        """Runs the session for one float32 output, and returns its elements."""
+        parts: list[bytes] = []
+
+        def copy(tensor: c.c_void_p) -> None:
+            size = self.new("TF_TensorByteSize", tensor).value or 0
+            parts.append(c.string_at(self.new("TF_TensorData", tensor), size))
+
+        self.runner([output], look=copy)()
+        return np.frombuffer(parts[0], np.float32)

@@ -11,32 +11,17 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from c_api import FLOAT32, INT64, Graph, Output, Shape, Type
+import workloads
+from c_api import Graph
 from torch.nn import functional
 
 Work = Callable[[], object]
 
-# A rule's inputs: v is a variable, g the gradient, s a scalar, p a power and n the step.
-RULES = {
-    "GradientDescent": "vsg", "ProximalGradientDescent": "vsssg", "Adadelta": "vvvsssg",
-    "Adagrad": "vvsg", "AdagradV2": "vvssg", "ProximalAdagrad": "vvsssg", "AdagradDA": "vvvgsssn",
-    "Ftrl": "vvvgsssp", "FtrlV2": "vvvgssssp", "Momentum": "vvsgs", "KerasMomentum": "vvsgs",
-    "Adam": "vvvssssssg", "AdamWithAmsgrad": "vvvvssssssg", "AdaMax": "vvvsssssg",
-    "RMSProp": "vvvssssg", "CenteredRMSProp": "vvvvssssg", "AddSign": "vvssssg",
-    "PowerSign": "vvssssg",
+RULES = workloads.RULES | {
+    "AdagradV2": "vvssg", "Ftrl": "vvvgsssp", "KerasMomentum": "vvsgd",
+    "AdamWithAmsgrad": "vvvvddsddsg", "AdaMax": "vvvdsddsg",
 }  # fmt: skip
-
-# The sizes N, C, H and W, the window, the stride, the padding and the layout.
-POOLINGS = [
-    ([32, 128, 56, 56], 2, 2, "VALID", "NHWC"),
-    ([32, 192, 35, 35], 3, 1, "SAME", "NHWC"),
-    ([32, 2048, 7, 7], 7, 1, "VALID", "NHWC"),
-    ([8, 3, 224, 224], 2, 2, "VALID", "NHWC"),
-    ([32, 128, 56, 56], 2, 2, "VALID", "NCHW"),
-    ([32, 192, 35, 35], 3, 1, "SAME", "NCHW"),
-]
 
 
 @dataclass
@@ -58,7 +43,7 @@ class Benchmark:
 
         # Sessions share the GPU's one stream, so a fetch from any of them waits for all.
         fence = Graph(self.library)
-        self.wait_for_ours = fence.runner(fetches=[fence.add("Neg", fence.variable([1])[1])])
+        self.wait_for_ours = fence.runner(fetches=[fence.add("Neg", fence.variable([1]).value)])
 
     def wait_for_peer(self) -> None:
         if self.device == "cuda":
@@ -86,17 +71,10 @@ class Benchmark:
         return ours, peer * race.peer_scale
 
     def update(self, graph: Graph, rule: str, variables: int, size: int) -> Work:
-        scalars = {
-            "s": graph.constant(0.5),
-            "p": graph.constant(-0.5),
-            "n": graph.constant(3, "int64"),
-        }
-
-        def argument(kind: str) -> Output:
-            return scalars[kind] if kind in scalars else graph.variable([size])["vg".index(kind)]
-
-        op = f"ResourceApply{rule}"
-        targets = [graph.add(op, *map(argument, RULES[rule])) for _ in range(variables)]
+        targets = [
+            workloads.update(graph, rule, RULES[rule], graph.variable([size]), gradient.value)
+            for gradient in [graph.variable([size]) for _ in range(variables)]
+        ]
         return graph.runner(targets=targets)
 
     def fused_adam(self, variables: int, size: int) -> Work:
@@ -120,66 +98,31 @@ class Benchmark:
                 peer = self.fused_adam(variables, size)
                 yield Race(f"Adam, {variables} x {size} / fused Adam", goal, ours, peer)
 
-    def pooling(
-        self, graph: Graph, dims: list[int], window: int, stride: int, padding: str, layout: str
-    ) -> Race:
-        def arrange(n: int, c: int, h: int, w: int) -> list[int]:
-            return [n, h, w, c] if layout == "NHWC" else [n, c, h, w]
-
-        dims = [dims[0] // self.shrink, *dims[1:]]
-        pooled = graph.add(
-            "AvgPool", graph.variable(arrange(*dims))[1], padding=padding, data_format=layout,
-            ksize=arrange(1, 1, window, window), strides=arrange(1, 1, stride, stride),
-        )  # fmt: skip
+    def pooling(self, graph: Graph, name: str, pool: workloads.Pooling) -> Race:
+        dims = [pool.dims[0] // self.shrink, *pool.dims[1:]]
+        pooled = pool.add(graph, graph.variable(pool.arrange(*dims)).value)
         x = torch.rand(dims, device=self.device)
-        if layout == "NHWC":
+        if pool.layout == "NHWC":
             x = x.contiguous(memory_format=torch.channels_last)
-        pad = window // 2 if padding == "SAME" else 0
+        pad = pool.window // 2 if pool.padding == "SAME" else 0
         return Race(
-            f"AvgPool {layout} {arrange(*dims)} {window}x{window}",
+            f"AvgPool {name}",
             1,
             graph.runner(targets=[pooled]),
-            lambda: functional.avg_pool2d(x, window, stride, pad, count_include_pad=False),
+            lambda: functional.avg_pool2d(
+                x, pool.window, pool.stride, pad, count_include_pad=False
+            ),
         )
 
     def poolings(self) -> Iterator[Race]:
-        for case in POOLINGS:
+        for name, pool in workloads.POOLINGS.items():
             with closing(Graph(self.library)) as graph:
-                yield self.pooling(graph, *case)
+                yield self.pooling(graph, name, pool)
 
     def training(self) -> Iterator[Race]:
         """The network of examples/fashion_mnist.cc. Both sides upload a batch and read the loss."""
-        random = np.random.default_rng(0)
         batch = 64 // self.shrink
-        images = random.random((batch, 28, 28, 1), np.float32)
-        labels = random.integers(0, 10, batch)
-
-        graph = Graph(self.library)
-        weights: list[tuple[Output, Output, list[int]]] = []
-
-        def weight(*dims: int) -> Output:
-            weights.append((*graph.variable(dims, 0.01), list(dims)))
-            return weights[-1][1]
-
-        x = fed_images = graph.add("Placeholder", dtype=Type(FLOAT32), shape=Shape([-1, 28, 28, 1]))
-        fed_labels = graph.add("Placeholder", dtype=Type(INT64), shape=Shape([-1]))
-        for depth, width in [(1, 16), (16, 32)]:
-            x = graph.add("Conv2D", x, weight(3, 3, depth, width), strides=[1] * 4, padding="SAME")
-            x = graph.add("Relu", graph.add("BiasAdd", x, weight(width)))
-            x = graph.add("AvgPool", x, ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding="VALID")
-        x = graph.add("Reshape", x, graph.constant([-1, 1568], "int32"))
-        x = graph.add("BiasAdd", graph.add("MatMul", x, weight(1568, 128)), weight(128))
-        x = graph.add("Relu", x)
-        x = graph.add("BiasAdd", graph.add("MatMul", x, weight(128, 10)), weight(10))
-        x = graph.add("SparseSoftmaxCrossEntropyWithLogits", x, fed_labels)
-        loss = graph.add("Mean", x, graph.constant(0, "int32"))
-        scalars = [graph.constant(value) for value in (0.9, 0.999, 1e-3, 0.9, 0.999, 1e-7)]
-        gradients = graph.gradients(loss, [value for _, value, _ in weights])
-        updates = []
-        for (handle, _, dims), gradient in zip(weights, gradients, strict=True):
-            slots = [graph.variable(dims, 0)[0] for _ in "mv"]
-            updates.append(graph.add("ResourceApplyAdam", handle, *slots, *scalars, gradient))
-        ours = graph.runner([(fed_images, images), (fed_labels, labels)], [loss], updates)
+        ours, _ = workloads.classifier(Graph(self.library), [16, 32], batch)
 
         nn = torch.nn
         model = nn.Sequential(
@@ -188,8 +131,8 @@ class Benchmark:
             nn.Flatten(), nn.Linear(1568, 128), nn.ReLU(), nn.Linear(128, 10),
         ).to(self.device)  # fmt: skip
         optimizer = torch.optim.Adam(model.parameters(), fused=True)
-        inputs = torch.from_numpy(images).reshape(batch, 1, 28, 28)
-        targets = torch.from_numpy(labels)
+        inputs = torch.rand(batch, 1, 28, 28)
+        targets = torch.arange(batch) % 10
 
         def peer() -> float:
             optimizer.zero_grad()

@@ -13,6 +13,7 @@ dependencies:
   - fmt >=9,<11  # later ones move format and join to other headers
   - isa-l
   - libboost-devel
+  - libhwy
   - libprotobuf
   - libunistring
   - minizip

@@ -12,17 +12,12 @@
 namespace tuned {
 namespace {
 
-Routines ChooseRoutines(std::string_view limit) {
-  od::Require(limit == "avx512" || limit == "avx2" || limit == "baseline",
-              "option 'isa' must be avx512, avx2 or baseline, but is '", limit, "'");
-#ifdef __x86_64__
-  if (limit != "baseline" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    const bool has_avx512 =
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    return limit == "avx512" && has_avx512 ? avx512::MakeRoutines() : avx2::MakeRoutines();
-  }
-#endif
-  return baseline::MakeRoutines();
+Isa ParseIsa(std::string_view name) {
+  if (name == "avx512") return Isa::kAvx512;
+  if (name == "avx2") return Isa::kAvx2;
+  od::Require(name == "baseline", "option 'isa' must be avx512, avx2 or baseline, but is '", name,
+              "'");
+  return Isa::kBaseline;
 }
 
 Engine ParseEngine(std::string_view name) {
@@ -37,9 +32,11 @@ void Register(od::Plugin& plugin) {
   const auto option = [&](std::string_view name, std::string_view otherwise) {
     return options.Has(name) ? options.Str(name) : otherwise;
   };
-  const Context& context = plugin.Keep(Context{ChooseRoutines(option("isa", "avx512")),
-                                               ParseEngine(option("engine", "auto")), plugin.load(),
-                                               std::make_shared<PackedStore>(plugin.load())});
+  const std::optional<Routines> routines = ChooseRoutines(ParseIsa(option("isa", "avx512")));
+  const Engine engine = ParseEngine(option("engine", "auto"));
+  if (!routines) return;  // which leaves every op to the other plugins
+  const Context& context = plugin.Keep(
+      Context{*routines, engine, plugin.load(), std::make_shared<PackedStore>(plugin.load())});
   dnn::Prepare();
 
   for (const update::Binding& binding : context.updates) {

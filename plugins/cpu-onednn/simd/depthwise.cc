@@ -2,9 +2,14 @@
 // channels, and a tile of adjacent pixels shares the loads of the cells that their windows overlap
 // in.
 
-#include "simd/vector.h"
+#include "simd/targets.h"
+#define HWY_TARGET_INCLUDE "simd/depthwise.cc"
+#include <hwy/foreach_target.h>
 
-namespace tuned::OPDOCK_ISA {
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tuned::HWY_NAMESPACE {
 namespace {
 
 using common::Interval;
@@ -26,20 +31,21 @@ struct Line {
   const Interval taps = d.cols.Taps(col);
   const float* first = line.x + d.cols.Start(col) * channels;
   ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
-    Vec sums[vectors] = {};
+    auto sums = Zeros<vectors>();
     for (int64_t row = 0; row < line.rows; ++row) {
       for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
         const float* x =
             first + (row * d.rows.dilation * d.cols.input + tap * d.cols.dilation) * channels + i;
         const float* filter = line.filter + (row * d.cols.window + tap) * channels + i;
         Unrolled<vectors>([&](int v) {
-          sums[v] += access.Load(x + v * kLanes) * access.Load(filter + v * kLanes);
+          sums[v] =
+              hn::MulAdd(access.Load(x + v * kLanes), access.Load(filter + v * kLanes), sums[v]);
         });
       }
     }
     Unrolled<vectors>([&](int v) {
       access.Store(line.y + col * channels + i + v * kLanes,
-                   Finisher(d.epilogue, i + v * kLanes, access)(sums[v]));
+                   VectorEpilogue(d.epilogue, i + v * kLanes, access)(sums[v]));
     });
   });
 }
@@ -53,7 +59,7 @@ template <int kPixels, int kWindow, int kStride>
   const int64_t first = d.cols.Start(col) * channels;
   const Epilogue epilogue = d.epilogue;
   ForEachVector(channels, [&](int64_t i, auto access) {
-    Vec sums[kPixels] = {};
+    auto sums = Zeros<kPixels>();
     const float* x = line.x + first + i;
     const float* filter = line.filter + i;
     for (int64_t row = 0; row < line.rows; ++row, x += x_step, filter += filter_step) {
@@ -61,8 +67,8 @@ template <int kPixels, int kWindow, int kStride>
         for (int64_t tap = 0; tap < d.cols.window; ++tap) {
           const Vec weights = access.Load(filter + tap * channels);
           Unrolled<kPixels>([&](int p) {
-            sums[p] +=
-                access.Load(x + (p * d.cols.stride + tap * d.cols.dilation) * channels) * weights;
+            const int64_t cell = p * d.cols.stride + tap * d.cols.dilation;
+            sums[p] = hn::MulAdd(access.Load(x + cell * channels), weights, sums[p]);
           });
         }
       } else {
@@ -73,12 +79,12 @@ template <int kPixels, int kWindow, int kStride>
           const Vec value = access.Load(std::exchange(cell, cell + channels));
           Unrolled<kPixels>([&](auto p) {
             if constexpr (constexpr int kTap = at - p * kStride; kTap >= 0 && kTap < kWindow)
-              sums[p] += value * weights[kTap];
+              sums[p] = hn::MulAdd(value, weights[kTap], sums[p]);
           });
         });
       }
     }
-    const Finisher finish(epilogue, i, access);
+    const VectorEpilogue finish(epilogue, i, access);
     Unrolled<kPixels>(
         [&](int p) { access.Store(line.y + (col + p) * channels + i, finish(sums[p])); });
   });
@@ -107,8 +113,6 @@ auto ChooseInside(const common::WindowAxis& cols) {
   return ConvolveInside<kTilePixels, 0, 0>;
 }
 
-}  // namespace
-
 void ConvolveDepthwise(const Depthwise& d, const float* x, float* y, Interval rows) {
   const auto convolve_inside = ChooseInside(d.cols);
   const auto is_whole = [&](int64_t col) { return d.cols.Taps(col).size() == d.cols.window; };
@@ -129,4 +133,9 @@ void ConvolveDepthwise(const Depthwise& d, const float* x, float* y, Interval ro
   }
 }
 
-}  // namespace tuned::OPDOCK_ISA
+}  // namespace
+
+void AddDepthwiseRoutines(Routines& routines) { routines.depthwise = ConvolveDepthwise; }
+
+}  // namespace tuned::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,11 +1,17 @@
 // Arithmetic, activations, sums and softmax on vectors.
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
-#include "simd/vector.h"
+#include "simd/targets.h"
+#define HWY_TARGET_INCLUDE "simd/elementwise.cc"
+#include <hwy/foreach_target.h>
 
-namespace tuned::OPDOCK_ISA {
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tuned::HWY_NAMESPACE {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -17,88 +23,94 @@ struct Exponential {
 };
 
 // The scale comes divided by 2^shift, and must then be a normal number. NaN gives NaN.
-Exponential SplitExp(Vec x, Vec shift = Vec{}) {
+HWY_INLINE Exponential SplitExp(Vec x, Vec shift) {
   // Adding this rounds to an integer n, and leaves n + 127 in the lowest bits.
   constexpr float kRounder = 0x1.8p23F + 127;
   constexpr float kLn2High = 0x1.62e4p-1F;  // its products with n are exact
   constexpr float kLn2Low = 0x1.7f7d1cp-20F;
-  const Vec rounded = x * std::numbers::log2e_v<float> + kRounder;
-  const Vec n = rounded - kRounder;
-  const Vec r = x - n * kLn2High - n * kLn2Low;
+  const Vec rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), Splat(kRounder));
+  const Vec n = rounded - Splat(kRounder);
+  const Vec r = x - n * Splat(kLn2High) - n * Splat(kLn2Low);
   const Vec r2 = r * r;
-  // Taylor's series to the 7th power: with |r| < 0.35, the rest is below 1e-8.
-  const Vec high = (1.F / 24 + r * (1.F / 120)) + r2 * (1.F / 720 + r * (1.F / 5040));
-  const Vec tail = (1.F / 2 + r * (1.F / 6)) + r2 * high;
-  return {std::bit_cast<Vec>((std::bit_cast<Ints>(rounded - shift) & 0xff) << 23), r + r2 * tail};
+  // Taylor's series to the 7th power, two terms at a time: with |r| < 0.35, the rest is below 1e-8.
+  const auto terms = [&](float a, float b) { return hn::MulAdd(r, Splat(1 / b), Splat(1 / a)); };
+  const Vec series = terms(2, 6) + r2 * (terms(24, 120) + r2 * terms(720, 5040));
+  const auto exponent = hn::BitCast(kInts, rounded - shift) & hn::Set(kInts, 0xff);
+  return {hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent)), r + r2 * series};
 }
 
 // For x <= 0. What would be a denormal is zero.
-Vec ExpOfNegative(Vec x) {
+HWY_INLINE Vec ExpOfNegative(Vec x) {
   constexpr float kLowest = -87.3365F;  // the logarithm of the least normal number
-  const auto [scale, excess] = SplitExp(x < kLowest ? Vec{} : x);
-  return x < kLowest ? Vec{} : scale * (1 + excess);
+  const Mask underflows = x < Splat(kLowest);
+  const auto [scale, excess] = SplitExp(hn::IfThenZeroElse(underflows, x), Zero());
+  return hn::IfThenZeroElse(underflows, scale * (Splat(1) + excess));
 }
 
 // The scale is applied in two halves, since alone it may overflow or be a denormal.
-Vec Exp(Vec x) {
-  const Vec bounded = Least(Splat(89), Most(Splat(-104), x));
-  const Vec shift = bounded < 0 ? Splat(-64) : Splat(64);
-  const auto [scale, excess] = SplitExp(bounded, shift);
-  return (scale + scale * excess) * (bounded < 0 ? Splat(0x1p-64F) : Splat(0x1p64F));
+HWY_INLINE Vec Exp(Vec x) {
+  const Vec bounded = MinOrSecond(Splat(89), MaxOrSecond(Splat(-104), x));
+  const Mask is_small = bounded < Zero();
+  const auto [scale, excess] = SplitExp(bounded, hn::IfThenElse(is_small, Splat(-64), Splat(64)));
+  return (scale + scale * excess) * hn::IfThenElse(is_small, Splat(0x1p-64F), Splat(0x1p64F));
 }
 
-Vec Elu(Vec x) {
-  const auto [scale, excess] = SplitExp(Most(Splat(-30), Least(Vec{}, x)));
-  return x < 0 ? scale * excess + (scale - 1) : x;
+// Where exp(x) is a normal number.
+HWY_INLINE Vec ExpMinusOne(Vec x) {
+  const auto [scale, excess] = SplitExp(x, Zero());
+  return hn::MulAdd(scale, excess, scale - Splat(1));
+}
+
+HWY_INLINE Vec Elu(Vec x) {
+  const Vec bounded = MaxOrSecond(Splat(-30), MinOrSecond(Zero(), x));
+  return hn::IfThenElse(x < Zero(), ExpMinusOne(bounded), x);
 }
 
 template <size_t kCount>
-Vec Polynomial(Vec x, const std::array<float, kCount>& from_highest) {
+HWY_INLINE Vec Polynomial(Vec x, const std::array<float, kCount>& from_highest) {
   Vec sum = Splat(from_highest[0]);
-  Unrolled<kCount - 1>([&](int i) { sum = sum * x + from_highest[i + 1]; });
+  Unrolled<kCount - 1>([&](int i) { sum = hn::MulAdd(sum, x, Splat(from_highest[i + 1])); });
   return sum;
 }
 
 // For x >= 0. erfc(x) exp(x^2) / t, with t = 1 / (1 + x / 2), is smooth: a least-squares fit of
 // degree 8 is within 2e-7 of it.
-Vec ErfcOfPositive(Vec unbounded) {
+HWY_INLINE Vec ErfcOfPositive(Vec unbounded) {
   constexpr std::array kFit = {-0.0624810232F, 0.0499626754F, 0.0960798764F,
                                -0.1033395F,    -0.17192567F,  0.14576056F,
                                0.558940892F,   0.687160703F,  0.510791363F};
-  const Vec x = Least(Splat(10.1F), unbounded);
-  const Vec t = 1 / (1 + 0.5F * x);
+  const Vec x = MinOrSecond(Splat(10.1F), unbounded);
+  const Vec t = Splat(1) / hn::MulAdd(x, Splat(0.5F), Splat(1));
   // The square of the high half is exact, and the rest of x^2 is below 0.1.
-  const Vec high = std::bit_cast<Vec>(std::bit_cast<Ints>(x) & ~0xfff);
+  const Vec high = x & hn::BitCast(kFloats, hn::Set(kInts, ~0xfff));
   const Vec rest = (high - x) * (high + x);
-  return Exp(-high * high) * (Polynomial(rest, std::array{1.F / 24, 1.F / 6, 0.5F, 1.F, 1.F}) * t *
-                              Polynomial(t - 0.5F, kFit));
+  const Vec exp_of_rest = Polynomial(rest, std::array{1.F / 24, 1.F / 6, 0.5F, 1.F, 1.F});
+  return Exp(hn::Neg(high) * high) * (exp_of_rest * t * Polynomial(t - Splat(0.5F), kFit));
 }
 
-Vec Erfc(Vec x) {
-  const Vec tail = ErfcOfPositive(Abs(x));
-  return x < 0 ? 2 - tail : tail;
+HWY_INLINE Vec Erfc(Vec x) {
+  const Vec positive = ErfcOfPositive(hn::Abs(x));
+  return hn::IfThenElse(x < Zero(), Splat(2) - positive, positive);
 }
 
 // Near zero, 1 - erfc would cancel, so Taylor's series takes over.
-Vec Erf(Vec x) {
+HWY_INLINE Vec Erf(Vec x) {
   constexpr std::array kSeries = {1.F / 9360, -1.F / 1320, 1.F / 216, -1.F / 42,
                                   1.F / 10,   -1.F / 3,    1.F};
-  const Vec far = 1 - ErfcOfPositive(Abs(x));
-  const Vec near = 2 * std::numbers::inv_sqrtpi_v<float> * x * Polynomial(x * x, kSeries);
-  return Abs(x) < 0.6F ? near : (x < 0 ? -far : far);
+  const Vec far = Splat(1) - ErfcOfPositive(hn::Abs(x));
+  const Vec near = Splat(2 * std::numbers::inv_sqrtpi_v<float>) * x * Polynomial(x * x, kSeries);
+  return hn::IfThenElse(hn::Abs(x) < Splat(0.6F), near, hn::CopySignToAbs(far, x));
 }
 
-Vec Tanh(Vec x) {
-  const Vec size = Abs(x);
-  const auto [scale, excess] = SplitExp(size > 10 ? Splat(20) : size + size);
-  const Vec grown = scale * excess + (scale - 1);
-  const Ints sign = std::bit_cast<Ints>(x) & INT32_MIN;
-  return std::bit_cast<Vec>(std::bit_cast<Ints>(grown / (grown + 2)) | sign);
+HWY_INLINE Vec Tanh(Vec x) {
+  const Vec size = MinOrSecond(Splat(10), hn::Abs(x));
+  const Vec grown = ExpMinusOne(size + size);
+  return hn::CopySignToAbs(grown / (grown + Splat(2)), x);
 }
 
-Vec Sigmoid(Vec x) {
-  const Vec small = ExpOfNegative(-Abs(x));
-  return (x < 0 ? small : Splat(1)) / (1 + small);
+HWY_INLINE Vec Sigmoid(Vec x) {
+  const Vec small = ExpOfNegative(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(x < Zero(), small, Splat(1)) / (Splat(1) + small);
 }
 
 Vec Add(Vec a, Vec b) { return a + b; }
@@ -106,25 +118,22 @@ Vec Subtract(Vec a, Vec b) { return a - b; }
 Vec Multiply(Vec a, Vec b) { return a * b; }
 Vec Divide(Vec a, Vec b) { return a / b; }
 Vec SquaredDifference(Vec a, Vec b) { return (a - b) * (a - b); }
-Vec Negate(Vec x) { return -x; }
-Vec Rsqrt(Vec x) { return 1 / ExactSqrt(x); }
-Vec Relu6(Vec x) { return Least(Splat(6), Relu(x)); }
-Vec LeakyRelu(Vec x, Vec slope) { return x > 0 ? x : x * slope; }
-Vec Greater(Vec a, Vec b) { return std::bit_cast<Vec>(a > b); }
-Vec GreaterEqual(Vec a, Vec b) { return std::bit_cast<Vec>(a >= b); }
-Vec Keep(Vec mask, Vec x) {
-  return std::bit_cast<Vec>(std::bit_cast<Ints>(mask) & std::bit_cast<Ints>(x));
-}
-Vec Drop(Vec mask, Vec x) {
-  return std::bit_cast<Vec>(~std::bit_cast<Ints>(mask) & std::bit_cast<Ints>(x));
-}
-Vec Combine(Vec a, Vec b) {
-  return std::bit_cast<Vec>(std::bit_cast<Ints>(a) | std::bit_cast<Ints>(b));
-}
-Vec ReluGrad(Vec dy, Vec x) { return x > 0 ? dy : Vec{}; }
-Vec Relu6Grad(Vec dy, Vec x) { return x < 6 ? ReluGrad(dy, x) : Vec{}; }
-Vec TanhGrad(Vec y, Vec dy) { return dy * (1 - y * y); }
-Vec SigmoidGrad(Vec y, Vec dy) { return dy * y * (1 - y); }
+Vec Negate(Vec x) { return hn::Neg(x); }
+Vec Abs(Vec x) { return hn::Abs(x); }
+Vec Sqrt(Vec x) { return hn::Sqrt(x); }
+Vec Rsqrt(Vec x) { return Splat(1) / hn::Sqrt(x); }
+Vec Relu(Vec x) { return MaxOrSecond(Zero(), x); }
+Vec Relu6(Vec x) { return MinOrSecond(Splat(6), Relu(x)); }
+Vec LeakyRelu(Vec x, Vec slope) { return hn::IfThenElse(x > Zero(), x, x * slope); }
+Vec Greater(Vec a, Vec b) { return hn::VecFromMask(kFloats, a > b); }
+Vec GreaterEqual(Vec a, Vec b) { return hn::VecFromMask(kFloats, a >= b); }
+Vec Keep(Vec mask, Vec x) { return mask & x; }
+Vec Drop(Vec mask, Vec x) { return hn::AndNot(mask, x); }
+Vec Combine(Vec a, Vec b) { return a | b; }
+Vec ReluGrad(Vec dy, Vec x) { return hn::IfThenElseZero(x > Zero(), dy); }
+Vec Relu6Grad(Vec dy, Vec x) { return hn::IfThenElseZero(x < Splat(6), ReluGrad(dy, x)); }
+Vec TanhGrad(Vec y, Vec dy) { return dy * hn::NegMulAdd(y, y, Splat(1)); }
+Vec SigmoidGrad(Vec y, Vec dy) { return dy * y * (Splat(1) - y); }
 
 // Several vectors at a time, so that the long chains of the costly functions overlap.
 template <auto kFunction>
@@ -167,18 +176,19 @@ template <auto kFunction>
                                  int64_t width) {
   for (int64_t row = 0; row < rows; ++row, x += width, y += width) {
     ForEachVector(width, [&](int64_t i, auto access) {
-      access.Store(y + i, Finisher(epilogue, i, access)(access.Load(x + i)));
+      access.Store(y + i, VectorEpilogue(epilogue, i, access)(access.Load(x + i)));
     });
   }
 }
 
 void AddScalar(const float* x, float scalar, float* y, int64_t count) {
-  ForEachVector(count,
-                [&](int64_t i, auto access) { access.Store(y + i, access.Load(x + i) + scalar); });
+  ForEachVector(count, [&](int64_t i, auto access) {
+    access.Store(y + i, access.Load(x + i) + Splat(scalar));
+  });
 }
 
 [[gnu::flatten]] float Sum(const float* x, int64_t count) {
-  Vec sums[4] = {};
+  auto sums = Zeros<4>();
   ForEachBlock(count, [&](int64_t i, auto vectors, auto access) {
     Unrolled<vectors>([&](int v) { sums[v] += access.Load(x + i + v * kLanes); });
   });
@@ -193,7 +203,7 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
   for (int64_t first = 0; first < rows; first += kBand) {
     const int64_t last = std::min(first + kBand, rows);
     ForEachBlock(width, [&](int64_t i, auto vectors, auto access) {
-      Vec band[vectors] = {};
+      auto band = Zeros<vectors>();
       for (int64_t row = first; row < last; ++row) {
         Unrolled<vectors>(
             [&](int v) { band[v] += access.Load(x + row * stride + i + v * kLanes); });
@@ -210,14 +220,14 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
 Vec Largest(const float* x, int64_t count) {
   Vec largest = Splat(-kInfinity);
   ForEachVector(count, [&](int64_t i, auto access) {
-    largest = Most(largest, access.Load(x + i, Splat(-kInfinity)));
+    largest = MaxOrSecond(largest, access.Load(x + i, Splat(-kInfinity)));
   });
-  return Fold(largest, Most);
+  return hn::MaxOfLanes(kFloats, largest);
 }
 
 // Stores exp(x - largest), and returns the sum.
 float StoreExps(const float* x, Vec largest, float* y, int64_t count) {
-  Vec sum{};
+  Vec sum = Zero();
   ForEachVector(count, [&](int64_t i, auto access) {
     const Vec value = ExpOfNegative(access.Load(x + i, Splat(-kInfinity)) - largest);
     access.Store(y + i, value);
@@ -236,9 +246,9 @@ float StoreExps(const float* x, Vec largest, float* y, int64_t count) {
   }
   Map<ExpOfNegative>(y, y, y, rows * width);
   for (float* row = y; row != y + rows * width; row += width) {
-    Vec sum{};
+    Vec sum = Zero();
     ForEachVector(width, [&](int64_t i, auto access) { sum += access.Load(row + i); });
-    const float share = 1 / SumOfLanes(sum);
+    const Vec share = Splat(1 / SumOfLanes(sum));
     ForEachVector(width, [&](int64_t i, auto access) {
       access.Store(row + i, access.Load(row + i) * share);
     });
@@ -249,30 +259,56 @@ float StoreExps(const float* x, Vec largest, float* y, int64_t count) {
                                     int64_t width) {
   const Vec largest = Largest(logits, width);
   const float sum = StoreExps(logits, largest, gradient, width);
-  const float log_sum = std::log(sum);
-  Vec loss{};
+  const Vec log_sum = Splat(std::log(sum));
+  Vec loss = Zero();
   ForEachVector(width, [&](int64_t i, auto access) {
     const Vec label = access.Load(labels + i);
     loss += label * (log_sum - (access.Load(logits + i, largest) - largest));
-    access.Store(gradient + i, access.Load(gradient + i) / sum - label);
+    access.Store(gradient + i, access.Load(gradient + i) / Splat(sum) - label);
   });
   return SumOfLanes(loss);
 }
 
+Binary LoopOf(Operation operation) {
+  using enum Operation;
+  switch (operation) {  // clang-format off
+    case kAdd: return Map<Add>;
+    case kSubtract: return Map<Subtract>;
+    case kMultiply: return Map<Multiply>;
+    case kMaximum: return Map<Maximum>;
+    case kMinimum: return Map<Minimum>;
+    case kSquaredDifference: return Map<SquaredDifference>;
+    case kNegate: return Map<Negate>;
+    case kAbs: return Map<Abs>;
+    case kRelu: return Map<Relu>;
+    case kRelu6: return Map<Relu6>;
+    case kLeakyRelu: return Map<LeakyRelu>;
+    case kGreater: return Map<Greater>;
+    case kGreaterEqual: return Map<GreaterEqual>;
+    case kKeep: return Map<Keep>;
+    case kDrop: return Map<Drop>;
+    case kCombine: return Map<Combine>;
+    case kReluGrad: return Map<ReluGrad>;
+    case kRelu6Grad: return Map<Relu6Grad>;
+    case kTanhGrad: return Map<TanhGrad>;
+    case kSigmoidGrad: return Map<SigmoidGrad>;
+    case kDivide: return Map<Divide>;
+    case kSqrt: return Map<Sqrt>;
+    case kRsqrt: return Map<Rsqrt>;
+    case kExp: return Map<Exp>;
+    case kErf: return Map<Erf>;
+    case kErfc: return Map<Erfc>;
+    case kElu: return Map<Elu>;
+    case kTanh: return Map<Tanh>;
+    case kSigmoid: return Map<Sigmoid>;
+  }  // clang-format on
+  return nullptr;
+}
+
 }  // namespace
 
-ElementwiseRoutines MakeElementwiseRoutines() {
-  return {
-      .operations = {Map<Add>,          Map<Subtract>,    Map<Multiply>,
-                     Map<Max>,          Map<Min>,         Map<SquaredDifference>,
-                     Map<Negate>,       Map<Abs>,         Map<Relu>,
-                     Map<Relu6>,        Map<LeakyRelu>,   Map<Greater>,
-                     Map<GreaterEqual>, Map<Keep>,        Map<Drop>,
-                     Map<Combine>,      Map<ReluGrad>,    Map<Relu6Grad>,
-                     Map<TanhGrad>,     Map<SigmoidGrad>, Map<Divide>,
-                     Map<ExactSqrt>,    Map<Rsqrt>,       Map<Exp>,
-                     Map<Erf>,          Map<Erfc>,        Map<Elu>,
-                     Map<Tanh>,         Map<Sigmoid>},
+void AddElementwiseRoutines(Routines& routines) {
+  routines.elementwise = {
       .repeat = Repeat,
       .stretch = Stretch,
       .finish_rows = FinishRows,
@@ -282,6 +318,9 @@ ElementwiseRoutines MakeElementwiseRoutines() {
       .softmax = Softmax,
       .cross_entropy = CrossEntropy,
   };
+  for (uint8_t i = 0; Binary & loop : routines.elementwise.operations)
+    loop = LoopOf(Operation{i++});
 }
 
-}  // namespace tuned::OPDOCK_ISA
+}  // namespace tuned::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

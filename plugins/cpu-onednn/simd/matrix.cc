@@ -1,9 +1,16 @@
 // Matrix products. B is cut into panels that stay in the L1 cache while all rows of A pass by, and
 // a tile of C stays in registers along a panel. A is read in place, one element at a time.
 
-#include "simd/vector.h"
+#include <bit>
 
-namespace tuned::OPDOCK_ISA {
+#include "simd/targets.h"
+#define HWY_TARGET_INCLUDE "simd/matrix.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tuned::HWY_NAMESPACE {
 namespace {
 
 constexpr int kPanelVectors = kRegisters / 8;
@@ -43,7 +50,7 @@ template <int kRows, int kVectors, class Last>
   Unrolled<kRows>([&](int r) {
     Unrolled<kVectors>([&](int v) {
       __builtin_prefetch(c + r * panel.c_stride + v * kLanes);
-      sums[r][v] = Vec{};
+      sums[r][v] = Zero();
     });
   });
 
@@ -53,8 +60,10 @@ template <int kRows, int kVectors, class Last>
   do {
     Vec b_row[kVectors];
     Unrolled<kVectors>([&](int v) { b_row[v] = load(b, v); });
-    Unrolled<kRows>(
-        [&](int r) { Unrolled<kVectors>([&](int v) { sums[r][v] += a[r][*col] * b_row[v]; }); });
+    Unrolled<kRows>([&](int r) {
+      Unrolled<kVectors>(
+          [&](int v) { sums[r][v] = hn::MulAdd(Splat(a[r][*col]), b_row[v], sums[r][v]); });
+    });
     b += panel.b_stride;
   } while (++col != end);
 
@@ -63,7 +72,7 @@ template <int kRows, int kVectors, class Last>
     if (panel.accumulate)
       Unrolled<kRows>([&](int r) { sums[r][v] += access.Load(target + r * panel.c_stride); });
     if (panel.finishes) {
-      const Finisher finish(panel.epilogue, v * kLanes, access);
+      const VectorEpilogue finish(panel.epilogue, v * kLanes, access);
       Unrolled<kRows>([&](int r) { sums[r][v] = finish(sums[r][v]); });
     }
     Unrolled<kRows>([&](int r) { access.Store(target + r * panel.c_stride, sums[r][v]); });
@@ -99,20 +108,21 @@ void MultiplyPanel(const Product& product, const Panel& panel, common::Interval 
   MultiplyTiles<kVectors>(product, panel, rows, Part(in_last));
 }
 
-// Of at most kLanes rows and columns.
+// Of at most kLanes rows and columns. A round puts the even elements before the odd ones, which
+// rotates the bits of each element's index by one, until those of row and column have swapped.
 [[gnu::flatten]] void TransposeSquare(const float* x, int64_t x_stride, float* y, int64_t y_stride,
                                       int64_t rows, int64_t cols) {
   const Part source(cols);
   const Part target(rows);
   Vec square[kLanes];
-  Unrolled<kLanes>([&](int i) { square[i] = i < rows ? source.Load(x + i * x_stride) : Vec{}; });
+  Unrolled<kLanes>([&](int i) { square[i] = i < rows ? source.Load(x + i * x_stride) : Zero(); });
   Unrolled<std::countr_zero(unsigned{kLanes})>([&](int /*round*/) {
-    Vec zipped[kLanes];
+    Vec unzipped[kLanes];
     Unrolled<kLanes / 2>([&](int i) {
-      zipped[2 * i] = Zip<0>(square[i], square[i + kLanes / 2]);
-      zipped[2 * i + 1] = Zip<1>(square[i], square[i + kLanes / 2]);
+      unzipped[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
+      unzipped[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
     });
-    Unrolled<kLanes>([&](int i) { square[i] = zipped[i]; });
+    Unrolled<kLanes>([&](int i) { square[i] = unzipped[i]; });
   });
   Unrolled<kLanes>([&](int i) {
     if (i < cols) target.Store(y + i * y_stride, square[i]);
@@ -185,20 +195,21 @@ template <int kRows, int kVectors, class Last>
   Unrolled<kRows>([&](int r) {
     a[r] = product.a + product.a_rows[r];
     for_each_vector(
-        [&](int v, auto access) { sums[r][v] = goes_on ? access.Load(c(r, v)) : Vec{}; });
+        [&](int v, auto access) { sums[r][v] = goes_on ? access.Load(c(r, v)) : Zero(); });
   });
   const Offsets a_cols = product.a_cols;
   for (int64_t k = depth.begin; k < depth.end; ++k, b += product.b_stride) {
     const int64_t at = a_cols[k];
     for_each_vector([&](int v, auto access) {
       const Vec weights = access.Load(b + v * kLanes);
-      Unrolled<kRows>([&](int r) { sums[r][v] += a[r][at] * weights; });
+      Unrolled<kRows>(
+          [&](int r) { sums[r][v] = hn::MulAdd(Splat(a[r][at]), weights, sums[r][v]); });
     });
   }
   const bool finishes = depth.end == product.k && !product.epilogue.empty();
   for_each_vector([&](int v, auto access) {
     if (finishes) {
-      const Finisher finish(product.epilogue, col + v * kLanes, access);
+      const VectorEpilogue finish(product.epilogue, col + v * kLanes, access);
       Unrolled<kRows>([&](int r) { sums[r][v] = finish(sums[r][v]); });
     }
     Unrolled<kRows>([&](int r) { access.Store(c(r, v), sums[r][v]); });
@@ -226,11 +237,9 @@ void MultiplyFlat(const Product& product) {
 }
 
 void Multiply(const Product& product) {
-  if (product.is_flat) {
-    return product.m == 1   ? MultiplyFlat<1>(product)
-           : product.m == 2 ? MultiplyFlat<2>(product)
-                            : MultiplyFlat<3>(product);
-  }
+  if (product.is_flat && product.m == 1) return MultiplyFlat<1>(product);
+  if (product.is_flat && product.m == 2) return MultiplyFlat<2>(product);
+  if (product.is_flat) return MultiplyFlat<3>(product);
   alignas(64) float packed[kPanelFloats];
   int64_t a_cols[kMaxDepth];
   const int64_t widest = RoundUp(std::min(product.n, kPanelWidth), kLanes);
@@ -259,6 +268,9 @@ void Multiply(const Product& product) {
 
 }  // namespace
 
-MatrixRoutines MakeMatrixRoutines() { return {kPanelWidth, Pack, Multiply, Transpose}; }
+void AddMatrixRoutines(Routines& routines) {
+  routines.matrix = {kPanelWidth, Pack, Multiply, Transpose};
+}
 
-}  // namespace tuned::OPDOCK_ISA
+}  // namespace tuned::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

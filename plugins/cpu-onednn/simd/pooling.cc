@@ -2,22 +2,35 @@
 
 #include <limits>
 
-#include "simd/vector.h"
+#include "simd/targets.h"
+#define HWY_TARGET_INCLUDE "simd/pooling.cc"
+#include <hwy/foreach_target.h>
 
-namespace tuned::OPDOCK_ISA {
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tuned::HWY_NAMESPACE {
 namespace {
 
 using common::Interval;
 
+// The two reducers. Lanes that a load leaves out are neutral.
 struct Averaging {
-  static Vec Neutral() { return Vec{}; }
+  static Vec Neutral() { return Zero(); }
   static Vec Combine(Vec a, Vec b) { return a + b; }
+  static float CombineLanes(Vec x) { return SumOfLanes(x); }
+  static Vec Load(auto access, const float* x) { return access.Load(x); }
   static Vec Finish(Vec sum, Vec cells) { return sum / cells; }
 };
 
 struct Maximizing {
   static Vec Neutral() { return Splat(-std::numeric_limits<float>::infinity()); }
-  static Vec Combine(Vec a, Vec b) { return Max(a, b); }
+  static Vec Combine(Vec a, Vec b) { return Maximum(a, b); }
+  static float CombineLanes(Vec x) {
+    if (!hn::AllFalse(kFloats, hn::IsNaN(x))) return std::numeric_limits<float>::quiet_NaN();
+    return hn::GetLane(hn::MaxOfLanes(kFloats, x));
+  }
+  static Vec Load(auto access, const float* x) { return access.Load(x, Neutral()); }
   static Vec Finish(Vec largest, Vec /*cells*/) { return largest; }
 };
 
@@ -62,6 +75,15 @@ void PoolAlongChannels(const Pooling& pooling, Band band, int64_t step, float* y
   }
 }
 
+// Lane i of the result is lane `lanes[i]` of `low` and `high` joined.
+Vec Pick(Vec low, Vec high, const int32_t* lanes) {
+  const auto indices = hn::LoadU(kInts, lanes);
+  const auto last = hn::Set(kInts, kLanes - 1);
+  const auto within = hn::IndicesFromVec(kFloats, indices & last);
+  return hn::IfThenElse(hn::RebindMask(kFloats, indices > last), hn::TableLookupLanes(high, within),
+                        hn::TableLookupLanes(low, within));
+}
+
 // Reduces a window at every position of kVectors vectors, then picks those that the stride keeps.
 template <class Reducer, int kVectors, int kRows>
 void PoolAlongRows(const Pooling& pooling, Band band, int64_t step, float* y) {
@@ -84,19 +106,18 @@ void PoolAlongRows(const Pooling& pooling, Band band, int64_t step, float* y) {
       for (int64_t left = band.count; left > 0; --left, x += band.stride) {
         Unrolled<kRows>([&](int r) {
           Unrolled<kVectors>([&](int v) {
-            const Vec value = inside[v].Load(x + r * step + v * kLanes, Reducer::Neutral());
+            const Vec value = Reducer::Load(inside[v], x + r * step + v * kLanes);
             results[r][v] = Reducer::Combine(results[r][v], value);
           });
         });
       }
     }
-    Ints lanes;
-    std::memcpy(&lanes, strip.lanes.data(), sizeof lanes);
-    const Vec cells = Whole::Load(strip.cells.data()) * static_cast<float>(band.count);
+    const std::array lanes = strip.lanes;  // which no store can alias
+    const Vec cells = Whole::Load(strip.cells.data()) * Splat(static_cast<float>(band.count));
     const Part outputs(strip.count);
     Unrolled<kRows>([&](int r) {
-      const Vec kept =
-          kVectors == 1 ? results[r][0] : Pick(results[r][0], results[r][kVectors - 1], lanes);
+      const Vec kept = kVectors == 1 ? results[r][0]
+                                     : Pick(results[r][0], results[r][kVectors - 1], lanes.data());
       FetchAhead(y + r * y_stride + strip.output);
       outputs.Store(y + r * y_stride + strip.output, Reducer::Finish(kept, cells));
     });
@@ -117,9 +138,10 @@ float PoolWholeRows(Band band) {
   const int64_t count = band.count * band.stride;
   Vec result = Reducer::Neutral();
   ForEachVector(count, [&](int64_t i, auto access) {
-    result = Reducer::Combine(result, access.Load(band.first + i, Reducer::Neutral()));
+    result = Reducer::Combine(result, Reducer::Load(access, band.first + i));
   });
-  return Reducer::Finish(Fold(result, Reducer::Combine), Splat(static_cast<float>(count)))[0];
+  const Vec cells = Splat(static_cast<float>(count));
+  return hn::GetLane(Reducer::Finish(Splat(Reducer::CombineLanes(result)), cells));
 }
 
 bool AreUnclipped(const common::WindowAxis& axis, int64_t first, int64_t count) {
@@ -142,7 +164,6 @@ template <class Reducer>
     int64_t taken = 1;
     if (whole_rows) {
       *out = PoolWholeRows<Reducer>(band);
-
     } else if (done + kPooledRows <= rows.end && AreUnclipped(pooling.rows, row, kPooledRows)) {
       PoolBands<Reducer, kPooledRows>(pooling, band, out);
       taken = kPooledRows;
@@ -170,12 +191,14 @@ template <class Reducer>
     const Interval down = pooling.row_windows[row % pooling.rows.input];
     for (const Interval across : pooling.col_windows) {
       ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
-        Vec sums[vectors] = {};
+        auto sums = Zeros<vectors>();
         for (int64_t r = down.begin; r < down.end; ++r) {
           for (int64_t c = across.begin; c < across.end; ++c) {
-            const float weight = pooling.row_weights[r] * pooling.col_weights[c];
+            const Vec weight = Splat(pooling.row_weights[r] * pooling.col_weights[c]);
             const float* source = image + r * dy_stride + c * channels + i;
-            Unrolled<vectors>([&](int v) { sums[v] += weight * access.Load(source + v * kLanes); });
+            Unrolled<vectors>([&](int v) {
+              sums[v] = hn::MulAdd(weight, access.Load(source + v * kLanes), sums[v]);
+            });
           }
         }
         Unrolled<vectors>([&](int v) { access.Store(dx + i + v * kLanes, sums[v]); });
@@ -203,12 +226,13 @@ template <class Reducer>
       };
       ForEachVector(channels, [&](int64_t i, auto access) {
         Vec largest = Maximizing::Neutral();
-        for_each_cell([&](int64_t at) { largest = Max(largest, access.Load(image + at + i)); });
+        for_each_cell([&](int64_t at) { largest = Maximum(largest, access.Load(image + at + i)); });
         Vec unclaimed = access.Load(dy + i);
         for_each_cell([&](int64_t at) {
           const Vec x = access.Load(image + at + i);
-          const Vec claimed = IsNaN(x) ? unclaimed : (x == largest ? unclaimed : Vec{});
-          unclaimed = IsNaN(x) ? Vec{} : (x == largest ? Vec{} : unclaimed);
+          const Mask wins = hn::Or(hn::IsNaN(x), x == largest);
+          const Vec claimed = hn::IfThenElseZero(wins, unclaimed);
+          unclaimed = hn::IfThenZeroElse(wins, unclaimed);
           access.Store(dx + at + i, access.Load(dx + at + i) + claimed);
         });
       });
@@ -218,8 +242,9 @@ template <class Reducer>
 
 }  // namespace
 
-PoolingRoutines MakePoolingRoutines() {
-  return {PoolRows<Averaging>, PoolRows<Maximizing>, AverageGrad, MaxGrad};
+void AddPoolingRoutines(Routines& routines) {
+  routines.pooling = {PoolRows<Averaging>, PoolRows<Maximizing>, AverageGrad, MaxGrad};
 }
 
-}  // namespace tuned::OPDOCK_ISA
+}  // namespace tuned::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,14 +1,47 @@
-#include "simd/vector.h"
+// Gathers each target's routines into one table, and chooses the table for this CPU.
 
-namespace tuned::OPDOCK_ISA {
+#include "simd/targets.h"
+#define HWY_TARGET_INCLUDE "simd/routines.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
 
-Routines MakeRoutines() {
-  return {kLanes,
-          UpdateBindings(),
-          MakeElementwiseRoutines(),
-          MakeMatrixRoutines(),
-          MakePoolingRoutines(),
-          ConvolveDepthwise};
+#include "simd/routines.h"
+
+namespace tuned::HWY_NAMESPACE {
+
+void AddDepthwiseRoutines(Routines& routines);
+void AddElementwiseRoutines(Routines& routines);
+void AddMatrixRoutines(Routines& routines);
+void AddOptimizerRoutines(Routines& routines);
+void AddPoolingRoutines(Routines& routines);
+
+static Routines MakeRoutines() {
+  Routines routines{.lanes = HWY_LANES(float)};
+  AddDepthwiseRoutines(routines);
+  AddElementwiseRoutines(routines);
+  AddMatrixRoutines(routines);
+  AddOptimizerRoutines(routines);
+  AddPoolingRoutines(routines);
+  return routines;
 }
 
-}  // namespace tuned::OPDOCK_ISA
+}  // namespace tuned::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace tuned {
+
+// Highway's own dispatch makes one choice for the whole process, but each load has its own limit.
+std::optional<Routines> ChooseRoutines([[maybe_unused]] Isa limit) {
+  const int64_t supported = HWY_SUPPORTED_TARGETS;
+#if HWY_TARGETS & HWY_AVX3
+  if (limit >= Isa::kAvx512 && (supported & HWY_AVX3) != 0) return N_AVX3::MakeRoutines();
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (limit >= Isa::kAvx2 && (supported & HWY_AVX2) != 0) return N_AVX2::MakeRoutines();
+#endif
+  if ((supported & HWY_STATIC_TARGET) == 0) return std::nullopt;
+  return HWY_STATIC_DISPATCH(MakeRoutines)();
+}
+
+}  // namespace tuned
+#endif

@@ -1,11 +1,12 @@
-// The plugin's own inner loops. The sources of this folder are compiled once for each instruction
-// set, and each build fills one table of Routines. A routine runs on the calling thread, and
+// The plugin's own inner loops. Highway compiles each source of this folder once for each of
+// targets.h, and each target fills one table of Routines. A routine runs on the calling thread, and
 // trusts its arguments.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 
 #include "common/update_loop.h"
@@ -199,14 +200,10 @@ struct Routines {
   void (*depthwise)(const Depthwise& depthwise, const float* x, float* y, common::Interval rows);
 };
 
-namespace baseline {
-Routines MakeRoutines();
-}
-namespace avx2 {
-Routines MakeRoutines();
-}
-namespace avx512 {
-Routines MakeRoutines();
-}
+// The baseline is SSSE3 on x86, and NEON on Arm.
+enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
+
+// For the newest instruction set up to `limit` that the CPU has. Nothing if it lacks the baseline.
+std::optional<Routines> ChooseRoutines(Isa limit);
 
 }  // namespace tuned

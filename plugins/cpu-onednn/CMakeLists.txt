@@ -10,7 +10,7 @@ find_package(hwy REQUIRED)
 opdock_add_bundled_plugin(cpu-onednn)
 target_include_directories(cpu-onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
 target_link_libraries(cpu-onednn PRIVATE "${DNNL_LIBRARY}" hwy::hwy ${CMAKE_DL_LIBS})
-set_source_files_properties(convolution.cc convolver_input_gradient.cc convolver_termwise.cc
+set_source_files_properties(ops/convolution.cc convolvers/input_gradient.cc convolvers/termwise.cc
   PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)

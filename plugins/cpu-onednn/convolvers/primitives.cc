@@ -1,7 +1,7 @@
 // Convolutions through oneDNN, a slice of the batch at a time.
 
 #include "batch_slices.h"
-#include "convolver.h"
+#include "convolvers/convolver.h"
 
 namespace tuned {
 namespace {

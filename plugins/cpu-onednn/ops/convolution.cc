@@ -1,4 +1,4 @@
-#include "convolution.h"
+#include "ops/convolution.h"
 
 #include <cmath>
 

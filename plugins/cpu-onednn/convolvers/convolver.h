@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "context.h"
+#include "convolvers/patches.h"
 #include "onednn.h"
-#include "patches.h"
 
 namespace tuned {
 

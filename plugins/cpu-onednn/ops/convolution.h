@@ -1,8 +1,8 @@
 // The kernel of Conv2D, DepthwiseConv2dNative and Conv2D's two gradients.
 #pragma once
 
-#include "convolver.h"
-#include "tail.h"
+#include "convolvers/convolver.h"
+#include "fusion/epilogue.h"
 
 namespace tuned {
 

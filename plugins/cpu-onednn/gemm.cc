@@ -1,4 +1,4 @@
-#include "multiplier.h"
+#include "gemm.h"
 
 #include "onednn.h"
 

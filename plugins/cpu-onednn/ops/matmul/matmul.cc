@@ -1,4 +1,4 @@
-#include "matmul.h"
+#include "ops/matmul/matmul.h"
 
 #include "common/broadcast.h"
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "pooling.h"
+#include "ops/pooling.h"
 
 namespace tuned {
 

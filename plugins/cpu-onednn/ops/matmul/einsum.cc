@@ -1,7 +1,7 @@
 // Einsum, for the equations that are matrix products of the operands as they lie in memory. That
 // covers dense layers and attention, with no transposed copy.
 
-#include "multiplier.h"
+#include "gemm.h"
 
 namespace tuned {
 namespace {

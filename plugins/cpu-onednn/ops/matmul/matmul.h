@@ -1,8 +1,8 @@
 // The kernel of MatMul and BatchMatMul.
 #pragma once
 
-#include "multiplier.h"
-#include "tail.h"
+#include "fusion/epilogue.h"
+#include "gemm.h"
 
 namespace tuned {
 

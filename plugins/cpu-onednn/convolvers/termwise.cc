@@ -1,7 +1,7 @@
 // Convolutions term by term, for operands that are not finite.
 
 #include "common/convolution.h"
-#include "convolver.h"
+#include "convolvers/convolver.h"
 
 namespace tuned {
 namespace {

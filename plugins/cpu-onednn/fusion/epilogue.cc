@@ -1,4 +1,4 @@
-#include "tail.h"
+#include "fusion/epilogue.h"
 
 namespace tuned {
 namespace {

@@ -9,9 +9,9 @@
 #include <map>
 #include <numeric>
 
-#include "convolution.h"
-#include "matmul.h"
-#include "relu_backprop.h"
+#include "fusion/relu_backprop.h"
+#include "ops/convolution.h"
+#include "ops/matmul/matmul.h"
 
 namespace tuned {
 namespace {

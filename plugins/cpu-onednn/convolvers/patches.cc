@@ -1,4 +1,4 @@
-#include "patches.h"
+#include "convolvers/patches.h"
 
 namespace tuned {
 namespace {

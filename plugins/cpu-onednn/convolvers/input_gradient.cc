@@ -1,7 +1,7 @@
 // The gradient of a convolution's input, on the plugin's own loops.
 
 #include "common/convolution.h"
-#include "convolver.h"
+#include "convolvers/convolver.h"
 
 namespace tuned {
 namespace {

@@ -1,6 +1,6 @@
 // Convolutions as products of the patches with the filter, on the plugin's own loops.
 
-#include "convolver.h"
+#include "convolvers/convolver.h"
 
 namespace tuned {
 namespace {

@@ -1,6 +1,6 @@
 // AvgPool, MaxPool and their gradients.
 
-#include "pooling.h"
+#include "ops/pooling.h"
 
 #include <limits>
 

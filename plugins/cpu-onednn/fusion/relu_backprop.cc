@@ -1,4 +1,4 @@
-#include "relu_backprop.h"
+#include "fusion/relu_backprop.h"
 
 namespace tuned {
 

@@ -55,7 +55,7 @@ struct Tiling {
 };
 
 // A small C with long sums is better cut along k: each operand is then read only once.
-int64_t CountLayers(const Product& p) {
+int64_t CountSplits(const Product& p) {
   constexpr int64_t kLargestC = 32768;
   if (p.m * p.n > kLargestC || p.k < 4 * std::max(p.m, p.n)) return 1;
   const int64_t worthwhile = p.m * p.n * p.k / kGrainMultiplyAdds;
@@ -72,7 +72,7 @@ bool OneDnnIsFaster(const Product& p) {
 
 }  // namespace
 
-void Multiplier::Batch::Add(int64_t size, int64_t a_stride, int64_t b_stride, int64_t c_stride) {
+void Gemm::Batch::Add(int64_t size, int64_t a_stride, int64_t b_stride, int64_t c_stride) {
   if (size == 1) return;
   sizes.push_back(size);
   a_strides.push_back(a_stride);
@@ -80,56 +80,55 @@ void Multiplier::Batch::Add(int64_t size, int64_t a_stride, int64_t b_stride, in
   c_strides.push_back(c_stride);
 }
 
-void Multiplier::MultiplyTile(const Product& tile, bool uses_onednn) const {
+void Gemm::MultiplyTile(const Product& tile, bool uses_onednn) const {
   if (!uses_onednn || !dnn::Multiply(tile)) {
     return context_.matrix.multiply(tile);
   }
   if (tile.epilogue.empty()) return;
   for (float* row = tile.c; row != tile.c + tile.m * tile.c_stride; row += tile.c_stride) {
-    context_.elementwise.finish_rows(row, tile.epilogue, row, 1, tile.n);
+    context_.elementwise.apply_epilogue(row, tile.epilogue, row, 1, tile.n);
   }
 }
 
-void Multiplier::MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers,
-                                  bool uses_onednn) const {
+void Gemm::MultiplySplitK(const od::Call& call, const Product& whole, int64_t splits,
+                          bool uses_onednn) const {
   const int64_t size = whole.m * whole.n;
-  const int64_t depth = CeilDiv(whole.k, layers);
-  float* partials = call.Scratch<float>(layers * size).data();
+  const int64_t depth = CeilDiv(whole.k, splits);
+  float* partials = call.Scratch<float>(splits * size).data();
   call.ParallelFor(whole.k, depth, [&](int64_t begin, int64_t end) {
-    Product layer = whole;
-    layer.k = end - begin;
-    layer.a += whole.a_cols[begin];
-    layer.b += whole.b_transposed ? begin : begin * whole.b_stride;
-    layer.c = partials + begin / depth * size;
-    layer.epilogue = {};
-    MultiplyTile(layer, uses_onednn);
+    Product split = whole;
+    split.k = end - begin;
+    split.a += whole.a_cols[begin];
+    split.b += whole.b_transposed ? begin : begin * whole.b_stride;
+    split.c = partials + begin / depth * size;
+    split.epilogue = {};
+    MultiplyTile(split, uses_onednn);
   });
   SumRows(call, context_, partials, CeilDiv(whole.k, depth), whole.c, size);
-  context_.elementwise.finish_rows(whole.c, whole.epilogue, whole.c, whole.m, whole.n);
+  context_.elementwise.apply_epilogue(whole.c, whole.epilogue, whole.c, whole.m, whole.n);
 }
 
-void Multiplier::UsePackedB(Product& whole, od::Tensor b) {
+void Gemm::UsePackedB(Product& whole, od::Tensor b) {
   // A larger B comes from main memory either way, and is not worth a second copy.
   constexpr int64_t kLargestFlat = 4 << 20;
   const int64_t width = whole.is_flat ? Product::kFlatPanelWidth : context_.matrix.panel_width;
   if ((!whole.b_transposed && whole.n <= width) || (whole.is_flat && b.size() > kLargestFlat))
     return;
   weights_.See(b);
-  const auto layout = whole.is_flat        ? PackedWeights::kFlatPanels
-                      : whole.b_transposed ? PackedWeights::kTransposedPanels
-                                           : PackedWeights::kPanels;
+  auto layout = whole.b_transposed ? PackedWeights::kTransposedPanels : PackedWeights::kPanels;
+  if (whole.is_flat) layout = PackedWeights::kFlatPanels;
   const auto pack = [&](float* panels) { context_.matrix.pack(whole, width, panels); };
   if (const float* panels = weights_.Get(layout, whole.k, whole.n, whole.PackedFloats(width), pack))
     whole.UsePacked(panels, width);
 }
 
-void Multiplier::Run(const od::Call& call, Product whole, const Batch& batch, od::Tensor b) {
+void Gemm::Run(const od::Call& call, Product whole, const Batch& batch, od::Tensor b) {
   const bool uses_onednn = context_.UsesOneDnn(OneDnnIsFaster(whole));
   whole.is_flat = whole.m <= Product::kFlatRows && !whole.b_transposed;
   if (!uses_onednn && b.size() == whole.k * whole.n) UsePackedB(whole, b);
   const int64_t count = od::Product(batch.sizes);
-  const int64_t layers = count == 1 && whole.c_stride == whole.n ? CountLayers(whole) : 1;
-  if (layers > 1) return MultiplyInLayers(call, whole, layers, uses_onednn);
+  const int64_t splits = count == 1 && whole.c_stride == whole.n ? CountSplits(whole) : 1;
+  if (splits > 1) return MultiplySplitK(call, whole, splits, uses_onednn);
   const Tiling tiling(whole, count);
   if (count * tiling.count == 1) return MultiplyTile(whole, uses_onednn);
   call.ParallelFor(count * tiling.count, tiling.grain, [&](int64_t begin, int64_t end) {

@@ -1,11 +1,11 @@
-// Shares a batch of matrix products out to the threads.
+// General matrix multiplication: shares a batch of products out to the threads.
 #pragma once
 
 #include "context.h"
 
 namespace tuned {
 
-class Multiplier {
+class Gemm {
  public:
   // Products of one shape, on a grid. The strides are in floats.
   struct Batch {
@@ -14,7 +14,7 @@ class Multiplier {
     od::DimVector sizes, a_strides, b_strides, c_strides;
   };
 
-  explicit Multiplier(const Context& context) : context_(context), weights_(*context.packed) {}
+  explicit Gemm(const Context& context) : context_(context), weights_(*context.packed) {}
 
   // No size is zero. `b` is the tensor that holds all the Bs.
   void Run(const od::Call& call, Product whole, const Batch& batch, od::Tensor b);
@@ -22,8 +22,8 @@ class Multiplier {
  private:
   void UsePackedB(Product& whole, od::Tensor b);
   void MultiplyTile(const Product& tile, bool uses_onednn) const;
-  void MultiplyInLayers(const od::Call& call, const Product& whole, int64_t layers,
-                        bool uses_onednn) const;
+  void MultiplySplitK(const od::Call& call, const Product& whole, int64_t splits,
+                      bool uses_onednn) const;
 
   const Context& context_;
   PackedWeights weights_;

@@ -42,13 +42,13 @@ class PackedWeights {
   // At the start of each call.
   void See(od::Tensor weights) {
     const uint64_t stamp = od::Call::Stamp(weights);
-    is_steady_ = std::exchange(stamp_, stamp) == stamp;
-    if (!is_steady_) copy_.reset();
+    is_invariant_ = std::exchange(stamp_, stamp) == stamp;
+    if (!is_invariant_) copy_.reset();
   }
   // Null if the kernel is to do without.
   template <class Pack>
   const float* Get(Layout layout, uint64_t rows, uint64_t cols, int64_t floats, const Pack& pack) {
-    if (!is_steady_) return nullptr;
+    if (!is_invariant_) return nullptr;
     const PackedStore::Key key = {stamp_, layout, rows, cols};
     if (std::exchange(key_, key) != key) copy_ = store_->Get(key, floats, pack);
     return copy_.get();
@@ -57,7 +57,7 @@ class PackedWeights {
  private:
   PackedStore* store_;
   uint64_t stamp_ = 0;
-  bool is_steady_ = false;
+  bool is_invariant_ = false;
   PackedStore::Key key_{};
   std::shared_ptr<const float> copy_;
 };

@@ -45,8 +45,8 @@ class OneDnnConvolver : public Convolver {
       if (epilogue.empty()) return;
       const int64_t left = od::Product(geometry_.OutputDims()) - slice * result_step;
       const int64_t width = geometry_.out_channels;
-      context_.elementwise.finish_rows(target, epilogue, target,
-                                       std::min(left, result_step) / width, width);
+      context_.elementwise.apply_epilogue(target, epilogue, target,
+                                          std::min(left, result_step) / width, width);
     });
   }
 

@@ -25,7 +25,7 @@ class Termwise : public Convolver {
       call.ParallelFor(pixels, grain, [&](int64_t begin, int64_t end, int worker) {
         direct.Add(Goal::kOutput, {first, second, nullptr, result}, begin, end, worker);
       });
-      context_.elementwise.finish_rows(result, epilogue, result, pixels, g.out_channels);
+      context_.elementwise.apply_epilogue(result, epilogue, result, pixels, g.out_channels);
     } else if (pass_ == Pass::kInputGradient) {
       std::fill_n(result, od::Product(g.InputDims()), 0.F);
       call.ParallelFor(pixels, image_pixels, [&](int64_t begin, int64_t end, int worker) {

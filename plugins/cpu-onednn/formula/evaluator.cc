@@ -5,16 +5,16 @@ namespace {
 
 using Place = Schedule::Place;
 
-void Fill(const ElementwiseRoutines& routines, const Schedule::Spread& spread, const float* source,
-          int64_t begin, int64_t length, float* target) {
-  const bool is_contiguous = spread.walk.row_stride(1) != 0;
-  const int64_t width = spread.walk.dims().back();
+void Fill(const ElementwiseRoutines& routines, const Schedule::Broadcast& broadcast,
+          const float* source, int64_t begin, int64_t length, float* target) {
+  const bool is_contiguous = broadcast.walk.row_stride(1) != 0;
+  const int64_t width = broadcast.walk.dims().back();
   // One value for each row, as in a layer norm.
-  if (!is_contiguous && spread.walk.dims().size() == 2 && begin % width == 0 &&
+  if (!is_contiguous && broadcast.walk.dims().size() == 2 && begin % width == 0 &&
       length % width == 0) {
     return routines.stretch(source + begin / width, width, target, length / width);
   }
-  spread.walk.ForEachRow(
+  broadcast.walk.ForEachRow(
       begin, begin + length, [&](int64_t at, const auto& offsets, int64_t count) {
         routines.repeat(source + offsets[1], is_contiguous ? count : 1, target + at - begin, count);
       });
@@ -82,14 +82,15 @@ void Evaluator::RunBlocks(const Schedule::Stage& stage, int64_t begin, int64_t e
   };
   for (int64_t block = begin; block < end; ++block) {
     const int64_t length = std::min(stage.block, stage.row - column);
-    for (const Schedule::Spread& spread : stage.spreads) {
-      float* target = registers + spread.target * stride;
-      if (!spread.is_lasting) {
-        Fill(context_->elementwise, spread, memory_[spread.value], row_start + column, length,
+    for (const Schedule::Broadcast& broadcast : stage.broadcasts) {
+      float* target = registers + broadcast.target * stride;
+      if (!broadcast.is_invariant) {
+        Fill(context_->elementwise, broadcast, memory_[broadcast.value], row_start + column, length,
              target);
       } else if (block == begin) {
-        context_->elementwise.repeat(
-            memory_[spread.value], od::Product(schedule_->dims[spread.value]), target, stage.block);
+        context_->elementwise.repeat(memory_[broadcast.value],
+                                     od::Product(schedule_->dims[broadcast.value]), target,
+                                     stage.block);
       }
     }
     for (const Schedule::Step& step : stage.steps)

@@ -92,17 +92,17 @@ class StageBuilder {
     if (counts_[operand] == stage_.count) return {Place::kTensor, operand};
     const bool repeats = Repeats(dims_[operand], dims_[reader]);
     if (repeats && counts_[operand] == stage_.row) return {Place::kRow, operand};
-    for (const Schedule::Spread& spread : stage_.spreads) {
-      if (spread.value == operand && od::SameDims(spread.walk.result(), dims_[reader]))
-        return {Place::kRegister, spread.target};
+    for (const Schedule::Broadcast& broadcast : stage_.broadcasts) {
+      if (broadcast.value == operand && od::SameDims(broadcast.walk.result(), dims_[reader]))
+        return {Place::kRegister, broadcast.target};
     }
-    stage_.spreads.push_back({operand, register_count_,
-                              common::Broadcast<2>({dims_[reader], dims_[operand]}),
-                              repeats && counts_[operand] < kShortestRow});
+    stage_.broadcasts.push_back({operand, register_count_,
+                                 common::Broadcast<2>({dims_[reader], dims_[operand]}),
+                                 repeats && counts_[operand] < kShortestRow});
     return {Place::kRegister, register_count_++};
   }
 
-  // A spread lasts if every block starts where its value does.
+  // A broadcast is invariant if every block starts where its value does.
   void ChooseBlock() {
     if (register_count_ * kMaxLanes > Schedule::kRegisterFloats) {
       od::Fail(OD_RESOURCE_EXHAUSTED,
@@ -113,15 +113,16 @@ class StageBuilder {
         std::min(kLargestBlock,
                  Schedule::kRegisterFloats / std::max(register_count_, 1) / kMaxLanes * kMaxLanes);
     int64_t period = 1;
-    for (const Schedule::Spread& spread : stage_.spreads) {
-      if (spread.is_lasting) period = std::max(period, counts_[spread.value]);
+    for (const Schedule::Broadcast& broadcast : stage_.broadcasts) {
+      if (broadcast.is_invariant) period = std::max(period, counts_[broadcast.value]);
     }
     const int64_t whole_vectors = std::lcm(period, kMaxLanes);
-    const int64_t unit = whole_vectors <= longest ? whole_vectors : period <= longest ? period : 1;
+    int64_t unit = period <= longest ? period : 1;
+    if (whole_vectors <= longest) unit = whole_vectors;
     stage_.block = std::min(stage_.row, longest / unit * unit);
-    for (Schedule::Spread& spread : stage_.spreads) {
-      spread.is_lasting &=
-          stage_.block % counts_[spread.value] == 0 && stage_.row % counts_[spread.value] == 0;
+    for (Schedule::Broadcast& broadcast : stage_.broadcasts) {
+      broadcast.is_invariant &= stage_.block % counts_[broadcast.value] == 0 &&
+                                stage_.row % counts_[broadcast.value] == 0;
     }
   }
 

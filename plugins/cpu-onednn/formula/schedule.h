@@ -23,18 +23,18 @@ struct Schedule {
     Place a, b, result;
   };
   // Fills a register with a value that is broadcast.
-  struct Spread {
+  struct Broadcast {
     int value;
     int target;
     common::Broadcast<2> walk;  // the value is its second operand
-    bool is_lasting;            // it serves every block
+    bool is_invariant;          // it serves every block
   };
   struct Stage {
     int64_t count = 0;
     int64_t row = 0;  // blocks do not cross rows
     int64_t block = 0;
     int64_t grain = 0;  // in blocks
-    std::vector<Spread> spreads;
+    std::vector<Broadcast> broadcasts;
     std::vector<Step> steps;
   };
 

@@ -29,7 +29,7 @@ bool Append(Epilogue& epilogue, Operation operation, const float* operand) {
 
 }  // namespace
 
-bool Tail::FitsEpilogue(const od::Call& call, od::Dims dims) {
+bool FusedEpilogue::FitsRegisters(const od::Call& call, od::Dims dims) {
   const Schedule& schedule = evaluator_->Prepare(call, dims);
   const int64_t channels = dims.back();
   if (channels == 0 || !od::SameDims(schedule.dims[evaluator_->formula().outputs[0]], dims))
@@ -45,11 +45,11 @@ bool Tail::FitsEpilogue(const od::Call& call, od::Dims dims) {
     const uint64_t stamp = od::Call::Stamp(call.input(i));
     is_current &= std::exchange(stamps_[i], stamp) == stamp;
   }
-  if (!is_current) epilogue_ = Derive(call, channels);
-  return epilogue_.has_value();
+  if (!is_current) in_registers_ = Derive(call, channels);
+  return in_registers_.has_value();
 }
 
-std::optional<Epilogue> Tail::Derive(const od::Call& call, int64_t channels) {
+std::optional<Epilogue> FusedEpilogue::Derive(const od::Call& call, int64_t channels) {
   const std::vector<Formula::Value>& values = evaluator_->formula().values;
   const ElementwiseRoutines& routines = context_->elementwise;
   rows_.resize(values.size() * channels);

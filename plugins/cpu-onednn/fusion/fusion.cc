@@ -1,6 +1,6 @@
 // Runs sets of nodes as one kernel, which saves a pass over memory for each node absorbed:
 //
-//   MatMul, or [Pad and] a convolution, with its Tail
+//   MatMul, or [Pad and] a convolution, with its epilogue
 //   [AvgPoolGrad], ReluGrad, BiasAddGrad
 //   any connected element-wise nodes, as a Formula
 
@@ -34,7 +34,7 @@ bool IsChannelsLast(const od::Node& node) {
 }
 
 // A formula under construction, with the claim that goes with it.
-struct Draft {
+struct Candidate {
   void Add(const od::Subgraph& graph, int index) {
     const od::Node node = graph.node(index);
     if (Formula::IsSelect(node)) Add(graph, graph.source(index, 0).node);
@@ -94,7 +94,7 @@ class Fuser {
 
   void Run() {
     for (int node = 0; node < graph_.size(); ++node) {
-      if (is_free_[node]) FuseTail(node);
+      if (is_free_[node]) FuseEpilogue(node);
       if (is_free_[node]) FuseBackward(node);
     }
     for (const std::vector<int>& cluster : FindClusters()) FuseFormulas(cluster);
@@ -153,7 +153,7 @@ class Fuser {
 
   // The node that alone reads `last`, if it only scales, shifts or clamps each channel. A division
   // is left to a formula, since the product with a reciprocal is another number.
-  int NextInTail(int last) const {
+  int NextInEpilogue(int last) const {
     const int next = last_reader_[last];
     if (next == kNone || graph_.use_count({last, 0}) != 1 || !HasFormula(next) ||
         graph_.node(last).op().starts_with("Relu"))
@@ -163,10 +163,9 @@ class Fuser {
     if (op == "Add" || op == "AddV2" || op == "Mul")
       return LooksPerChannel(next, is_first ? 1 : 0) ? next : kNone;
     if (op == "Sub") return is_first && LooksPerChannel(next, 1) ? next : kNone;
-    return is_first && (op == "Relu" || op == "Relu6" || op.starts_with("BiasAdd") ||
-                        op.starts_with("FusedBatchNorm"))
-               ? next
-               : kNone;
+    const bool is_per_channel = op == "Relu" || op == "Relu6" || op.starts_with("BiasAdd") ||
+                                op.starts_with("FusedBatchNorm");
+    return is_first && is_per_channel ? next : kNone;
   }
 
   // If a Pad that only `convolution` reads puts a few rows and columns of zeros around its images.
@@ -185,26 +184,31 @@ class Fuser {
     return Convolution::Margins{sizes[2], sizes[3], sizes[4], sizes[5]};
   }
 
-  void FuseTail(int head) {
+  void FuseEpilogue(int head) {
     const od::Node node = graph_.node(head);
     const bool is_product = node.op() == "MatMul" || node.op() == "BatchMatMulV2";
     if (!is_product && node.op() != "Conv2D" && node.op() != "DepthwiseConv2dNative") return;
     if (node.output(0).dtype() != OD_FLOAT32 || !IsChannelsLast(node)) return;
-    Draft draft{.selection = {{head}, {{head, 0}, {head, 1}}}};
+    Candidate candidate{.selection = {{head}, {{head, 0}, {head, 1}}}};
     const auto margins = is_product ? std::nullopt : MarginsOf(head);
     if (const int pad = graph_.source(head, 0).node; margins)
-      draft.selection = {{pad, head}, {{pad, 0}, {head, 1}}};
-    draft.values[{head, 0}] = draft.formula.AddInput(Evaluator::kExtraInput);
-    for (int next = NextInTail(head); next != kNone && HasRoom(draft); next = NextInTail(next))
-      draft.Add(graph_, next);
-    if (draft.selection.nodes.size() == 1) return;
-    const int last = draft.selection.nodes.back();
-    draft.selection.outputs = {{last, 0}};
-    draft.formula.outputs = {draft.values[{last, 0}]};
-    Tail tail = last != head ? Tail(std::move(draft.formula), context_) : Tail();
-    is_product ? Claim(draft.selection, MatMul(node, context_, std::move(tail)))
-               : Claim(draft.selection, Convolution(node, context_, std::move(tail),
-                                                    margins.value_or(Convolution::Margins())));
+      candidate.selection = {{pad, head}, {{pad, 0}, {head, 1}}};
+    candidate.values[{head, 0}] = candidate.formula.AddInput(Evaluator::kExtraInput);
+    for (int next = NextInEpilogue(head); next != kNone && HasRoom(candidate);
+         next = NextInEpilogue(next))
+      candidate.Add(graph_, next);
+    if (candidate.selection.nodes.size() == 1) return;
+    const int last = candidate.selection.nodes.back();
+    candidate.selection.outputs = {{last, 0}};
+    candidate.formula.outputs = {candidate.values[{last, 0}]};
+    FusedEpilogue epilogue;
+    if (last != head) epilogue = FusedEpilogue(std::move(candidate.formula), context_);
+    if (is_product) {
+      Claim(candidate.selection, MatMul(node, context_, std::move(epilogue)));
+    } else {
+      const Convolution::Margins zeros = margins.value_or(Convolution::Margins());
+      Claim(candidate.selection, Convolution(node, context_, std::move(epilogue), zeros));
+    }
   }
 
   void FuseBackward(int last) {
@@ -264,22 +268,25 @@ class Fuser {
     return clusters;
   }
 
-  static bool HasRoom(const Draft& draft) {
-    return std::ssize(draft.formula.values) + Formula::kMostValuesOfNode <= Formula::kMostValues;
+  static bool HasRoom(const Candidate& candidate) {
+    return std::ssize(candidate.formula.values) + Formula::kMostValuesOfNode <=
+           Formula::kMostValues;
   }
 
   void FuseFormulas(std::span<const int> nodes) {
     while (!nodes.empty()) {
-      Draft draft;
+      Candidate candidate;
       size_t count = 0;
-      for (; count < nodes.size() && HasRoom(draft); ++count) draft.Add(graph_, nodes[count]);
-      draft.Finish(graph_);
+      for (; count < nodes.size() && HasRoom(candidate); ++count)
+        candidate.Add(graph_, nodes[count]);
+      candidate.Finish(graph_);
       // One node with one operation has a kernel of its own.
       const std::string_view op = graph_.node(nodes[0]).op();
       const bool is_worthwhile =
-          draft.selection.nodes.size() > 1 || op == "Pow" || op.starts_with("FusedBatchNorm");
+          candidate.selection.nodes.size() > 1 || op == "Pow" || op.starts_with("FusedBatchNorm");
       // The host may know of control edges that keep these nodes apart.
-      if (is_worthwhile && !Claim(draft.selection, Evaluator(std::move(draft.formula), context_)) &&
+      if (is_worthwhile &&
+          !Claim(candidate.selection, Evaluator(std::move(candidate.formula), context_)) &&
           count > 1) {
         FuseFormulas(nodes.first(count / 2));
         count /= 2;

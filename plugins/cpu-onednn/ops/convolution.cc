@@ -58,9 +58,10 @@ od::Tensor AddMargins(const od::Call& call, od::In<float> x, const Convolution::
 
 }  // namespace
 
-Convolution::Convolution(const od::Node& node, const Context& context, Tail tail, Margins margins)
+Convolution::Convolution(const od::Node& node, const Context& context, FusedEpilogue epilogue,
+                         Margins margins)
     : context_(context),
-      tail_(std::move(tail)),
+      epilogue_(std::move(epilogue)),
       margins_(margins),
       weights_(*context.packed),
       window_(node),
@@ -115,8 +116,9 @@ void Convolution::Forward(od::Call& call) {
     g = ResolveForward(x.dims(), filter.dims(), Margins());
   }
   weights_.See(filter);
-  tail_.Run(call, g.OutputDims(),
-            [&](Tail::Target y) { Compute(call, g, x, filter, y.tensor, y.epilogue); });
+  epilogue_.Run(call, g.OutputDims(), [&](FusedEpilogue::Target y) {
+    Compute(call, g, x, filter, y.tensor, y.epilogue);
+  });
 }
 
 void Convolution::operator()(od::Call& call) {
@@ -140,8 +142,8 @@ void Convolution::Compute(const od::Call& call, WindowGeometry geometry, od::In<
   if (first.size() == 0 || second.size() == 0) {
     std::fill(result.begin(), result.end(), 0.F);
     const int64_t width = result.dims().back();
-    return context_.elementwise.finish_rows(result.data(), epilogue, result.data(),
-                                            result.size() / width, width);
+    return context_.elementwise.apply_epilogue(result.data(), epilogue, result.data(),
+                                               result.size() / width, width);
   }
   const ChannelsLast layout(call, context_, std::exchange(geometry.channels_first, false));
   const Convolver& convolver =

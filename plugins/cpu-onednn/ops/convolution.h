@@ -11,7 +11,8 @@ class Convolution {
   // The zeros that an absorbed Pad puts above, below, left and right of an NHWC input.
   using Margins = std::array<int64_t, 4>;
 
-  Convolution(const od::Node& node, const Context& context, Tail tail = {}, Margins margins = {});
+  Convolution(const od::Node& node, const Context& context, FusedEpilogue epilogue = {},
+              Margins margins = {});
 
   void operator()(od::Call& call);
 
@@ -25,7 +26,7 @@ class Convolution {
                od::In<float> second, od::Out<float> result, Epilogue epilogue = {});
 
   const Context& context_;
-  Tail tail_;
+  FusedEpilogue epilogue_;
   Margins margins_;
   PackedWeights weights_;
   common::Window window_;

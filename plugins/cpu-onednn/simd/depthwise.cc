@@ -84,9 +84,9 @@ template <int kPixels, int kWindow, int kStride>
         });
       }
     }
-    const VectorEpilogue finish(epilogue, i, access);
+    const VectorEpilogue apply(epilogue, i, access);
     Unrolled<kPixels>(
-        [&](int p) { access.Store(line.y + (col + p) * channels + i, finish(sums[p])); });
+        [&](int p) { access.Store(line.y + (col + p) * channels + i, apply(sums[p])); });
   });
 }
 

@@ -172,8 +172,8 @@ template <auto kFunction>
   });
 }
 
-[[gnu::flatten]] void FinishRows(const float* x, Epilogue epilogue, float* y, int64_t rows,
-                                 int64_t width) {
+[[gnu::flatten]] void ApplyEpilogue(const float* x, Epilogue epilogue, float* y, int64_t rows,
+                                    int64_t width) {
   for (int64_t row = 0; row < rows; ++row, x += width, y += width) {
     ForEachVector(width, [&](int64_t i, auto access) {
       access.Store(y + i, VectorEpilogue(epilogue, i, access)(access.Load(x + i)));
@@ -311,7 +311,7 @@ void AddElementwiseRoutines(Routines& routines) {
   routines.elementwise = {
       .repeat = Repeat,
       .stretch = Stretch,
-      .finish_rows = FinishRows,
+      .apply_epilogue = ApplyEpilogue,
       .add_scalar = AddScalar,
       .sum = Sum,
       .add_rows = AddRows,

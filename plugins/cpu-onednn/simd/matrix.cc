@@ -32,7 +32,7 @@ struct Panel {
   float* c;
   int64_t c_stride;
   bool accumulate;
-  bool finishes;
+  bool has_epilogue;
   Epilogue epilogue;
 };
 
@@ -67,18 +67,18 @@ template <int kRows, int kVectors, class Last>
     b += panel.b_stride;
   } while (++col != end);
 
-  const auto finish_column = [&](int v, auto access) {
+  const auto store_column = [&](int v, auto access) {
     float* target = c + v * kLanes;
     if (panel.accumulate)
       Unrolled<kRows>([&](int r) { sums[r][v] += access.Load(target + r * panel.c_stride); });
-    if (panel.finishes) {
-      const VectorEpilogue finish(panel.epilogue, v * kLanes, access);
-      Unrolled<kRows>([&](int r) { sums[r][v] = finish(sums[r][v]); });
+    if (panel.has_epilogue) {
+      const VectorEpilogue apply(panel.epilogue, v * kLanes, access);
+      Unrolled<kRows>([&](int r) { sums[r][v] = apply(sums[r][v]); });
     }
     Unrolled<kRows>([&](int r) { access.Store(target + r * panel.c_stride, sums[r][v]); });
   };
-  Unrolled<kVectors - 1>([&](int v) { finish_column(v, Whole()); });
-  finish_column(kVectors - 1, last);
+  Unrolled<kVectors - 1>([&](int v) { store_column(v, Whole()); });
+  store_column(kVectors - 1, last);
 }
 
 template <int kVectors, class Last>
@@ -206,11 +206,11 @@ template <int kRows, int kVectors, class Last>
           [&](int r) { sums[r][v] = hn::MulAdd(Splat(a[r][at]), weights, sums[r][v]); });
     });
   }
-  const bool finishes = depth.end == product.k && !product.epilogue.empty();
+  const bool has_epilogue = depth.end == product.k && !product.epilogue.empty();
   for_each_vector([&](int v, auto access) {
-    if (finishes) {
-      const VectorEpilogue finish(product.epilogue, col + v * kLanes, access);
-      Unrolled<kRows>([&](int r) { sums[r][v] = finish(sums[r][v]); });
+    if (has_epilogue) {
+      const VectorEpilogue apply(product.epilogue, col + v * kLanes, access);
+      Unrolled<kRows>([&](int r) { sums[r][v] = apply(sums[r][v]); });
     }
     Unrolled<kRows>([&](int r) { access.Store(c(r, v), sums[r][v]); });
   });
@@ -253,7 +253,7 @@ void Multiply(const Product& product) {
                   .a_cols = a_cols,
                   .c_stride = product.c_stride,
                   .accumulate = product.accumulate || k > 0,
-                  .finishes = k + depth >= product.k && !product.epilogue.empty()};
+                  .has_epilogue = k + depth >= product.k && !product.epilogue.empty()};
       for (int64_t i = 0; i < panel.depth; ++i) a_cols[i] = product.a_cols[k + i];
       for (int64_t col = 0; col < product.n; col += kPanelWidth) {
         panel.width = std::min(kPanelWidth, product.n - col);

@@ -56,7 +56,8 @@ struct Product {
 
   // For a multiple of the panels' width.
   const float* BFromColumn(int64_t column) const {
-    return b + column * (packed_depth > 0 ? packed_depth : b_transposed ? b_stride : 1);
+    if (packed_depth > 0) return b + column * packed_depth;
+    return b + column * (b_transposed ? b_stride : 1);
   }
   // Makes B what MatrixRoutines::pack made of it.
   void UsePacked(const float* panels, int64_t panel_width) {
@@ -165,7 +166,7 @@ struct ElementwiseRoutines {
   void (*repeat)(const float* x, int64_t period, float* y, int64_t count);
   // Fills row i of y with x[i].
   void (*stretch)(const float* x, int64_t width, float* y, int64_t rows);
-  void (*finish_rows)(const float* x, Epilogue epilogue, float* y, int64_t rows, int64_t width);
+  void (*apply_epilogue)(const float* x, Epilogue epilogue, float* y, int64_t rows, int64_t width);
   void (*add_scalar)(const float* x, float scalar, float* y, int64_t count);
   float (*sum)(const float* x, int64_t count);
   void (*add_rows)(const float* x, int64_t rows, int64_t stride, float* sums, int64_t width);

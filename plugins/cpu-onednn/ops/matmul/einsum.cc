@@ -49,7 +49,7 @@ class Layout {
 
 class Einsum {
  public:
-  Einsum(const od::Node& node, const Context& context) : multiplier_(context) {
+  Einsum(const od::Node& node, const Context& context) : gemm_(context) {
     if (node.input_count() != 2 || !Parse(node.Str("equation")) || !FindProduct())
       od::Decline("the equation is no plain batch of matrix products");
   }
@@ -74,26 +74,26 @@ class Einsum {
     if (x.size() == 0 || y.size() == 0) return std::fill(result.begin(), result.end(), 0.F);
 
     const Layout c(c_, dims);
-    Multiplier::Batch batch;
+    Gemm::Batch batch;
     for (const char& label : c_) {
       const std::string_view one(&label, 1);
       if (!Has(m_, label) && !Has(n_, label))
         batch.Add(c.Size(one), a.Stride(one), b.Stride(one), c.Stride(one));
     }
     const bool is_transposed = !b_.ends_with(n_);
-    multiplier_.Run(call,
-                    {.m = c.Size(m_),
-                     .n = c.Size(n_),
-                     .k = a.Size(k_),
-                     .a = x.data(),
-                     .a_rows = {m_.empty() ? x.size() : a.Stride(m_)},
-                     .a_cols = {a.Stride(k_)},
-                     .b = y.data(),
-                     .b_stride = b.Stride(is_transposed ? n_ : k_),
-                     .b_transposed = is_transposed,
-                     .c = result.data(),
-                     .c_stride = m_.empty() ? c.Size(n_) : c.Stride(m_)},
-                    batch, y);
+    gemm_.Run(call,
+              {.m = c.Size(m_),
+               .n = c.Size(n_),
+               .k = a.Size(k_),
+               .a = x.data(),
+               .a_rows = {m_.empty() ? x.size() : a.Stride(m_)},
+               .a_cols = {a.Stride(k_)},
+               .b = y.data(),
+               .b_stride = b.Stride(is_transposed ? n_ : k_),
+               .b_transposed = is_transposed,
+               .c = result.data(),
+               .c_stride = m_.empty() ? c.Size(n_) : c.Stride(m_)},
+              batch, y);
   }
 
  private:
@@ -144,7 +144,7 @@ class Einsum {
            (b_.ends_with(n_) || b_.ends_with(k_));
   }
 
-  Multiplier multiplier_;
+  Gemm gemm_;
   std::string a_, b_, c_;  // the labels of the operands and of the result
   std::string m_, n_, k_;  // those of the rows, the columns and the sum; the rest are the batch's
   int b_input_ = 1;

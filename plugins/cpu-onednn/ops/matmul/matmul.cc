@@ -9,10 +9,10 @@ od::Dims BatchDims(od::Tensor matrices) { return matrices.dims().first(matrices.
 
 }  // namespace
 
-MatMul::MatMul(const od::Node& node, const Context& context, Tail tail)
+MatMul::MatMul(const od::Node& node, const Context& context, FusedEpilogue epilogue)
     : context_(context),
-      tail_(std::move(tail)),
-      multiplier_(context),
+      epilogue_(std::move(epilogue)),
+      gemm_(context),
       is_batched_(node.op() != "MatMul"),
       broadcasts_(node.op() != "BatchMatMul"),
       transpose_a_(node.Bool(is_batched_ ? "adj_x" : "transpose_a")),
@@ -45,10 +45,11 @@ void MatMul::operator()(od::Call& call) {
   od::DimVector dims = common::BroadcastDims(BatchDims(a), BatchDims(b));
   dims.push_back(m);
   dims.push_back(n);
-  tail_.Run(call, dims, [&](Tail::Target c) { Multiply(call, a, b, c); });
+  epilogue_.Run(call, dims, [&](FusedEpilogue::Target c) { Multiply(call, a, b, c); });
 }
 
-void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Tail::Target target) {
+void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b,
+                      FusedEpilogue::Target target) {
   const od::Out<float> c = target.tensor;
   const Epilogue epilogue = target.epilogue;
   const od::Dims batch_dims = BatchDims(c);
@@ -58,7 +59,7 @@ void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Ta
   if (c.size() == 0) return;
   if (k == 0) {
     std::fill(c.begin(), c.end(), 0.F);
-    return context_.elementwise.finish_rows(c.data(), epilogue, c.data(), c.size() / n, n);
+    return context_.elementwise.apply_epilogue(c.data(), epilogue, c.data(), c.size() / n, n);
   }
 
   // Matrices that all meet the same B are the rows of one tall A.
@@ -75,7 +76,7 @@ void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Ta
                       .c = c.data(),
                       .c_stride = n,
                       .epilogue = epilogue};
-  Multiplier::Batch batch;
+  Gemm::Batch batch;
   std::array<int64_t, 3> strides = {m * k, k * n, m * n};
   for (size_t axis = batch_dims.size(); !is_stacked && axis-- > 0;) {
     const int64_t a_size = common::AlignedSize(BatchDims(a), batch_dims.size(), axis);
@@ -84,7 +85,7 @@ void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Ta
               strides[2]);
     strides = {strides[0] * a_size, strides[1] * b_size, strides[2] * batch_dims[axis]};
   }
-  multiplier_.Run(call, whole, batch, b);
+  gemm_.Run(call, whole, batch, b);
 }
 
 void RegisterMatMuls(od::Plugin& plugin, const Context& context) {

@@ -8,17 +8,18 @@ namespace tuned {
 
 class MatMul {
  public:
-  MatMul(const od::Node& node, const Context& context, Tail tail = {});
+  MatMul(const od::Node& node, const Context& context, FusedEpilogue epilogue = {});
 
   void operator()(od::Call& call);
 
  private:
   void RequireRanks(od::Tensor a, od::Tensor b) const;
-  void Multiply(const od::Call& call, od::In<float> a, od::In<float> b, Tail::Target target);
+  void Multiply(const od::Call& call, od::In<float> a, od::In<float> b,
+                FusedEpilogue::Target target);
 
   const Context& context_;
-  Tail tail_;
-  Multiplier multiplier_;
+  FusedEpilogue epilogue_;
+  Gemm gemm_;
   bool is_batched_;
   bool broadcasts_;
   bool transpose_a_;

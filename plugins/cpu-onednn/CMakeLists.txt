@@ -8,6 +8,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_package(hwy REQUIRED)
 
 opdock_add_bundled_plugin(cpu-onednn)
+opdock_list_op_files(cpu-onednn tuned Context)
 target_include_directories(cpu-onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
 target_link_libraries(cpu-onednn PRIVATE "${DNNL_LIBRARY}" hwy::hwy ${CMAKE_DL_LIBS})
 set_source_files_properties(ops/convolution.cc convolvers/input_gradient.cc convolvers/termwise.cc

@@ -66,12 +66,6 @@ class PlanCache {
 void SumRows(const od::Call& call, const Context& context, const float* x, int64_t rows, float* y,
              int64_t width);
 
-void RegisterConvolutions(od::Plugin& plugin, const Context& context);
-void RegisterEinsum(od::Plugin& plugin, const Context& context);
-void RegisterElementwise(od::Plugin& plugin, const Context& context);
 void RegisterFusions(od::Plugin& plugin, const Context& context);
-void RegisterMatMuls(od::Plugin& plugin, const Context& context);
-void RegisterPooling(od::Plugin& plugin, const Context& context);
-void RegisterReductions(od::Plugin& plugin, const Context& context);
 
 }  // namespace tuned

@@ -5,9 +5,9 @@
 //   engine  "onednn" or "simd": who runs the products, convolutions and poolings that both can run.
 //           "auto", the default, goes by the shapes.
 
-#include "common/update_driver.h"
 #include "context.h"
 #include "onednn.h"
+#include "tuned/op_files.h"
 
 namespace tuned {
 namespace {
@@ -38,17 +38,8 @@ void Register(od::Plugin& plugin) {
   const Context& context = plugin.Keep(
       Context{*routines, engine, plugin.load(), std::make_shared<PackedStore>(plugin.load())});
   dnn::Prepare();
-
-  for (const update::Binding& binding : context.updates) {
-    update::Register(plugin, OD_FLOAT32, binding);
-  }
-  RegisterConvolutions(plugin, context);
-  RegisterEinsum(plugin, context);
-  RegisterElementwise(plugin, context);
+  RegisterOps(plugin, context);
   RegisterFusions(plugin, context);
-  RegisterMatMuls(plugin, context);
-  RegisterPooling(plugin, context);
-  RegisterReductions(plugin, context);
 }
 
 }  // namespace

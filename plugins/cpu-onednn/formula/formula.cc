@@ -8,46 +8,12 @@ namespace {
 using enum Operation;
 using enum Formula::Rule;
 
-struct Plain {
-  const char* op;
-  Operation operation;
-  Formula::Rule rule = kBroadcast;
-};
-
-constexpr std::array kPlainOps = std::to_array<Plain>({
-    {"Add", kAdd},
-    {"AddV2", kAdd},
-    {"Sub", kSubtract},
-    {"Mul", kMultiply},
-    {"Div", kDivide},
-    {"RealDiv", kDivide},
-    {"Maximum", kMaximum},
-    {"Minimum", kMinimum},
-    {"SquaredDifference", kSquaredDifference},
-    {"BiasAdd", kAdd, kOnePerChannel},
-    {"BiasAddV1", kAdd, kOnePerChannel},
-    {"Neg", kNegate},
-    {"Abs", kAbs},
-    {"Square", kMultiply},
-    {"Sqrt", kSqrt},
-    {"Rsqrt", kRsqrt},
-    {"Exp", kExp},
-    {"Erf", kErf},
-    {"Erfc", kErfc},
-    {"Relu", kRelu},
-    {"Relu6", kRelu6},
-    {"Elu", kElu},
-    {"Tanh", kTanh},
-    {"Sigmoid", kSigmoid},
-    {"ReluGrad", kReluGrad, kSameShape},
-    {"Relu6Grad", kRelu6Grad, kSameShape},
-    {"TanhGrad", kTanhGrad, kSameShape},
-    {"SigmoidGrad", kSigmoidGrad, kSameShape},
-});
-
-const Plain* FindPlain(std::string_view op) {
-  const auto* found = std::ranges::find(kPlainOps, op, &Plain::op);
-  return found != kPlainOps.end() ? found : nullptr;
+const Formula::Plain* FindPlain(std::string_view op) {
+  for (const std::span<const Formula::Plain> family : {ArithmeticOps(), ActivationOps()}) {
+    const auto found = std::ranges::find(family, op, &Formula::Plain::op);
+    if (found != family.end()) return &*found;
+  }
+  return nullptr;
 }
 
 bool IsBatchNorm(std::string_view op) {
@@ -63,12 +29,6 @@ int SmallExponent(const od::Node& node) {
 }
 
 }  // namespace
-
-std::vector<const char*> Formula::Ops() {
-  std::vector<const char*> ops = {"AddN", "LeakyRelu", "Reciprocal"};
-  std::ranges::transform(kPlainOps, std::back_inserter(ops), &Plain::op);
-  return ops;
-}
 
 bool Formula::Covers(const od::Node& node) {
   const std::string_view op = node.op();

@@ -13,6 +13,13 @@ class Formula {
   // What the op demands of its operands' shapes.
   enum class Rule : uint8_t { kBroadcast, kSameShape, kOnePerChannel };
 
+  // An op that is one operation.
+  struct Plain {
+    const char* op;
+    Operation operation;
+    Rule rule = Rule::kBroadcast;
+  };
+
   // Operands are earlier values. An operation on one tensor has it as both.
   struct Value {
     Kind kind;
@@ -28,8 +35,6 @@ class Formula {
   static constexpr int kMostValues = 256;
   static constexpr int kMostValuesOfNode = 24;
 
-  // The ops that have a formula for some nodes.
-  static std::vector<const char*> Ops();
   // Whether Add takes this node. Only its first output is computed.
   static bool Covers(const od::Node& node);
   // Add also takes a Select together with the comparison of floats that feeds it.
@@ -50,5 +55,9 @@ class Formula {
   int Literal(float literal) { return Append({.kind = Kind::kLiteral, .literal = literal}); }
   int Apply(Operation operation, int a, int b, Rule rule = Rule::kBroadcast);
 };
+
+// Each family lists its plain ops in its file in ops/. Formula::Add spells out the others.
+std::span<const Formula::Plain> ActivationOps();
+std::span<const Formula::Plain> ArithmeticOps();
 
 }  // namespace tuned

@@ -172,7 +172,7 @@ void Convolution::Compute(const od::Call& call, WindowGeometry geometry, od::In<
   });
 }
 
-void RegisterConvolutions(od::Plugin& plugin, const Context& context) {
+void RegisterConvolution(od::Plugin& plugin, const Context& context) {
   for (const char* op :
        {"Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "Conv2DBackpropFilter"}) {
     plugin.KernelWith<Convolution>(op, {kFloat32}, &context);

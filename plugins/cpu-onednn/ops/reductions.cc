@@ -63,9 +63,13 @@ class Reduce {
     }
     call.ParallelFor(outer, CeilDiv(kGrainElements, size), [&](int64_t i, int64_t end) {
       std::fill(y + i * inner, y + end * inner, 0.F);
-      for (; i < end; ++i)
-        inner == 1 ? void(y[i] = routines.sum(x + i * size, length))
-                   : routines.add_rows(x + i * size, length, inner, y + i * inner, inner);
+      for (; i < end; ++i) {
+        if (inner == 1) {
+          y[i] = routines.sum(x + i * size, length);
+        } else {
+          routines.add_rows(x + i * size, length, inner, y + i * inner, inner);
+        }
+      }
     });
   }
 
@@ -75,6 +79,32 @@ class Reduce {
 };
 
 }  // namespace
+
+void SumRows(const od::Call& call, const Context& context, const float* x, int64_t rows, float* y,
+             int64_t width) {
+  constexpr int64_t kMaxBands = 64;
+  constexpr int64_t kMinBandRows = 64;
+  const auto sum_rows = [&](const float* first, int64_t count, float* sums, int64_t cols) {
+    std::fill_n(sums, cols, 0.F);
+    context.elementwise.add_rows(first, count, width, sums, cols);
+  };
+  if (width == 0) return;
+  // A tall matrix is first cut down to one row for each band.
+  const int64_t band =
+      std::max({CeilDiv(kGrainElements, width), CeilDiv(rows, kMaxBands), kMinBandRows});
+  if (rows >= 2 * band) {
+    float* sums = call.Scratch<float>(CeilDiv(rows, band) * width).data();
+    call.ParallelFor(rows, band, [&](int64_t begin, int64_t end) {
+      sum_rows(x + begin * width, end - begin, sums + begin / band * width, width);
+    });
+    x = sums;
+    rows = CeilDiv(rows, band);
+  }
+  const int64_t grain = CeilDiv(kGrainElements, (rows + 1) * kMaxLanes) * kMaxLanes;
+  call.ParallelFor(width, grain, [&](int64_t begin, int64_t end) {
+    sum_rows(x + begin, rows, y + begin, end - begin);
+  });
+}
 
 void RegisterReductions(od::Plugin& plugin, const Context& context) {
   for (const char* op : {"Sum", "Mean"}) plugin.KernelWith<Reduce>(op, {kFloat32}, &context);

@@ -152,7 +152,7 @@ class Einsum {
 
 }  // namespace
 
-void RegisterEinsum(od::Plugin& plugin, const Context& context) {
+void RegisterMatmulEinsum(od::Plugin& plugin, const Context& context) {
   plugin.KernelWith<Einsum>("Einsum", {kFloat32}, &context);
 }
 

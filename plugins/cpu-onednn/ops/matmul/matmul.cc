@@ -88,7 +88,7 @@ void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b,
   gemm_.Run(call, whole, batch, b);
 }
 
-void RegisterMatMuls(od::Plugin& plugin, const Context& context) {
+void RegisterMatmulMatmul(od::Plugin& plugin, const Context& context) {
   for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
     plugin.KernelWith<MatMul>(op, {kFloat32}, &context);
   }

@@ -11,11 +11,11 @@ opdock_add_bundled_plugin(cpu-onednn)
 opdock_list_op_files(cpu-onednn tuned Context)
 target_include_directories(cpu-onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
 target_link_libraries(cpu-onednn PRIVATE "${DNNL_LIBRARY}" hwy::hwy ${CMAKE_DL_LIBS})
-set_source_files_properties(ops/convolution.cc convolvers/input_gradient.cc convolvers/termwise.cc
-  PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+target_compile_options(cpu-onednn PRIVATE -fopenmp-simd)
+opdock_precompile_api(cpu-onednn)
 
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
-set_source_files_properties(${simd_sources} PROPERTIES
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O3;-fno-tree-vectorize;-fno-math-errno;-ffp-contract=fast")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Tuned for no CPU in particular, GCC loads a vector again for each of its uses.

@@ -111,8 +111,9 @@ void RegisterLines() {
       conform::Refuse(origin + ": no op has this name");
     }
     const std::string number = origin.substr(origin.rfind(':') + 1);
+    const std::string suffix = (line.IsComparison() ? "/compared/" : "/") + number;
     for (const std::string& op : ops) {
-      const std::string name = op + (line.IsComparison() ? "/compared/" : "/") + number;
+      const std::string name = op + suffix;
       ::testing::RegisterTest(line.family.c_str(), name.c_str(), nullptr, nullptr, __FILE__,
                               __LINE__,
                               [&line, op]() -> ::testing::Test* { return new LineTest(line, op); });

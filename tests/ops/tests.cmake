@@ -1,9 +1,7 @@
 opdock_add_tests(ops opdock::cpp opdock-conform)
 add_dependencies(ops-test plugins)
 # The families' files are short, and would each spend their time on the same headers.
-set_target_properties(ops-test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
-set_source_files_properties(ops/backends.cc ops/case_graph.cc ops/checks.cc ops/main.cc
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_precompile_headers(ops-test PRIVATE ops/bench.h)
 
 set(on_cuda 0)
 if(TARGET cuda-emulated AND NOT OPDOCK_SANITIZE MATCHES "thread")

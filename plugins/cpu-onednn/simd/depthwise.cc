@@ -17,7 +17,7 @@ using common::Interval;
 constexpr int kTilePixels = kRegisters == 32 ? 8 : 6;
 constexpr int kFewestPixels = 5;
 
-// One row of outputs.
+// One row of outputs. The loops take a copy, which their stores cannot alias.
 struct Line {
   const float* x;       // the first input row that counts
   const float* filter;  // its taps
@@ -26,12 +26,13 @@ struct Line {
 };
 
 // For a pixel whose window the image's edge cuts.
-[[gnu::flatten]] void ConvolvePixel(const Depthwise& d, const Line& line, int64_t col) {
+[[gnu::flatten]] void ConvolvePixel(const Depthwise& d, Line line, int64_t col) {
   const int64_t channels = d.channels;
   const Interval taps = d.cols.Taps(col);
   const float* first = line.x + d.cols.Start(col) * channels;
   ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
-    auto sums = Zeros<vectors>();
+    Vec sums[vectors];
+    SetToZero(sums);
     for (int64_t row = 0; row < line.rows; ++row) {
       for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
         const float* x =
@@ -52,14 +53,15 @@ struct Line {
 
 // With kWindow and kStride 0, they are the geometry's.
 template <int kPixels, int kWindow, int kStride>
-[[gnu::flatten]] void ConvolveTile(const Depthwise& d, const Line& line, int64_t col) {
+[[gnu::flatten]] void ConvolveTile(const Depthwise& d, Line line, int64_t col) {
   const int64_t channels = d.channels;
   const int64_t x_step = d.rows.dilation * d.cols.input * channels;
   const int64_t filter_step = d.cols.window * channels;
   const int64_t first = d.cols.Start(col) * channels;
   const Epilogue epilogue = d.epilogue;
   ForEachVector(channels, [&](int64_t i, auto access) {
-    auto sums = Zeros<kPixels>();
+    Vec sums[kPixels];
+    SetToZero(sums);
     const float* x = line.x + first + i;
     const float* filter = line.filter + i;
     for (int64_t row = 0; row < line.rows; ++row, x += x_step, filter += filter_step) {

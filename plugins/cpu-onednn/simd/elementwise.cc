@@ -188,7 +188,8 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
 }
 
 [[gnu::flatten]] float Sum(const float* x, int64_t count) {
-  auto sums = Zeros<4>();
+  Vec sums[4];
+  SetToZero(sums);
   ForEachBlock(count, [&](int64_t i, auto vectors, auto access) {
     Unrolled<vectors>([&](int v) { sums[v] += access.Load(x + i + v * kLanes); });
   });
@@ -203,7 +204,8 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
   for (int64_t first = 0; first < rows; first += kBand) {
     const int64_t last = std::min(first + kBand, rows);
     ForEachBlock(width, [&](int64_t i, auto vectors, auto access) {
-      auto band = Zeros<vectors>();
+      Vec band[vectors];
+      SetToZero(band);
       for (int64_t row = first; row < last; ++row) {
         Unrolled<vectors>(
             [&](int v) { band[v] += access.Load(x + row * stride + i + v * kLanes); });

@@ -191,7 +191,8 @@ template <class Reducer>
     const Interval down = pooling.row_windows[row % pooling.rows.input];
     for (const Interval across : pooling.col_windows) {
       ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
-        auto sums = Zeros<vectors>();
+        Vec sums[vectors];
+        SetToZero(sums);
         for (int64_t r = down.begin; r < down.end; ++r) {
           for (int64_t c = across.begin; c < across.end; ++c) {
             const Vec weight = Splat(pooling.row_weights[r] * pooling.col_weights[c]);

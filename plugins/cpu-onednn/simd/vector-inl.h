@@ -2,7 +2,6 @@
 // any length with such vectors. Like every -inl.h file, this is included once for each target.
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <utility>
 
@@ -56,10 +55,8 @@ template <int kCount, class Body>
 
 // `= {}` would not do: on Arm, a Vec's constructor leaves its lanes undefined.
 template <int kCount>
-HWY_INLINE std::array<Vec, kCount> Zeros() {
-  std::array<Vec, kCount> vectors;
+HWY_INLINE void SetToZero(Vec (&vectors)[kCount]) {
   Unrolled<kCount>([&](int i) { vectors[i] = Zero(); });
-  return vectors;
 }
 
 // Accesses whole vectors, at any alignment.

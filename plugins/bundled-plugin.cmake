@@ -76,6 +76,7 @@ function(opdock_precompile_api target)
     # ccache asks for the first setting. With the second it tells headers apart by their own text.
     set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER
       "env;CCACHE_SLOPPINESS=pch_defines,time_macros;CCACHE_DEPEND=1;${CCACHE_PROGRAM}")
-    target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+    target_compile_options(${target} PRIVATE
+      "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
   endif()
 endfunction()

@@ -31,15 +31,17 @@ static Routines MakeRoutines() {
 namespace tuned {
 
 // Highway's own dispatch makes one choice for the whole process, but each load has its own limit.
+// It also needs libhwy.so, whose version 1.0.3 spends 4 ms in its initializers.
 std::optional<Routines> ChooseRoutines([[maybe_unused]] Isa limit) {
-  const int64_t supported = HWY_SUPPORTED_TARGETS;
 #if HWY_TARGETS & HWY_AVX3
-  if (limit >= Isa::kAvx512 && (supported & HWY_AVX3) != 0) return N_AVX3::MakeRoutines();
+  if (limit >= Isa::kAvx512 && __builtin_cpu_supports("x86-64-v4")) return N_AVX3::MakeRoutines();
 #endif
 #if HWY_TARGETS & HWY_AVX2
-  if (limit >= Isa::kAvx2 && (supported & HWY_AVX2) != 0) return N_AVX2::MakeRoutines();
+  if (limit >= Isa::kAvx2 && __builtin_cpu_supports("x86-64-v3")) return N_AVX2::MakeRoutines();
 #endif
-  if ((supported & HWY_STATIC_TARGET) == 0) return std::nullopt;
+#if HWY_TARGETS & HWY_SSSE3
+  if (!__builtin_cpu_supports("ssse3")) return std::nullopt;
+#endif
   return HWY_STATIC_DISPATCH(MakeRoutines)();
 }
 

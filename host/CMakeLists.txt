@@ -27,7 +27,7 @@ set_target_properties(opdock PROPERTIES
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")
 
 # This file spends its time in the compiler, on templates.
-set_source_files_properties(src/report/json.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(src/services/json_reports.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 # Under ThreadSanitizer protobuf's headers change their layout, but the system's library does not.
 if(OPDOCK_SANITIZE MATCHES "thread")

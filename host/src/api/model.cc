@@ -1,0 +1,86 @@
+// Calling, saving and restoring a loaded model.
+
+#include <opdock/model.h>
+
+#include "base/errors.h"
+#include "exec/session_state.h"
+#include "services/model/saver.h"
+
+namespace opdock {
+namespace {
+
+template <class Value>
+std::vector<std::string> KeysOf(const std::map<std::string, Value>& map) {
+  std::vector<std::string> keys;
+  keys.reserve(map.size());
+  for (const auto& [key, value] : map) keys.push_back(key);
+  return keys;
+}
+
+}  // namespace
+
+const ModelSignature& Model::signature(const std::string& name) const {
+  if (name.empty() && signatures_.size() == 1) return signatures_.begin()->second;
+  const std::string wanted = name.empty() ? "serving_default" : name;
+  if (const auto found = signatures_.find(wanted); found != signatures_.end()) return found->second;
+  internal::Fail(Code::kNotFound, "the model has no signature '{}'; {}", wanted,
+                 signatures_.empty() ? "it has none, so name the tensors to feed and to fetch"
+                                     : "choose among " + internal::Join(KeysOf(signatures_)));
+}
+
+std::map<std::string, Tensor> Model::Call(const std::string& signature_name,
+                                          const std::map<std::string, Tensor>& inputs,
+                                          const RunOptions& options) {
+  const ModelSignature& called = signature(signature_name);
+  for (const auto& [key, value] : inputs) {
+    if (called.inputs.contains(key)) continue;
+    internal::Fail(Code::kInvalidArgument, "the signature has no input '{}'; its inputs are {}",
+                   key, internal::Join(KeysOf(called.inputs)));
+  }
+  std::vector<Feed> feeds;
+  for (const auto& [key, output] : called.inputs) {
+    const bool is_given = inputs.contains(key);
+    const std::map<std::string, Tensor>& source = is_given ? inputs : called.defaults;
+    if (const auto value = source.find(key); value != source.end()) {
+      feeds.push_back({output, value->second, is_given ? PathUse::kReadAndSave : PathUse::kNone});
+    } else if (output.operation().op() == "Placeholder") {
+      internal::Fail(Code::kInvalidArgument, "input '{}' is missing: it takes {} of shape {}", key,
+                     NameOf(output.dtype()), output.shape().ToString());
+    }
+  }
+  std::vector<Output> fetches;
+  fetches.reserve(called.outputs.size());
+  for (const auto& [key, output] : called.outputs) fetches.push_back(output);
+  std::vector<Tensor> values = session_.Run(feeds, fetches, called.targets, options);
+  std::map<std::string, Tensor> results;
+  for (const auto& [key, output] : called.outputs)
+    results.emplace_hint(results.end(), key, std::move(values[results.size()]));
+  return results;
+}
+
+std::vector<Operation> Model::Variables() const {
+  std::vector<Operation> variables;
+  for (const internal::Resource& resource : internal::ResourcesOf(graph_.Operations())) {
+    if (resource.kind == internal::Resource::Kind::kVariable) variables.push_back(resource.handle);
+  }
+  return variables;
+}
+
+void Model::Save(const std::filesystem::path& prefix) {
+  RequireNamedPrefix(prefix);
+  saver_->Save(session_, session_.state_->records(), prefix);
+}
+
+void Model::Restore(const std::filesystem::path& prefix) {
+  saver_->Restore(session_, {prefix, /*is_named_by_caller=*/true});
+}
+
+void RequireNamedPrefix(const std::filesystem::path& prefix) {
+  const std::filesystem::path name = prefix.filename();
+  internal::Require(
+      !name.empty() && name != "." && name != "..",
+      "the prefix '{}' names a folder, and no checkpoint in it; add a name, as in '{}'",
+      prefix.string(), (prefix / "model").string());
+}
+
+}  // namespace opdock

@@ -1,0 +1,120 @@
+// The host's side of one kernel call.
+#pragma once
+
+#include "exec/file_access.h"
+#include "exec/restore_gate.h"
+#include "memory/record.h"
+#include "memory/tensor_access.h"
+#include "memory/transfer.h"
+#include "passes/plan.h"
+
+namespace opdock::internal {
+
+class PlanSet;
+class SessionState;
+struct RunContext;
+
+// Watches the kernels of a rehearsal, and may change their outputs.
+class Probe {
+ public:
+  // Returns whether the step is to run.
+  virtual bool Before(RunContext& run, const Step& step, std::span<Tensor> slots) = 0;
+  virtual void After(RunContext& run, const Step& step, std::span<Tensor> slots,
+                     std::chrono::nanoseconds duration) = 0;
+
+ protected:
+  ~Probe() = default;
+};
+
+// What all steps of one Session::Run share.
+struct RunContext {
+  using Clock = std::chrono::steady_clock;
+
+  // Throws if the session is closing or the deadline has passed.
+  void CheckAlive() const {
+    if (closing.load(std::memory_order_relaxed) || deadline || cancel != nullptr)
+      CheckAliveSlowly();
+  }
+  void CheckAliveSlowly() const;
+
+  SessionState& session;
+  PlanSet& plans;
+  RecordTable& records;
+  const std::atomic<bool>& closing;
+  const std::atomic<bool>* cancel = nullptr;
+  std::optional<Clock::time_point> deadline;
+  std::vector<Span>* trace = nullptr;
+  std::map<std::string, std::string>* builds = nullptr;
+  Probe* probe = nullptr;
+  RestoreGate::Pass* pass = nullptr;  // none in a rehearsal, which has its own state
+  bool has_used_state = false;
+  FedPaths fed_paths;
+  DeviceTurns turns;
+  int depth = 0;  // of branches and loops that call functions
+  // The records of OD_LIFETIME_RUN, by type, container and name.
+  std::map<std::array<std::string, 3>, std::shared_ptr<Record>> own_records;
+};
+
+// A frame has one, which its kernel steps use in turn.
+class Call {
+ public:
+  Call(std::span<Tensor> slots, BufferCache& cache) : slots_(slots), cache_(cache) {}
+
+  static Call& Of(od_call* raw) { return *reinterpret_cast<Handle*>(raw)->call; }
+
+  // Runs the step's kernel. `queue` is the record on which it waits, if any, before and after.
+  void Run(RunContext& run, const Step& step, void* instance, const od_tensor* const* inputs,
+           std::shared_ptr<Record>& queue);
+  // Whether the last call made a record that only its handles reach.
+  bool made_record() const { return made_record_; }
+  // Takes a call off the queue on which it waits.
+  static void LeaveQueue(std::shared_ptr<Record>& queue);
+
+ private:
+  friend void AddCallEntries(od_host& host);
+  friend void AddFileEntries(od_host& host);
+  friend void AddRecordEntries(od_host& host);
+
+  struct Handle {
+    od_call raw;
+    Call* call;
+  };
+
+  Tensor& EmptyOutput(int index);
+  Tensor& AllocateOutput(int index, Dims dims, uint64_t reusable);
+  void ShareOutput(int index, const Tensor& source, Dims dims);
+  void* AllocateScratch(size_t bytes);
+  void Finish();
+
+  void Lock(std::span<Record* const> records, bool exclusive);
+  void Acquire(bool exclusive);
+  // Brings the locked variables into the kernel's memory.
+  void MoveVariables();
+  void Unlock();
+  // Checks that this call may change the record, and counts the change.
+  Record& Change(Record* record);
+  Tensor& Place(Record* record, int64_t index);
+  Record* EditVariant(int index);
+
+  Handle handle_{{.struct_size = sizeof(od_call)}, this};
+  std::span<Tensor> slots_;
+  BufferCache& cache_;
+  RunContext* run_ = nullptr;
+  const Step* step_ = nullptr;
+  std::shared_ptr<Record>* queue_ = nullptr;  // its address identifies the call across retries
+
+  // What must be undone or completed when the kernel returns.
+  bool needs_finish_ = false;
+  std::vector<Tensor> unsealed_;
+  std::deque<Tensor> temporaries_;
+  std::vector<Buffer*> scratch_;
+  std::span<std::byte> scratch_left_;
+  std::vector<std::shared_ptr<Record>> opened_;
+  std::vector<Record*> locked_;
+  bool is_exclusive_ = false;
+  bool waits_ = false;
+  bool made_record_ = false;
+  std::vector<size_t> open_spans_;
+};
+
+}  // namespace opdock::internal

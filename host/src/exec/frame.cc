@@ -1,0 +1,223 @@
+// Walking the steps.
+
+#include "exec/frame.h"
+
+#include <utility>
+
+#include "base/errors.h"
+#include "exec/session_state.h"
+
+namespace opdock::internal {
+namespace {
+
+// Roughly. Each of a step's short lists takes a block of the heap.
+size_t BytesOf(const Plan& plan) {
+  constexpr size_t kListBytes = 256;
+  size_t bytes = sizeof plan;
+  for (const Step& step : plan.steps) {
+    bytes += sizeof step + kListBytes + step.name.size() + step.inputs.size() * sizeof(int);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> instances)
+    : plan_(plan),
+      charge_(pool.budget(), sizeof(Frame) + plan.slot_count * sizeof(Tensor) +
+                                 plan.steps.size() * sizeof(StepState)),
+      cache_(pool),
+      slots_(plan.slot_count),
+      is_kept_(plan.is_lasting),
+      states_(plan.steps.size()),
+      call_(slots_, cache_) {
+  for (const auto& [slot, value] : plan.constants) slots_[slot] = value;
+  for (size_t i = 0; i < states_.size(); ++i) {
+    const Step& step = plan.steps[i];
+    states_[i].first_input = inputs_.size();
+    for (const int slot : step.inputs) inputs_.push_back(TensorAccess::Raw(slots_[slot]));
+    if (!instances.empty()) {
+      states_[i].instance = std::move(instances[i]);
+    } else if (step.kind == Kind::kKernel) {
+      states_[i].instance =
+          KernelInstance(*step.kernel, NodeView(*step.node, &step.name, step.overridden));
+    }
+  }
+}
+
+const Tensor& Frame::result(size_t index) const {
+  const Tensor& value = slots_[plan_.fetches[index]];
+  Require(static_cast<bool>(value), "'{}' has no value: it is on a branch that was not taken",
+          plan_.fetch_names[index]);
+  return value;
+}
+
+void Frame::Run(RunContext& run) {
+  has_failed_ = true;
+  if (run.builds != nullptr) {
+    for (const Plugin* plugin : plan_.plugins)
+      run.builds->insert_or_assign(plugin->name(), plugin->build_id());
+  }
+  plan_.reorders ? RunAroundWaits(run) : RunInOrder(run, 0, states_.size());
+  has_failed_ = false;
+}
+
+std::vector<Tensor> Frame::RunToEnd(RunContext& run) {
+  run.turns.plan_id = plan_.id;
+  // The copies that a feed gets on devices must not outlive the run.
+  for (int i = 0; plan_.has_devices && i < plan_.feed_count; ++i)
+    slots_[i] = TensorAccess::Lend(slots_[i]);
+  Run(run);
+  has_failed_ = true;
+  std::vector<Tensor> results;
+  results.reserve(plan_.fetches.size());
+  for (size_t i = 0; i < plan_.fetches.size(); ++i) results.push_back(result(i));
+  if (plan_.has_devices) DownloadAll(results, run.turns);
+  run.turns.End();
+  has_failed_ = false;
+  return results;
+}
+
+void Frame::Reset() {
+  Release(unremembered_);
+  unremembered_.clear();
+  if (!has_failed_) {
+    for (int feed = 0; feed < plan_.feed_count; ++feed) TensorAccess::Recycle(slots_[feed], cache_);
+    return Release(plan_.final_releases);
+  }
+  staged_.clear();
+  for (StepState& state : states_) {
+    state.is_remembered = false;  // a device's late fault may have spoilt any output
+    if (state.queue != nullptr) Call::LeaveQueue(state.queue);
+  }
+  for (int slot = 0; slot < plan_.slot_count; ++slot) {
+    if (!plan_.is_lasting[slot]) TensorAccess::Recycle(slots_[slot], cache_);
+  }
+  has_failed_ = false;
+}
+
+void Frame::RunInOrder(RunContext& run, size_t begin, size_t end) {
+  const Step* steps = plan_.steps.data();
+  for (size_t i = begin; i < end; ++i) {
+    const Step& step = steps[i];
+    if (step.kind == Kind::kLoopEnd) {
+      const auto is_live = [&](int next_iteration) { return !states_[next_iteration].is_dead; };
+      if (std::ranges::any_of(step.watched_steps, is_live)) {
+        i = step.other_end;
+        continue;
+      }
+    }
+    uint64_t epoch = run.session.signal().epoch;
+    while (!TryStep(run, step, states_[i])) epoch = run.session.AwaitChange(run, epoch);
+  }
+}
+
+void Frame::RunAroundWaits(RunContext& run) {
+  for (StepState& state : states_) state.is_done = false;
+  const auto is_done = [&](int step) { return states_[step].is_done; };
+  // A step that releases a waiting one raises the signal, so the wait below then returns at once.
+  for (uint64_t epoch = run.session.signal().epoch;; epoch = run.session.AwaitChange(run, epoch)) {
+    bool all_done = true;
+    for (size_t i = 0; i < states_.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      const bool is_ready = !states_[i].is_done && std::ranges::all_of(step.predecessors, is_done);
+      if (step.kind == Kind::kLoopStart) {
+        const size_t start = std::exchange(i, step.other_end);
+        if (is_ready) RunInOrder(run, start, i + 1);
+        for (size_t member = start; is_ready && member <= i; ++member)
+          states_[member].is_done = true;
+      } else if (is_ready) {
+        states_[i].is_done = TryStep(run, step, states_[i]);
+      }
+      all_done &= states_[i].is_done;
+    }
+    if (all_done) return;
+  }
+}
+
+bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
+  if (state.has_handles) return true;
+  if (step.may_be_dead) state.is_dead = IsDead(step);
+  if (!state.is_dead) {
+    try {
+      run.CheckAlive();
+      if (!step.ref_reads.empty()) ReadRefs(run, step);
+      step.kind == Kind::kKernel ? RunKernel(run, step, state) : RunStructure(run, step, state);
+    } catch (...) {
+      // One message for each level of a deep recursion would drown the cause.
+      if (step.node == nullptr || (step.kind != Kind::kKernel && run.depth > 2)) throw;
+      RethrowIn(Label(step.name, step.fusion != nullptr ? step.kernel->op : step.node->op_name));
+    }
+    if (state.queue != nullptr) return false;
+    run.has_used_state |= step.uses_state;
+    // An anonymous variable is a new one each time.
+    state.has_handles = step.runs_once && !call_.made_record();
+  }
+  Release(step.releases);
+  return true;
+}
+
+bool Frame::IsDead(const Step& step) const {
+  const auto is_empty = [&](int slot) { return !slots_[slot]; };
+  if (step.kind == Kind::kMerge) return std::ranges::all_of(step.watched_slots, is_empty);
+  return std::ranges::any_of(step.watched_slots, is_empty) ||
+         std::ranges::any_of(step.watched_steps, [&](int other) { return states_[other].is_dead; });
+}
+
+void Frame::ReadRefs(RunContext& run, const Step& step) {
+  for (const auto& [handle, value] : step.ref_reads) {
+    if (!slots_[handle]) continue;  // a dead input of a Merge
+    Record* record = *static_cast<Record**>(TensorAccess::Raw(slots_[handle])->data);
+    Require(record != nullptr, "a reference is empty");
+    std::shared_lock lock(record->mutex);
+    if (record->tensors.empty() || !record->tensors[0]) {
+      Fail(Code::kFailedPrecondition,
+           "{} '{}' is not initialized; run its initializer or restore it first", record->type,
+           record->name);
+    }
+    slots_[value] = record->tensors[0];
+    lock.unlock();
+    if (!plan_.has_devices && DeviceOf(slots_[value]) != nullptr)
+      slots_[value] = CopyTo(slots_[value], nullptr, run.turns, &cache_);
+  }
+}
+
+void Frame::Release(const std::vector<int>& slots) {
+  for (const int slot : slots) TensorAccess::Recycle(slots_[slot], cache_);
+}
+
+Executable::Executable(Planned planned, BufferPool& pool)
+    : plan_(std::move(planned.plan)), charge_(pool.budget(), BytesOf(plan_)), pool_(pool) {
+  idle_.emplace_back(std::thread::id(),
+                     std::make_unique<Frame>(plan_, pool_, std::move(planned.instances)));
+}
+
+void Executable::DropIdleFrames() {
+  std::unique_lock lock(mutex_);
+  const auto frames = std::exchange(idle_, {});
+  lock.unlock();
+}
+
+Executable::Lease::Lease(Executable& owner) : owner_(owner) {
+  {
+    const std::lock_guard lock(owner.mutex_);
+    if (!owner.idle_.empty()) {
+      // A thread's last frame is still in its core's cache.
+      const auto own = std::ranges::find(owner.idle_, std::this_thread::get_id(),
+                                         [](const auto& idle) { return idle.first; });
+      if (own != owner.idle_.end()) std::swap(*own, owner.idle_.back());
+      frame_ = std::move(owner.idle_.back().second);
+      owner.idle_.pop_back();
+      return;
+    }
+  }
+  frame_ = std::make_unique<Frame>(owner.plan_, owner.pool_, std::vector<KernelInstance>());
+}
+
+Executable::Lease::~Lease() {
+  frame_->Reset();
+  const std::lock_guard lock(owner_.mutex_);
+  owner_.idle_.emplace_back(std::this_thread::get_id(), std::move(frame_));
+}
+
+}  // namespace opdock::internal

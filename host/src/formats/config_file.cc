@@ -1,0 +1,300 @@
+// Reading the TOML file.
+
+#include <toml++/toml.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "base/errors.h"
+#include "formats/config_text.h"
+#include "registry/generation.h"
+
+namespace opdock {
+namespace {
+
+using internal::Fail;
+using internal::Suggestion;
+
+constexpr uintmax_t kLargestFile = 1 << 20;
+// toml++ recurses once for each part of a dotted key, and would overflow the stack.
+constexpr ptrdiff_t kMostDotsInLine = 256;
+
+class Reader {
+ public:
+  explicit Reader(const std::filesystem::path& path) : path_(path) {}
+
+  Config Read() const {
+    const toml::table root = Parse();
+    RequireKeys(root, {"threads", "fallback", "defaults", "watch", "memory_limit", "profile",
+                       "plugin", "place", "shadow", "optimize", "files"});
+    Config config;
+    if (Flag(root, "watch", false)) config.watched_file = std::filesystem::absolute(path_);
+    config.threads = Number(root, "threads", 1, 1024, 0);
+    if (root.contains("memory_limit")) config.memory_limit = Bytes(root, "memory_limit");
+    if (root.contains("profile")) config.profile = Resolve(Text(root, "profile"));
+    if (const toml::table* table = Table(root, "optimize"))
+      config.optimize = ReadOptimizations(*table);
+    if (const toml::table* table = Table(root, "files")) config.files = ReadFileAccess(*table);
+    if (root.contains("fallback")) config.fallback = ReadFallback(root);
+    config.defaults = Flag(root, "defaults", true);
+    std::vector<std::string> names;
+    for (const toml::table* table : Tables(root, "plugin")) {
+      config.plugins.push_back(ReadPlugin(*table));
+      const std::string& name = config.plugins.back().name;
+      if (std::ranges::count(names, name) > 0) Refuse(*table, "'" + name + "' is listed twice");
+      names.push_back(name);
+    }
+    for (const PluginConfig& plugin : internal::WithDefaultPlugins(config)) {
+      if (std::ranges::count(names, plugin.name) == 0) names.push_back(plugin.name);
+    }
+    for (const toml::table* table : Tables(root, "place")) {
+      config.rules.push_back(ReadRule(*table, names));
+    }
+    if (const toml::table* table = Table(root, "shadow")) config.shadow = ReadShadow(*table, names);
+    return config;
+  }
+
+ private:
+  [[noreturn]] void Refuse(size_t line, std::string_view problem) const {
+    Fail(Code::kInvalidArgument, "{}:{}: {}", path_.string(), line, problem);
+  }
+  [[noreturn]] void Refuse(const toml::node& node, std::string_view problem) const {
+    Refuse(node.source().begin.line, problem);
+  }
+
+  toml::table Parse() const {
+    std::ifstream file(path_, std::ios::binary);
+    if (!file) {
+      Fail(errno == ENOENT ? Code::kNotFound : Code::kPermissionDenied, "config {}: {}",
+           path_.string(), std::generic_category().message(errno));
+    }
+    internal::Require(!std::filesystem::is_directory(path_),
+                      "config {} is a folder; name a .toml file", path_.string());
+    std::string text;
+    for (char letter = 0; text.size() <= kLargestFile && file.get(letter);) text += letter;
+    internal::Require(text.size() <= kLargestFile, "config {} is larger than the limit of 1 MiB",
+                      path_.string());
+    std::istringstream lines(text);
+    size_t number = 1;
+    for (std::string line; std::getline(lines, line); ++number) {
+      if (std::ranges::count(line, '.') > kMostDotsInLine) {
+        Refuse(number, fmt::format("a line may hold at most {} dots", kMostDotsInLine));
+      }
+    }
+    try {
+      return toml::parse(text);
+    } catch (const toml::parse_error& error) {
+      Refuse(error.source().begin.line, error.description());
+    }
+  }
+
+  void RequireKeys(const toml::table& table, const std::vector<std::string>& known) const {
+    for (const auto& [key, value] : table) {
+      if (std::ranges::count(known, key.str()) > 0) continue;
+      const std::string hint = Suggestion(key.str(), known);
+      Refuse(key.source().begin.line,
+             fmt::format("unknown key '{}'{}", key.str(),
+                         hint.empty() ? "; the keys here are " + internal::Join(known) : hint));
+    }
+  }
+
+  std::string Text(const toml::table& table, std::string_view key) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) Refuse(table, fmt::format("this table needs the key '{}'", key));
+    if (!node->is_string()) Refuse(*node, fmt::format("'{}' must be a string in quotes", key));
+    return node->as_string()->get();
+  }
+
+  bool Flag(const toml::table& table, std::string_view key, bool otherwise) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) return otherwise;
+    if (!node->is_boolean()) Refuse(*node, fmt::format("'{}' must be true or false", key));
+    return node->as_boolean()->get();
+  }
+
+  int Number(const toml::table& table, std::string_view key, int least, int most,
+             int otherwise) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) return otherwise;
+    const std::optional<int64_t> value = node->value_exact<int64_t>();
+    if (!value || *value < least || *value > most) {
+      Refuse(*node, fmt::format("'{}' must be a whole number from {} to {}", key, least, most));
+    }
+    return static_cast<int>(*value);
+  }
+
+  size_t Bytes(const toml::table& table, std::string_view key) const {
+    static constexpr std::array<std::string_view, 8> kUnits = {"KiB", "KB", "MiB", "MB",
+                                                               "GiB", "GB", "TiB", "TB"};
+    std::istringstream text(table.get(key)->value_or(std::string()));
+    text.imbue(std::locale::classic());
+    double count = 0;
+    std::string unit;
+    text >> count >> unit;
+    const auto* found = std::ranges::find(kUnits, unit);
+    if (found == kUnits.end() || !text.eof() || count < 1 || count > 1e6) {
+      Refuse(*table.get(key),
+             fmt::format(R"('{}' must be a size such as "512 MiB" or "1.5 GiB")", key));
+    }
+    const ptrdiff_t index = found - kUnits.begin();
+    const ptrdiff_t power = index / 2 + 1;
+    return static_cast<size_t>(count * std::pow(index % 2 == 0 ? 1024 : 1000, power));
+  }
+
+  std::filesystem::path Resolve(const std::string& path) const {
+    return std::filesystem::absolute(path_).parent_path() / path;
+  }
+
+  const toml::table* Table(const toml::table& root, std::string_view key) const {
+    const toml::node* node = root.get(key);
+    if (node != nullptr && !node->is_table())
+      Refuse(*node, fmt::format("write it as [{}], with single brackets", key));
+    return node != nullptr ? node->as_table() : nullptr;
+  }
+
+  std::vector<const toml::table*> Tables(const toml::table& root, std::string_view key) const {
+    std::vector<const toml::table*> tables;
+    const toml::node* node = root.get(key);
+    if (node == nullptr || (node->is_array() && node->as_array()->empty())) return tables;
+    if (!node->is_array_of_tables()) {
+      Refuse(*node, fmt::format("write each entry as [[{}]], with double brackets", key));
+    }
+    for (const toml::node& entry : *node->as_array()) tables.push_back(entry.as_table());
+    return tables;
+  }
+
+  template <class Stored, class Read = Stored>
+  static std::vector<Stored> Items(const toml::array& array) {
+    std::vector<Stored> items;
+    for (const toml::node& item : array) items.push_back(static_cast<Stored>(*item.value<Read>()));
+    return items;
+  }
+
+  std::vector<std::string> Patterns(const toml::table& table, std::string_view key) const {
+    const toml::node* node = table.get(key);
+    if (node == nullptr) return {};
+    if (!node->is_array() || !node->is_homogeneous(toml::node_type::string)) {
+      Refuse(*node, fmt::format("'{}' must be a list of one or more strings", key));
+    }
+    return Items<std::string>(*node->as_array());
+  }
+
+  AttrValue Option(const toml::node& node) const {
+    using Type = toml::node_type;
+    if (node.is_integer()) return node.as_integer()->get();
+    if (node.is_floating_point()) return node.as_floating_point()->get();
+    if (node.is_boolean()) return node.as_boolean()->get();
+    if (node.is_string()) return node.as_string()->get();
+    if (const toml::array* array = node.as_array()) {
+      if (array->empty() || array->is_homogeneous(Type::integer)) return Items<int64_t>(*array);
+      if (array->is_homogeneous(Type::floating_point)) return Items<float, double>(*array);
+      if (array->is_homogeneous(Type::boolean)) return Items<bool>(*array);
+      if (array->is_homogeneous(Type::string)) return Items<std::string>(*array);
+    }
+    Refuse(node, "an option must be a number, a bool, a string, or a list of one of those");
+  }
+
+  Fallback ReadFallback(const toml::table& root) const {
+    const std::string word = Text(root, "fallback");
+    if (word == "allow") return Fallback::kAllow;
+    if (word == "warn") return Fallback::kWarn;
+    if (word == "error") return Fallback::kError;
+    Refuse(*root.get("fallback"),
+           fmt::format(R"('fallback' is "{}", but must be "allow", "warn" or "error")", word));
+  }
+
+  PluginConfig ReadPlugin(const toml::table& table) const {
+    RequireKeys(table, {"name", "path", "optional", "watch", "options"});
+    PluginConfig plugin{.name = Text(table, "name"),
+                        .optional = Flag(table, "optional", false),
+                        .watch = Flag(table, "watch", false)};
+    if (plugin.name.empty()) Refuse(table, "'name' may not be empty");
+    if (table.contains("path")) plugin.path = Resolve(Text(table, "path"));
+    if (const toml::node* options = table.get("options")) {
+      if (!options->is_table()) Refuse(*options, "'options' must be a table: { key = value }");
+      for (const auto& [key, value] : *options->as_table()) {
+        plugin.options.emplace(key.str(), Option(value));
+      }
+    }
+    return plugin;
+  }
+
+  std::string PluginName(const toml::table& table, const std::vector<std::string>& plugins) const {
+    std::string name = Text(table, "plugin");
+    if (std::ranges::count(plugins, name) == 0) {
+      Refuse(*table.get("plugin"),
+             fmt::format("no [[plugin]] is named '{}'{}", name, Suggestion(name, plugins)));
+    }
+    return name;
+  }
+
+  PlacementRule ReadRule(const toml::table& table, const std::vector<std::string>& plugins) const {
+    RequireKeys(table, {"ops", "nodes", "plugin", "device"});
+    return {Patterns(table, "ops"), Patterns(table, "nodes"), PluginName(table, plugins),
+            Number(table, "device", 0, 1023, -1)};
+  }
+
+  ShadowConfig ReadShadow(const toml::table& table, const std::vector<std::string>& plugins) const {
+    RequireKeys(table, {"plugin", "path", "every", "tolerance", "watch"});
+    ShadowConfig shadow{.plugin = PluginName(table, plugins),
+                        .path = Resolve(Text(table, "path")),
+                        .watch = Flag(table, "watch", false)};
+    shadow.every = Number(table, "every", 1, 1'000'000'000, shadow.every);
+    if (const toml::node* tolerance = table.get("tolerance")) {
+      shadow.tolerance = tolerance->value_or(-1.0);
+      if (!(shadow.tolerance >= 0)) Refuse(*tolerance, "'tolerance' must be a number from 0");
+    }
+    return shadow;
+  }
+
+  Optimizations ReadOptimizations(const toml::table& table) const {
+    RequireKeys(table, {"merge", "fold", "fuse", "reuse"});
+    return {Flag(table, "merge", true), Flag(table, "fold", true), Flag(table, "fuse", true),
+            Flag(table, "reuse", true)};
+  }
+
+  // Once the table is there, what it does not list is forbidden.
+  FileAccess ReadFileAccess(const toml::table& table) const {
+    RequireKeys(table, {"read", "write"});
+    const auto folders = [&](std::string_view key) {
+      std::vector<std::filesystem::path> paths;
+      if (const toml::array* list = table[key].as_array(); list != nullptr && list->empty())
+        return paths;
+      if (table.contains(key) && !table[key].is_array())
+        Refuse(*table.get(key), fmt::format("'{}' must be a list of folders", key));
+      for (const std::string& folder : Patterns(table, key)) paths.push_back(Resolve(folder));
+      return paths;
+    };
+    return {folders("read"), folders("write")};
+  }
+
+  const std::filesystem::path& path_;
+};
+
+}  // namespace
+
+std::string internal::ConfigText(const FileAccess& files) {
+  std::ostringstream text;
+  text << "[files]";
+  for (const auto& [key, folders] : {std::pair("read", files.read), {"write", files.write}}) {
+    toml::array list;
+    for (const auto& folder : folders.value_or(std::vector<std::filesystem::path>())) {
+      list.push_back(folder.string());
+    }
+    text << '\n'
+         << key << " = " << toml::toml_formatter(list, toml::format_flags::allow_unicode_strings);
+  }
+  return text.str();
+}
+
+Config Config::FromFile(const std::filesystem::path& path) { return Reader(path).Read(); }
+
+Config Config::FromEnvironment() {
+  const char* path = std::getenv("OPDOCK_CONFIG");
+  if (path != nullptr && *path != '\0') return FromFile(path);
+  return {};
+}
+
+}  // namespace opdock

@@ -1,0 +1,332 @@
+#include "formats/proto.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
+
+#include <utility>
+
+#include "base/errors.h"
+#include "base/limits.h"
+#include "memory/tensor_access.h"
+
+namespace opdock::internal {
+namespace {
+
+constexpr int kRefOffset = 100;
+
+DType TypeFromProto(int type) { return DType{type > kRefOffset ? type - kRefOffset : type}; }
+proto::DataType TypeToProto(DType dtype) { return static_cast<proto::DataType>(dtype); }
+
+Shape ShapeFromProto(const proto::Shape& shape) {
+  if (shape.unknown_rank()) return Shape::Unknown();
+  std::vector<int64_t> dims;
+  for (const proto::Shape::Dim& dim : shape.dim()) dims.push_back(dim.size());
+  return dims;
+}
+
+proto::Shape ShapeToProto(const Shape& shape) {
+  proto::Shape result;
+  result.set_unknown_rank(!shape.has_rank());
+  for (const int64_t size : shape.dims()) result.add_dim()->set_size(size);
+  return result;
+}
+
+// Fills a tensor from a typed list, in which an element takes `width` values.
+template <class Stored, class List>
+void Fill(Tensor& tensor, const List& list, int width = 1) {
+  auto* elements = static_cast<Stored*>(TensorAccess::Raw(tensor)->data);
+  const int64_t total = tensor.size() * width;
+  const int64_t given = std::min<int64_t>(list.size() / width * width, total);
+  for (int i = 0; i < given; ++i) elements[i] = static_cast<Stored>(list[i]);
+  for (int64_t i = given; i < total; ++i) elements[i] = given > 0 ? elements[i - width] : Stored();
+}
+
+void FillFromList(Tensor& tensor, const proto::Tensor& source) {
+  using enum DType;
+  switch (tensor.dtype()) {
+    case kFloat32: return Fill<float>(tensor, source.float_val());
+    case kFloat64: return Fill<double>(tensor, source.double_val());
+    case kFloat16:
+    case kBFloat16: return Fill<uint16_t>(tensor, source.half_val());
+    case kInt64: return Fill<int64_t>(tensor, source.int64_val());
+    case kUInt32: return Fill<uint32_t>(tensor, source.uint32_val());
+    case kUInt64: return Fill<uint64_t>(tensor, source.uint64_val());
+    case kBool: return Fill<bool>(tensor, source.bool_val());
+    case kComplex64: return Fill<float>(tensor, source.scomplex_val(), 2);
+    case kComplex128: return Fill<double>(tensor, source.dcomplex_val(), 2);
+    case kString: Fill<String>(tensor, source.string_val()); return TensorAccess::Seal(tensor);
+    case kResource:
+    case kVariant: return;
+    default: break;
+  }
+  // The remaining integer types share one list.
+  if (SizeOf(tensor.dtype()) == 1) return Fill<uint8_t>(tensor, source.int_val());
+  if (SizeOf(tensor.dtype()) == 2) return Fill<uint16_t>(tensor, source.int_val());
+  Fill<int32_t>(tensor, source.int_val());
+}
+
+// Packed strings are all their lengths as varints, and then all their bytes.
+void FillPackedStrings(Tensor& tensor, std::string_view content) {
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(content.data()),
+                                               static_cast<int>(content.size()));
+  const std::span strings(static_cast<od_string*>(TensorAccess::Raw(tensor)->data), tensor.size());
+  for (od_string& string : strings) {
+    Require(input.ReadVarint64(&string.size), "a string tensor's content is cut short");
+  }
+  content.remove_prefix(input.CurrentPosition());
+  for (od_string& string : strings) {
+    Require(string.size <= content.size(), "a string tensor's content is cut short");
+    string.data = content.data();
+    content.remove_prefix(string.size);
+  }
+  TensorAccess::Seal(tensor);
+}
+
+Tensor TensorFromProto(const proto::Tensor& source, const AttrContext& context) {
+  const DType dtype = TypeFromProto(source.dtype());
+  const Shape shape = ShapeFromProto(source.tensor_shape());
+  const std::string& content = source.tensor_content();
+  if (!content.empty() && !HasPointees(dtype) && SizeOf(dtype) != 0) {
+    Require(content.size() % SizeOf(dtype) == 0 &&
+                std::cmp_equal(content.size() / SizeOf(dtype), ElementCount(shape.dims())),
+            "{} bytes are not the content of a {}{} tensor", content.size(), NameOf(dtype),
+            shape.ToString());
+  }
+  Require(shape.has_rank(), "a tensor's shape must be known");
+  Tensor tensor = TensorAccess::New(dtype, shape.dims(), context.budget);
+  auto* bytes = static_cast<char*>(TensorAccess::Raw(tensor)->data);
+  if (content.empty()) {
+    FillFromList(tensor, source);
+  } else if (dtype == DType::kString) {
+    FillPackedStrings(tensor, content);
+  } else if (dtype == DType::kBool) {
+    std::ranges::transform(content, bytes, [](char byte) { return static_cast<char>(byte != 0); });
+  } else if (!HasPointees(dtype)) {
+    std::ranges::copy(content, bytes);
+  }
+  return tensor;
+}
+
+double BytesOf(const proto::Tensor& tensor) {
+  auto bytes = static_cast<double>(SizeOf(TypeFromProto(tensor.dtype())));
+  double count = 1;
+  for (const proto::Shape::Dim& dim : tensor.tensor_shape().dim())
+    count = std::clamp(count * static_cast<double>(dim.size()), 0.0, 1e30);
+  if (const auto& strings = tensor.string_val(); !strings.empty() && strings.size() < count)
+    bytes += static_cast<double>(strings.rbegin()->size());
+  return count * bytes;
+}
+
+double BytesOf(const proto::FunctionRef& function) {
+  double bytes = 0;
+  for (const auto& [name, attr] : function.attr()) bytes += TensorBytesIn(attr);
+  return bytes;
+}
+
+proto::Tensor TensorToProto(const Tensor& tensor) {
+  proto::Tensor result;
+  result.set_dtype(TypeToProto(tensor.dtype()));
+  *result.mutable_tensor_shape() = ShapeToProto(tensor.shape());
+  if (tensor.dtype() == DType::kString) {
+    for (const std::string_view text : tensor.values<String>()) {
+      result.add_string_val(text.data(), text.size());
+    }
+  } else if (!HasPointees(tensor.dtype())) {
+    result.set_tensor_content(tensor.bytes().data(), tensor.bytes().size());
+  }
+  return result;
+}
+
+// Values that placeholders brought in are shared, so this counts them as if they were written out.
+void RequireModest(const FunctionRef& function, int depth, size_t& bytes) {
+  Require(depth < kDeepestMessage, "functions in attributes nest deeper than the limit of {}",
+          kDeepestMessage);
+  bytes += function.name.size();
+  for (const auto& [name, value] : function.attrs) {
+    bytes += name.size() + sizeof value + value.size() * sizeof(int64_t);
+    for (const std::string& text : value.strings()) bytes += text.size();
+    for (const Shape& shape : value.shapes()) bytes += shape.dims().size() * sizeof(int64_t);
+    for (const Tensor& tensor : value.tensors()) bytes += tensor.bytes().size();
+    Require(bytes <= kLargestFunctionAttr,
+            "a function's attributes take more than the limit of {} MiB; pass them as inputs",
+            kLargestFunctionAttr >> 20U);
+    for (const FunctionRef& inner : value.functions()) RequireModest(inner, depth + 1, bytes);
+  }
+}
+
+FunctionRef FunctionFromProto(const proto::FunctionRef& source, const AttrContext& context) {
+  FunctionRef function{source.name(), {}};
+  for (const auto& [name, attr] : source.attr()) {
+    function.attrs.emplace(name, FromProto(attr, context));
+  }
+  size_t bytes = 0;
+  RequireModest(function, 0, bytes);
+  return function;
+}
+
+proto::FunctionRef FunctionToProto(const FunctionRef& function) {
+  proto::FunctionRef result;
+  result.set_name(function.name);
+  for (const auto& [name, value] : function.attrs) (*result.mutable_attr())[name] = ToProto(value);
+  return result;
+}
+
+template <class List, class Convert>
+auto Map(const List& list, const Convert& convert) {
+  std::vector<decltype(convert(list[0]))> values;
+  values.reserve(list.size());
+  for (const auto& item : list) values.push_back(convert(item));
+  return values;
+}
+
+AttrValue ListFromProto(const proto::Attr::List& list, const AttrContext& context) {
+  if (list.s_size() > 0) return std::vector<std::string>(list.s().begin(), list.s().end());
+  if (list.f_size() > 0) return std::vector<float>(list.f().begin(), list.f().end());
+  if (list.b_size() > 0) return std::vector<bool>(list.b().begin(), list.b().end());
+  if (list.type_size() > 0) return Map(list.type(), TypeFromProto);
+  if (list.shape_size() > 0) return Map(list.shape(), ShapeFromProto);
+  if (list.tensor_size() > 0) {
+    return Map(list.tensor(), [&](const auto& item) { return TensorFromProto(item, context); });
+  }
+  if (list.func_size() > 0) {
+    return Map(list.func(), [&](const auto& item) { return FunctionFromProto(item, context); });
+  }
+  return std::vector<int64_t>(list.i().begin(), list.i().end());
+}
+
+proto::Attr::List ListToProto(const AttrValue& value) {
+  proto::Attr::List list;
+  for (const int64_t item : value.ints()) list.add_i(item);
+  for (const float item : value.floats()) list.add_f(item);
+  for (const uint8_t item : value.bools()) list.add_b(item != 0);
+  for (const std::string& item : value.strings()) list.add_s(item);
+  for (const DType item : value.types()) list.add_type(TypeToProto(item));
+  for (const Shape& item : value.shapes()) *list.add_shape() = ShapeToProto(item);
+  for (const Tensor& item : value.tensors()) *list.add_tensor() = TensorToProto(item);
+  for (const FunctionRef& item : value.functions()) *list.add_func() = FunctionToProto(item);
+  return list;
+}
+
+AttrSpec SpecFromProto(const proto::Signature::AttrSpec& source, const AttrContext& context) {
+  AttrSpec spec = Signature::Parse("F() -> () {a: " + source.type() + "}").attrs.at(0);
+  spec.name = source.name();
+  if (source.has_default_value()) spec.default_value = FromProto(source.default_value(), context);
+  if (source.has_minimum()) spec.minimum = source.minimum();
+  const proto::Attr::List& allowed = source.allowed_values().list();
+  spec.allowed_types = Map(allowed.type(), TypeFromProto);
+  spec.allowed_strings.assign(allowed.s().begin(), allowed.s().end());
+  return spec;
+}
+
+ArgSpec ArgFromProto(const proto::Signature::Arg& source, const Signature& signature) {
+  const auto names_attr = [&](const std::string& name, AttrKind kind, bool is_list) {
+    const AttrSpec* attr = signature.FindAttr(name);
+    return name.empty() || (attr != nullptr && attr->kind == kind && attr->is_list == is_list);
+  };
+  ArgSpec arg{source.name(), TypeFromProto(source.type()), source.type_attr(),
+              source.type_list_attr(), source.number_attr()};
+  const int ways =
+      int{SizeOf(arg.dtype) != 0} + int{!arg.type_attr.empty()} + int{!arg.type_list_attr.empty()};
+  Require(ways == 1 && names_attr(arg.type_attr, AttrKind::kType, false) &&
+              names_attr(arg.type_list_attr, AttrKind::kType, true) &&
+              names_attr(arg.count_attr, AttrKind::kInt, false) &&
+              (arg.count_attr.empty() || arg.type_list_attr.empty()),
+          "argument '{}' has no valid type", arg.name);
+  return arg;
+}
+
+}  // namespace
+
+AttrValue FromProto(const proto::Attr& attr, const AttrContext& context) {
+  switch (attr.value_case()) {
+    case proto::Attr::kS: return attr.s();
+    case proto::Attr::kI: return attr.i();
+    case proto::Attr::kF: return attr.f();
+    case proto::Attr::kB: return attr.b();
+    case proto::Attr::kType: return TypeFromProto(attr.type());
+    case proto::Attr::kShape: return ShapeFromProto(attr.shape());
+    case proto::Attr::kTensor: return TensorFromProto(attr.tensor(), context);
+    case proto::Attr::kFunc: return FunctionFromProto(attr.func(), context);
+    case proto::Attr::kPlaceholder: {
+      Require(context.bindings != nullptr && context.bindings->contains(attr.placeholder()),
+              "the caller sets no attribute '{}'", attr.placeholder());
+      return context.bindings->at(attr.placeholder());
+    }
+    // Old writers left an empty list out altogether.
+    default: return ListFromProto(attr.list(), context);
+  }
+}
+
+double TensorBytesIn(const proto::Attr& attr) {
+  double bytes = (attr.has_tensor() ? BytesOf(attr.tensor()) : 0) +
+                 (attr.has_func() ? BytesOf(attr.func()) : 0);
+  for (const proto::Tensor& tensor : attr.list().tensor()) bytes += BytesOf(tensor);
+  for (const proto::FunctionRef& function : attr.list().func()) bytes += BytesOf(function);
+  return bytes;
+}
+
+proto::Attr ToProto(const AttrValue& value) {
+  proto::Attr attr;
+  if (value.is_list()) {
+    *attr.mutable_list() = ListToProto(value);
+    return attr;
+  }
+  switch (value.kind()) {
+    case AttrKind::kInt: attr.set_i(value.ints()[0]); break;
+    case AttrKind::kFloat: attr.set_f(value.floats()[0]); break;
+    case AttrKind::kBool: attr.set_b(value.bools()[0] != 0); break;
+    case AttrKind::kString: attr.set_s(value.strings()[0]); break;
+    case AttrKind::kType: attr.set_type(TypeToProto(value.types()[0])); break;
+    case AttrKind::kShape: *attr.mutable_shape() = ShapeToProto(value.shapes()[0]); break;
+    case AttrKind::kTensor: *attr.mutable_tensor() = TensorToProto(value.tensors()[0]); break;
+    case AttrKind::kFunction: *attr.mutable_func() = FunctionToProto(value.functions()[0]); break;
+  }
+  return attr;
+}
+
+Signature FromProto(const proto::Signature& signature, const AttrContext& context) {
+  Signature result{.name = signature.name()};
+  result.attrs =
+      Map(signature.attr(), [&](const auto& spec) { return SpecFromProto(spec, context); });
+  const auto convert = [&](const proto::Signature::Arg& arg) { return ArgFromProto(arg, result); };
+  result.inputs = Map(signature.input_arg(), convert);
+  result.outputs = Map(signature.output_arg(), convert);
+  return result;
+}
+
+void ParseText(std::string text, std::string_view kind, google::protobuf::Message& message) {
+  struct FirstError : google::protobuf::io::ErrorCollector {
+    void AddError(int line, int column, const std::string& problem) override {
+      if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, problem);
+    }
+    std::string text;
+  };
+
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.AllowUnknownField(true);  // such as debug information, which we do not keep
+  parser.SetRecursionLimit(kDeepestMessage);
+  parser.RecordErrorsTo(&error);
+  const google::protobuf::LogSilencer quiet;
+  const bool parsed = parser.ParseFromString(text, &message);
+  Require(parsed, "this is no text {}: {}", kind, error.text);
+}
+
+std::string Serialize(const google::protobuf::MessageLite& message) {
+  Require(std::in_range<int>(message.ByteSizeLong()),
+          "a GraphDef cannot exceed 2 GiB; keep large tensors in variables and checkpoints");
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream output(&stream);
+    output.SetSerializationDeterministic(true);
+    message.SerializeWithCachedSizes(&output);
+  }
+  return bytes;
+}
+
+}  // namespace opdock::internal

@@ -1,0 +1,90 @@
+// An accelerator's memory and its stream. Runs take turns on it, so that all work on a variable is
+// ordered without events, and a plugin sees each run whole.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "registry/plugin.h"
+
+namespace opdock::internal {
+
+// It keeps the build that registered it loaded, and each of its buffers keeps it alive.
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  Device(const DeviceSpec& spec, std::shared_ptr<const Plugin> plugin)
+      : spec_(spec), plugin_(std::move(plugin)) {}
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  const DeviceInfo& info() const { return spec_.info; }
+  const std::string& plugin_name() const { return plugin_->name(); }
+  std::string label() const;  // such as "GPU:0"
+  size_t bytes_in_use() const { return bytes_in_use_; }
+
+  // On any thread, at any time.
+  void Release(void* handle, size_t bytes) noexcept;
+
+  // The rest needs the device's turn.
+  void* stream() const { return stream_; }
+  void* Allocate(size_t bytes);
+  void Upload(void* handle, const void* source, size_t bytes) const;
+  void Download(void* target, void* handle, size_t bytes) const;  // done after Synchronize
+  void Copy(void* target, void* source, size_t bytes) const;
+  void Synchronize() const;
+
+ private:
+  friend class DeviceTurns;
+
+  // First come, first served: a training loop must not starve the runs that infer.
+  void AwaitTurn();
+  bool TryTurn();
+  void PassTurn() noexcept;
+  void BeginRun(uint64_t plan_id);
+  void Checked(od_status* status) const;
+
+  const DeviceSpec& spec_;
+  const std::shared_ptr<const Plugin> plugin_;
+  void* stream_ = nullptr;  // made in the first turn
+  bool has_stream_ = false;
+  std::atomic<size_t> bytes_in_use_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable turn_passed_;
+  uint64_t next_ticket_ = 0;
+  uint64_t serving_ = 0;
+  std::thread::id holder_;
+  std::vector<void*> orphans_;  // released during another thread's turn
+};
+
+// The turns that one run holds. A turn is taken before any record's lock, never under one.
+class DeviceTurns {
+ public:
+  DeviceTurns() = default;
+  DeviceTurns(const DeviceTurns&) = delete;
+  DeviceTurns& operator=(const DeviceTurns&) = delete;
+  ~DeviceTurns();
+
+  // Null stands for the host, which needs no turn.
+  bool Holds(const Device* device) const;
+  void Take(Device* device) {
+    if (!Holds(device)) TakeSlowly(*device);
+  }
+  // Gives all turns back. Throws a fault that a device reports late.
+  void End() {
+    if (!held_.empty()) EndSlowly();
+  }
+
+  uint64_t plan_id = 0;
+
+ private:
+  void TakeSlowly(Device& device);
+  void Begin(const std::shared_ptr<Device>& device);
+  void EndSlowly();
+
+  std::vector<std::shared_ptr<Device>> held_;
+};
+
+}  // namespace opdock::internal

@@ -1,0 +1,70 @@
+#include "memory/transfer.h"
+
+#include "base/errors.h"
+
+namespace opdock::internal {
+namespace {
+
+void* HandleOf(const Tensor& tensor) { return TensorAccess::Raw(tensor)->data; }
+
+Tensor Like(const Tensor& source, Device* device, BufferCache* cache) {
+  Tensor tensor;
+  TensorAccess::Allocate(tensor, source.dtype(), source.dims(), cache, device);
+  return tensor;
+}
+
+}  // namespace
+
+Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCache* cache) {
+  Device* home = DeviceOf(source);
+  if (home == device || HasPointees(source.dtype())) return source;
+  if (home != nullptr && device != nullptr) {
+    return CopyTo(CopyTo(source, nullptr, turns, cache), device, turns, cache);
+  }
+  Buffer& buffer = *TensorAccess::BufferOf(source);
+  if (Buffer* copy = buffer.FindCopy(device)) return TensorAccess::View(*copy, source);
+
+  turns.Take(home != nullptr ? home : device);
+  Tensor copy = Like(source, device, cache);
+  if (device != nullptr) {
+    device->Upload(HandleOf(copy), HandleOf(source), source.bytes().size());
+  } else {
+    home->Download(HandleOf(copy), HandleOf(source), source.bytes().size());
+    home->Synchronize();
+  }
+  buffer.AddCopy(*TensorAccess::BufferOf(copy));
+  return copy;
+}
+
+void DownloadAll(std::span<Tensor> tensors, DeviceTurns& turns) {
+  const auto is_remote = [](const Tensor& tensor) { return DeviceOf(tensor) != nullptr; };
+  for (auto next = tensors.begin();
+       (next = std::find_if(next, tensors.end(), is_remote)) != tensors.end();) {
+    Device& device = *DeviceOf(*next);
+    turns.Take(&device);
+    // What is queued writes into the new tensors, so they must outlast it, even after a failure.
+    std::vector<Tensor> sources;
+    od_status* failure = Guard([&] {
+      for (Tensor& tensor : std::span(next, tensors.end())) {
+        if (DeviceOf(tensor) != &device) continue;
+        const Tensor& source = sources.emplace_back(tensor);
+        tensor = Like(source, nullptr, nullptr);
+        device.Download(HandleOf(tensor), HandleOf(source), source.bytes().size());
+      }
+    });
+    od_status* late = Guard([&] { device.Synchronize(); });
+    if (failure != nullptr) FreeStatus(late);
+    Check(failure != nullptr ? failure : late);
+  }
+}
+
+Tensor Duplicate(const Tensor& source, DeviceTurns& turns, BufferCache* cache) {
+  Device* device = DeviceOf(source);
+  if (device == nullptr) return TensorAccess::Clone(*TensorAccess::Raw(source), cache);
+  turns.Take(device);
+  Tensor copy = Like(source, device, cache);
+  device->Copy(HandleOf(copy), HandleOf(source), source.bytes().size());
+  return copy;
+}
+
+}  // namespace opdock::internal

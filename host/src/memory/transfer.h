@@ -1,0 +1,19 @@
+// Moving tensors between the host's memory and devices'. A null device stands for the host.
+#pragma once
+
+#include "memory/device.h"
+#include "memory/tensor_access.h"
+
+namespace opdock::internal {
+
+// A tensor with the same elements in that memory. The copy stays attached to its source until that
+// is written or freed, so constants and weights cross once.
+Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCache* cache);
+
+// Replaces those of the tensors that are on a device by host copies, with one wait for each device.
+void DownloadAll(std::span<Tensor> tensors, DeviceTurns& turns);
+
+// A copy in the same memory, for writing.
+Tensor Duplicate(const Tensor& source, DeviceTurns& turns, BufferCache* cache);
+
+}  // namespace opdock::internal

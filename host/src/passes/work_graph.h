@@ -1,0 +1,182 @@
+// The planner's form of a run: the nodes that it needs, with calls inlined and identities dropped.
+//
+//   Expand -> FoldLogOfSoftmax -> MergeEqualItems -> Place (claims, then kernels) -> Order -> Lower
+#pragma once
+
+#include <opdock/session.h>
+
+#include "ir/library.h"
+
+namespace opdock::internal {
+
+enum class Kind : uint8_t {
+  kFeed,
+  kConstant,
+  kKernel,
+  kMissing,  // an unfed placeholder, or an op that no plugin defines
+  kJoin,     // does nothing, after all that it depends on; dead if any of that is
+  kForward,
+  kSwitch,  // this and the rest are control flow
+  kMerge,
+  kEnter,
+  kExit,
+  kNextIteration,
+  kLoopStart,
+  kLoopEnd,
+  kChoose,  // of an inlined If or Case: it has an output for each branch, and one is live
+  kBranch,  // an If or a Case that calls its functions
+  kWhile,
+};
+
+// A kernel made for one node. It owns what the plugin's `create` returned.
+class KernelInstance {
+ public:
+  KernelInstance() = default;
+  KernelInstance(const Kernel& kernel, const NodeView& node);
+
+  void* get() const { return instance_.get(); }
+
+ private:
+  struct Destroy {
+    void operator()(void* instance) const {
+      if (function != nullptr) function(instance);
+    }
+    void (*function)(void*);
+  };
+  std::unique_ptr<void, Destroy> instance_{nullptr, {nullptr}};
+};
+
+// An output of an item.
+struct Port {
+  int item = -1;
+  int index = 0;
+  auto operator<=>(const Port& other) const = default;
+};
+
+struct Input {
+  Port source;
+  bool reads_ref = false;  // the source is a ref, and its value is wanted
+  bool is_handle = false;  // a ref or a resource, passed as such
+  bool writes = false;     // the item changes the record behind it
+};
+
+enum class Memory : uint8_t { kHost, kDevice, kAny };
+
+// Where a kernel runs, and where it takes and leaves its tensors.
+struct Residence {
+  Device* device = nullptr;  // null for the CPU
+  std::vector<Memory> inputs;
+  std::vector<Memory> outputs;
+  bool carries_records = false;  // so that locking them moves nothing
+  bool reads_only_shapes = false;
+};
+
+// The nodes that a claimed kernel stands for, producers first.
+struct Fusion {
+  static constexpr int kOutside = -1;
+  struct Part {
+    const Node* node;
+    std::string name;
+    // An output of an earlier part, or with kOutside an input of the kernel. A constant that the
+    // kernel does not take has a negative index.
+    std::vector<Port> inputs;
+  };
+  std::vector<Part> parts;
+  std::vector<Port> outputs;  // of parts
+};
+
+inline constexpr int kNoLoop = 0;
+
+struct Item {
+  Kind kind;
+  const Node* node = nullptr;  // none for some joins and forwards
+  std::string name;            // the node's, under those of the calls that it was inlined from
+  std::vector<Input> inputs;
+  std::vector<int> overridden;  // the node's inputs whose static values a feed may have changed
+  std::vector<int> controls;    // items that run first; if one is dead, so is this
+  std::vector<int> after;       // items that run first, dead or not
+  std::vector<DType> outputs;
+  int loop = kNoLoop;     // the one that repeats it
+  int entered = kNoLoop;  // the loop that a kEnter leads into, or that a kLoopEnd closes
+  bool may_be_dead = false;
+
+  std::shared_ptr<const Kernel> kernel;
+  KernelInstance instance;
+  Residence residence;
+  std::shared_ptr<const Fusion> fusion;
+
+  // Whether its outputs depend on the values of its inputs alone, and it does nothing else.
+  bool is_pure() const;
+  NodeView View() const { return NodeView(*node, &name, overridden); }
+
+  bool outputs_may_be_dead() const {
+    return may_be_dead || kind == Kind::kSwitch || kind == Kind::kChoose || kind == Kind::kEnter;
+  }
+  template <class Visit>
+  void ForEachPredecessor(const Visit& visit) const {
+    for (const Input& input : inputs) visit(input.source.item);
+    for (const int control : controls) visit(control);
+    for (const int earlier : after) visit(earlier);
+  }
+};
+
+// A loop of Enter, Merge, Switch, NextIteration and Exit nodes.
+struct Loop {
+  int parent = kNoLoop;
+  int depth = 0;
+  int start = -1;  // items, which Order adds
+  int end = -1;
+};
+
+struct WorkGraph {
+  // The loop in which an item's outputs are read.
+  int OutputLoop(int item) const;
+  // Drops the items that no fetch or target needs, and renumbers the rest in the same order.
+  void Prune();
+
+  std::vector<Item> items;  // the feeds first; then producers first, but for back edges and claims
+  std::vector<Loop> loops{1};
+  int feed_count = 0;
+  std::vector<Port> fetches;
+  std::vector<int> targets;
+  std::vector<std::shared_ptr<const Body>> bodies;  // own the inlined nodes
+  std::vector<Placement> elided;                    // nodes that need no item; only for Explain
+};
+
+struct Request {
+  std::vector<Edge> feeds;
+  std::vector<Edge> fetches;
+  std::vector<const Node*> targets;
+  std::string prefix;  // of the nodes' names
+  // For Explain: receives a line for each node, and nodes that cannot run are no error.
+  std::vector<Placement>* placements = nullptr;
+};
+
+// What plans are made for.
+struct Planner {
+  Library& library;
+  const Generation& generation;
+  const SessionOptions& options;
+  bool rehearses = false;  // each run has records of its own, so nothing is kept between runs
+};
+
+// What runs a whole function.
+Request RequestFor(const Body& body);
+
+// Needs the library's mutex.
+WorkGraph Expand(Library& library, const Request& request);
+
+// Turns Log(Softmax(x)) into LogSoftmax(x), which stays finite where a probability underflows.
+// TensorFlow does so and models rely on it, so no config turns this off.
+void FoldLogOfSoftmax(Library& library, WorkGraph& graph);
+
+// Lets the first of each set of equal constants, or equal pure items, serve for all.
+void MergeEqualItems(WorkGraph& graph, bool explains);
+
+// Gives each kernel item a kernel, an instance and a residence.
+void Place(const Planner& planner, WorkGraph& graph, std::vector<Placement>* placements);
+
+// The order of execution, in which each loop's items stand together between its start and its end.
+std::vector<int> Order(WorkGraph& graph);
+
+}  // namespace opdock::internal

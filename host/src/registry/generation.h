@@ -1,0 +1,54 @@
+// The plugins that serve a runtime from one swap to the next.
+#pragma once
+
+#include <functional>
+
+#include "memory/device.h"
+
+namespace opdock::internal {
+
+class Shadow;
+
+// Immutable once shared. Whoever calls into a plugin holds a generation, and so keeps the plugin
+// loaded.
+class Generation {
+ public:
+  // Gives the plugin for an entry of the config, or null to go without it.
+  using Source = std::function<std::shared_ptr<const Plugin>(const PluginConfig&)>;
+
+  // `config` must be complete. An optional plugin that throws is left out, with a warning. The
+  // devices of `previous` stay with the builds that registered them.
+  Generation(Config config, const Source& source, const Generation* previous);
+
+  const Config& config() const { return config_; }
+  // In order of preference.
+  const std::vector<std::shared_ptr<const Plugin>>& plugins() const { return plugins_; }
+  const std::unordered_map<std::string_view, const Op*>& ops() const { return ops_; }
+  const Op* FindOp(std::string_view name) const;
+  std::shared_ptr<const Plugin> FindPlugin(std::string_view name) const;
+
+  // In order of preference of their plugins.
+  const std::vector<std::shared_ptr<Device>>& devices() const { return devices_; }
+
+  std::shared_ptr<Shadow> shadow;  // if the config has one
+
+  // Logs each op pattern of a rule that fits no op, as a typo would.
+  void WarnOfIdleRules() const;
+
+ private:
+  void Add(std::shared_ptr<const Plugin> plugin);
+  void AddDevices(const std::shared_ptr<const Plugin>& plugin, const Generation* previous);
+
+  Config config_;
+  std::vector<std::shared_ptr<const Plugin>> plugins_;
+  std::unordered_map<std::string_view, const Op*> ops_;
+  std::vector<std::shared_ptr<Device>> devices_;
+};
+
+// The config's plugins and the default ones, in order of preference.
+std::vector<PluginConfig> WithDefaultPlugins(const Config& config);
+
+// Checks a config, and spells out its plugins, their paths and the number of threads.
+Config Complete(Config config);
+
+}  // namespace opdock::internal

@@ -1,0 +1,140 @@
+// One loaded plugin, and the host's copies of what it registered.
+#pragma once
+
+#include <opdock/config.h>
+#include <opdock/runtime.h>
+
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <unordered_map>
+
+#include "memory/memory_budget.h"
+#include "registry/plugin_file.h"
+
+namespace opdock::internal {
+
+class Plugin;
+
+// Copies a struct that a plugin filled, which may be shorter or longer than ours.
+template <class Struct>
+Struct ReadStruct(const Struct* theirs) {
+  Struct ours{};
+  if (theirs != nullptr) std::memcpy(&ours, theirs, std::min(sizeof ours, theirs->struct_size));
+  return ours;
+}
+
+// How the host treats an op's nodes. Every role but kKernel is graph structure.
+enum class Role : uint8_t {
+  kKernel,
+  kPlaceholder,
+  kConst,
+  kForward,
+  kSwitch,
+  kMerge,
+  kEnter,
+  kExit,
+  kNextIteration,
+  kTrigger,  // live even if its control inputs are dead
+  kPartitionedCall,
+  kSymbolicGradient,
+  kIf,
+  kCase,
+  kWhile,
+  kFunction,  // a function of the graph, called by name
+  kArgument,  // of a function's body
+  kOpaque,    // imported, but defined by no plugin
+};
+
+struct Op {
+  Signature signature;
+  std::string summary;
+  Role role = Role::kKernel;
+  od_op abi{};  // flags and functions
+  const Plugin* plugin = nullptr;
+
+  bool Has(uint32_t flag) const { return (abi.flags & flag) != 0; }
+};
+
+struct Kernel {
+  static Kernel FromAbi(const od_kernel* raw, const Plugin& plugin);
+
+  std::string op;
+  std::string device;                                         // empty for the host's CPU
+  std::vector<std::pair<std::string, uint64_t>> constraints;  // attribute, set of dtypes
+  od_kernel abi{};                                            // functions
+  const Plugin* plugin = nullptr;
+};
+
+struct DeviceSpec {
+  DeviceInfo info;
+  od_device abi{};
+};
+
+// Constant once loaded, and so thread-safe.
+class Plugin {
+ public:
+  enum class Loading : uint8_t { kInPlace, kCopy };
+
+  // Loads the library at the config's absolute path, and runs its `init`. On failure nothing of it
+  // remains.
+  Plugin(PluginConfig config, int threads, std::shared_ptr<MemoryBudget> budget, Loading loading);
+  Plugin(const Plugin&) = delete;
+  Plugin& operator=(const Plugin&) = delete;
+  ~Plugin();
+
+  static Plugin& Of(const od_load* load) { return *reinterpret_cast<const Load*>(load)->plugin; }
+
+  const std::string& name() const { return config_.name; }
+  const PluginConfig& config() const { return config_; }
+  const std::string& build_id() const { return build_id_; }
+  const std::deque<Op>& ops() const { return ops_; }
+  const std::vector<od_claimer>& claimers() const { return claimers_; }
+  const std::vector<DeviceSpec>& devices() const { return devices_; }
+  MemoryBudget& budget() const { return *budget_; }
+  std::span<const Kernel> KernelsOf(const std::string& op) const;
+  PluginInfo Describe() const;
+
+  // These work only during `init`.
+  void Register(const od_op* op);
+  void Register(const od_kernel* kernel);
+  void Register(const od_claimer* claimer);
+  void Register(const od_device* device);
+
+  std::atomic<size_t> cache_bytes = 0;
+
+ private:
+  class Library;
+  struct Load {
+    od_load raw;
+    Plugin* plugin;
+  };
+
+  void Open(Loading loading);
+  void RequireLoading() const;
+
+  PluginConfig config_;
+  std::shared_ptr<MemoryBudget> budget_;
+  std::string folder_;
+  std::vector<od_attr> options_;
+  Load load_{};
+  std::optional<PrivateCopy> copy_;
+  std::string build_id_;
+  std::unique_ptr<Library> library_;
+  od_plugin abi_{};
+  void* instance_ = nullptr;
+  bool is_loaded_ = false;
+
+  std::deque<Op> ops_;
+  std::unordered_map<std::string, std::vector<Kernel>> kernels_;
+  std::vector<od_claimer> claimers_;
+  std::vector<DeviceSpec> devices_;
+};
+
+// The one table that all plugins get.
+const od_host& HostTable();
+
+// The first <name>.so on the search path that docs/installing.md gives, or where it would be.
+std::filesystem::path InstalledPluginPath(const std::string& name);
+
+}  // namespace opdock::internal

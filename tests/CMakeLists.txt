@@ -39,8 +39,7 @@ endif()
 
 add_subdirectory(plugins)
 opdock_add_tests(host)
-target_sources(host-test PRIVATE ../host/src/base/machine.cc)  # the library does not export it
-target_include_directories(host-test PRIVATE ../host/src)
+add_subdirectory(minimal-host)
 find_package(nlohmann_json REQUIRED)
 opdock_add_tests(frontends tensorflow nlohmann_json::nlohmann_json)
 add_executable(tf-process frontends/tf_process.c)

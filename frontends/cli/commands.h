@@ -20,6 +20,7 @@ struct ModelOptions {
   int64_t steps = 1;
   double timeout = 0;  // of each run, in seconds; 0 means none
   bool as_dot = false;
+  bool shows_passes = false;
 
   // For seeded inputs.
   std::vector<std::string> shapes;  // NAME=SIZE,...

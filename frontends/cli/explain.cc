@@ -1,4 +1,4 @@
-// `opdock explain`, as a table, as JSON and as a drawing.
+// `opdock explain`, as a table, as JSON, as a drawing and pass by pass.
 
 #include <fmt/format.h>
 
@@ -21,8 +21,14 @@ std::vector<ModelSignature> SignaturesOf(const Model& model, const ModelOptions&
   return {all.begin(), all.end()};
 }
 
+struct Selection {
+  std::vector<Output> feeds;
+  std::vector<Output> fetches;
+  std::vector<Operation> targets;
+};
+
 // Without signatures, fetches or targets: every node. Every placeholder counts as fed.
-std::vector<Placement> PlacementsOf(Model& model, const ModelOptions& options) {
+Selection Select(const Model& model, const ModelOptions& options) {
   const Graph& graph = model.graph();
   std::vector<Output> feeds = FindOutputs(graph, options.feeds);
   std::vector<Output> fetches = FindOutputs(graph, options.fetches);
@@ -45,7 +51,7 @@ std::vector<Placement> PlacementsOf(Model& model, const ModelOptions& options) {
   for (const Operation& node : graph.Operations()) {
     if (node.op() == "Placeholder") feed(node);
   }
-  return model.session().Explain(feeds, fetches, targets);
+  return {feeds, fetches, targets};
 }
 
 void PrintJson(const std::vector<Placement>& placements) {
@@ -65,10 +71,9 @@ void PrintTable(const std::vector<Placement>& placements) {
   std::map<std::pair<std::string, std::string>, int> missing;
   size_t stranded = 0;
   for (const Placement& placement : placements) {
-    const std::string where = placement.plugin.empty() ? "NONE"
-                              : placement.device.empty()
-                                  ? placement.plugin
-                                  : placement.plugin + "/" + placement.device;
+    std::string where = placement.plugin;
+    if (!placement.device.empty()) where += "/" + placement.device;
+    if (placement.plugin.empty()) where = "NONE";
     rows.push_back({io::Escape(placement.node), io::Escape(placement.op), where,
                     io::Escape(placement.reason)});
     if (!placement.plugin.empty()) continue;
@@ -116,10 +121,9 @@ void PrintDot(const std::vector<Placement>& placements) {
         placement.plugin == "host" && placement.inputs.empty() && !read.contains(placement.node);
     if (is_elided || !numbers.try_emplace(placement.node, numbers.size()).second) continue;
     const size_t color = colors.try_emplace(placement.plugin, colors.size()).first->second;
-    const std::string fill = placement.plugin.empty() ? "\"#ff4040\""
-                             : placement.plugin == "host"
-                                 ? "\"#ffffff\""
-                                 : std::to_string(1 + color % kPaletteSize);
+    std::string fill = std::to_string(1 + color % kPaletteSize);
+    if (placement.plugin == "host") fill = R"("#ffffff")";
+    if (placement.plugin.empty()) fill = R"("#ff4040")";
     fmt::print("  n{} [label=\"{}\\n{}\\n{} {}\" fillcolor={}]\n", numbers[placement.node],
                Quoted(placement.op), Quoted(placement.node),
                placement.plugin.empty() ? "NO PLUGIN" : Quoted(placement.plugin),
@@ -144,8 +148,19 @@ int Explain(const Runtime& runtime, const ModelOptions& options, bool as_json) {
   LoadOptions load = LoadOptionsOf(options);
   load.initializes = false;
   Model model(runtime, options.model, load);
-  const std::vector<Placement> placements = PlacementsOf(model, options);
-  (as_json ? PrintJson : options.as_dot ? PrintDot : PrintTable)(placements);
+  const auto [feeds, fetches, targets] = Select(model, options);
+  const std::vector<Placement> placements = model.session().Explain(feeds, fetches, targets);
+  if (options.shows_passes) {
+    for (const PassOutput& output : model.session().ExplainPasses(feeds, fetches, targets)) {
+      fmt::print("== after {}\n{}\n", output.pass, output.graph);
+    }
+  } else if (options.as_dot) {
+    PrintDot(placements);
+  } else if (as_json) {
+    PrintJson(placements);
+  } else {
+    PrintTable(placements);
+  }
   return std::ranges::count(placements, "", &Placement::plugin) == 0 ? 0 : 1;
 }
 

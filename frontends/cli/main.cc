@@ -164,8 +164,11 @@ class Program {
         [this](const Runtime& runtime) { return Explain(runtime, model_, as_json_); });
     AddSelection(command);
     AddNames(command, "--feed", model_.feeds, "NAME", "Tensor to count as fed, like placeholders");
-    command.add_flag("--dot", model_.as_dot, "Print a drawing for Graphviz")
-        ->excludes(command.add_flag("--json", as_json_, "Print JSON"));
+    CLI::Option* json = command.add_flag("--json", as_json_, "Print JSON");
+    CLI::Option* dot = command.add_flag("--dot", model_.as_dot, "Print a drawing for Graphviz");
+    dot->excludes(json);
+    command.add_flag("--passes", model_.shows_passes, "Print the graph after each planning pass")
+        ->excludes(json, dot);
   }
 
   void AddCheckpoint() {

@@ -162,6 +162,9 @@ TEST_F(Program, ExplainsEachNode) {
       nlohmann::json::parse(Run("explain model.pb --fetch twice --json").output)["nodes"];
   EXPECT_EQ(nodes.back()["node"], "twice");
   EXPECT_EQ(nodes.back()["plugin"], "cpu-portable");
+  EXPECT_THAT(
+      Run("explain model.pb --passes").output,
+      ::testing::ContainsRegex("after expand.*# net/y\n.*after place.*net/y, on cpu-portable"));
 
   folder_.Write("odd.pbtxt", "node { name: 'a' op: 'Mystery' } node { name: 'b' op: 'Enigma' }");
   const ProcessResult odd = Run("explain odd.pbtxt");
@@ -251,8 +254,8 @@ TEST_F(Program, NamesFromAModelStayText) {
   folder_.Write("0.pbtxt", model("0"));
   folder_.Write("5.pbtxt", model("5"));
   for (const char* command :
-       {"show 5.pbtxt", "explain 5.pbtxt", "explain 5.pbtxt --dot", "run 0.pbtxt --fetch call",
-        "run 5.pbtxt --fetch call --profile trace.json"}) {
+       {"show 5.pbtxt", "explain 5.pbtxt", "explain 5.pbtxt --dot", "explain 5.pbtxt --passes",
+        "run 0.pbtxt --fetch call", "run 5.pbtxt --fetch call --profile trace.json"}) {
     const std::string output = Run(command).output;
     EXPECT_THAT(output, HasSubstr("x1b[2J")) << command;
     EXPECT_EQ(output.find_first_of("\033\233"), std::string::npos) << command;

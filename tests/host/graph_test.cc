@@ -1,5 +1,7 @@
 // Building, importing and exporting graphs.
 
+#include <opdock/serialized.h>
+
 #include <random>
 
 #include "building.h"
@@ -165,6 +167,25 @@ TEST(GraphDefs, UnknownOpsFailOnlyTheRunsThatNeedThem) {
   EXPECT_TRUE(Same(Evaluate(graph, graph.GetOutput("c")), Floats({1, 2, 2})));
   EXPECT_TRUE(Same(Evaluate(graph, y, {{graph.GetOutput("b"), Floats({5})}}), Floats({-5})));
   EXPECT_TRUE(Fails(Code::kNotFound, {"Mystery", "Enigma"}, [&] { Evaluate(graph, y); }));
+}
+
+TEST(GraphDefs, AFunctionIsExportedWithWhatOpdockCannotRead) {
+  Graph graph(Portable());
+  graph.Import(R"(library { function { signature { name: 'F' }
+    node_def { name: 'odd' op: 'Const'
+      attr { key: 'dtype' value { placeholder: 'T' } }
+      attr { key: 'g' value { func { name: 'G' attr { key: 'U' value { placeholder: 'T' } } } } }
+      attr { key: 'value' value { tensor { dtype: 24 tensor_content: 'float8' } } } } } })",
+               {GraphFormat::kText});
+  const std::string text = graph.Export(GraphFormat::kText);
+  EXPECT_THAT(text, ::testing::ContainsRegex("placeholder.*placeholder.*dtype: 24.*float8"));
+  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"'odd'"}, [&] { graph.Add("F"); }));
+
+  const std::string unknown_field = "\xf8\x01\x07";  // field 31 is 7
+  const std::string bytes = FunctionDef::AllOf(graph).at(0).bytes() + unknown_field;
+  Graph copy(Portable());
+  FunctionDef(bytes).AddTo(copy);
+  EXPECT_EQ(FunctionDef::AllOf(copy).at(0).bytes(), bytes);
 }
 
 TEST(Gradients, SumOverPathsAndLeaveNoTraceOnFailure) {

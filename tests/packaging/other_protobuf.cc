@@ -16,7 +16,7 @@ void UseProtobuf() {
   }
   // If the two shared one protobuf, this pool would know opdock's messages.
   const auto* pool = google::protobuf::DescriptorPool::generated_pool();
-  if (pool->FindFileByName("proto/opdock_graph.proto") != nullptr) std::abort();
+  if (pool->FindFileByName("opdock_graph.proto") != nullptr) std::abort();
 }
 
 [[gnu::constructor]] void Before() { UseProtobuf(); }

@@ -2,14 +2,18 @@
 
 #include "autodiff/gradients.h"
 #include "base/errors.h"
+#include "formats/graph_def.h"
+#include "ir/export.h"
 #include "ir/graph_state.h"
 #include "ir/import.h"
+#include "services/runtime_state.h"
 
 namespace opdock {
 namespace {
 
 using internal::Edge;
 using internal::EdgesOf;
+using internal::MutexLock;
 using internal::Node;
 using internal::NodesOf;
 
@@ -57,7 +61,7 @@ Output Operation::input(int index) const {
 
 std::vector<Consumer> Operation::consumers() const {
   const internal::NodeSet& nodes = *Checked(node_).owner;
-  const std::lock_guard lock(nodes.library().mutex);
+  const MutexLock lock(nodes.library().mutex);
   std::vector<Consumer> consumers;
   for (const Node* consumer : nodes.ConsumersOf(*node_)) {
     for (int i = 0; i < std::ssize(consumer->inputs); ++i) {
@@ -130,7 +134,9 @@ Operation OperationBuilder::Finish() {
 }
 
 Graph::Graph(const Runtime& runtime)
-    : state_(std::make_shared<internal::GraphState>(runtime.state_)) {}
+    : runtime_(runtime.state_),
+      state_(std::make_shared<internal::GraphState>(
+          std::shared_ptr<internal::Registry>(runtime_, &runtime_->registry))) {}
 
 OperationBuilder Graph::NewOperation(std::string op, std::string name) {
   return {state_, std::move(op), std::move(name)};
@@ -147,7 +153,7 @@ Output Graph::Constant(Tensor value, std::string name) {
 }
 
 Operation Graph::FindOperation(std::string_view name) const {
-  const std::lock_guard lock(state_->library.mutex);
+  const MutexLock lock(state_->library.mutex);
   return Operation(state_->nodes.Find(name));
 }
 
@@ -169,34 +175,37 @@ Output Graph::GetOutput(std::string_view name) const {
 }
 
 std::vector<Operation> Graph::Operations() const {
-  const std::lock_guard lock(state_->library.mutex);
+  const MutexLock lock(state_->library.mutex);
   std::vector<Operation> operations(state_->nodes.size());
   for (int id = 0; id < state_->nodes.size(); ++id) operations[id] = Operation(&state_->nodes[id]);
   return operations;
 }
 
 Operation Graph::OperationAt(size_t position) const {
-  const std::lock_guard lock(state_->library.mutex);
+  const MutexLock lock(state_->library.mutex);
   if (position >= static_cast<size_t>(state_->nodes.size())) return {};
   return Operation(&state_->nodes[static_cast<int>(position)]);
 }
 
 std::map<std::string, int64_t> Graph::CountOps() const {
-  const std::lock_guard lock(state_->library.mutex);
+  const MutexLock lock(state_->library.mutex);
   std::map<std::string, int64_t> counts;
   for (int id = 0; id < state_->nodes.size(); ++id) ++counts[state_->nodes[id].op_name];
-  state_->library.CountOps(counts);
+  for (const auto& function : state_->library.Definitions().functions) {
+    for (const internal::NodeDefinition& node : function->nodes) ++counts[node.op];
+  }
   return counts;
 }
 
 ImportResults Graph::Import(std::string_view graph_def, const ImportOptions& options) {
-  return state_->Atomically(
-      [&] { return internal::ImportGraph(state_->nodes, graph_def, options); });
+  const internal::GraphDefinition definition =
+      ReadGraphDef(graph_def, options.format, runtime_->registry.budget());
+  return state_->Atomically([&] { return ImportGraph(state_->nodes, definition, options); });
 }
 
 std::string Graph::Export(GraphFormat format) const {
-  const std::lock_guard lock(state_->library.mutex);
-  return internal::ExportGraph(state_->nodes, format);
+  const MutexLock lock(state_->library.mutex);
+  return WriteGraphDef(ExportGraph(state_->nodes), format);
 }
 
 std::vector<Output> Graph::AddGradients(const std::vector<Output>& ys,
@@ -209,17 +218,15 @@ std::vector<Output> Graph::AddGradients(const std::vector<Output>& ys,
 }
 
 void Graph::AddFunction(const Graph& body, const FunctionSpec& spec) {
-  const std::vector<Edge> inputs = EdgesOf(spec.inputs);
-  const std::vector<Edge> outputs = EdgesOf(spec.outputs);
-  const std::vector<const Node*> effects = NodesOf(spec.effects);
-  const internal::NodeSet& source = body.state_->nodes;
-  for (const Edge& edge : inputs) source.RequireOwn(edge);
-  for (const Edge& edge : outputs) source.RequireOwn(edge);
-  for (const Node* effect : effects) source.RequireOwn(effect);
-  const std::scoped_lock locks(state_->library.mutex, source.library().mutex);
-  state_->Atomically([&] {
-    internal::AddFunction(state_->library, source.library(), spec.name, inputs, outputs, effects);
-  });
+  // The function may call any of those that its graph has.
+  internal::GraphState& source = *body.state_;
+  internal::LibraryDefinition additions;
+  if (&source != state_.get()) {
+    additions = source.Atomically([&] { return source.library.Definitions(); });
+  }
+  additions.functions.push_back(
+      std::make_shared<internal::FunctionDefinition>(ExportFunction(source.nodes, spec)));
+  state_->Atomically([&] { state_->library.Add(additions); });
 }
 
 void Graph::SetGradient(const std::string& function, const std::string& gradient) {

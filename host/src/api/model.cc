@@ -23,9 +23,9 @@ const ModelSignature& Model::signature(const std::string& name) const {
   if (name.empty() && signatures_.size() == 1) return signatures_.begin()->second;
   const std::string wanted = name.empty() ? "serving_default" : name;
   if (const auto found = signatures_.find(wanted); found != signatures_.end()) return found->second;
-  internal::Fail(Code::kNotFound, "the model has no signature '{}'; {}", wanted,
-                 signatures_.empty() ? "it has none, so name the tensors to feed and to fetch"
-                                     : "choose among " + internal::Join(KeysOf(signatures_)));
+  std::string cure = "it has none, so name the tensors to feed and to fetch";
+  if (!signatures_.empty()) cure = "choose among " + internal::Join(KeysOf(signatures_));
+  internal::Fail(Code::kNotFound, "the model has no signature '{}'; {}", wanted, cure);
 }
 
 std::map<std::string, Tensor> Model::Call(const std::string& signature_name,
@@ -39,10 +39,10 @@ std::map<std::string, Tensor> Model::Call(const std::string& signature_name,
   }
   std::vector<Feed> feeds;
   for (const auto& [key, output] : called.inputs) {
-    const bool is_given = inputs.contains(key);
-    const std::map<std::string, Tensor>& source = is_given ? inputs : called.defaults;
-    if (const auto value = source.find(key); value != source.end()) {
-      feeds.push_back({output, value->second, is_given ? PathUse::kReadAndSave : PathUse::kNone});
+    if (inputs.contains(key)) {
+      feeds.push_back({output, inputs.at(key)});
+    } else if (called.defaults.contains(key)) {
+      feeds.push_back({output, called.defaults.at(key), PathUse::kNone});
     } else if (output.operation().op() == "Placeholder") {
       internal::Fail(Code::kInvalidArgument, "input '{}' is missing: it takes {} of shape {}", key,
                      NameOf(output.dtype()), output.shape().ToString());

@@ -1,8 +1,7 @@
-// From a MetaGraph to a model that is ready to run.
+// From a model's file to a model that is ready to run.
 
 #include "base/errors.h"
 #include "formats/model_file.h"
-#include "formats/proto.h"
 #include "ir/graph_state.h"
 #include "ir/import.h"
 #include "services/model/saver.h"
@@ -11,8 +10,7 @@ namespace opdock {
 namespace {
 
 using internal::Fail;
-
-constexpr const char* kInitSignature = "__saved_model_init_op";
+using internal::ModelDefinition;
 
 Operation OperationNamed(const Graph& graph, std::string_view name) {
   const Operation operation = graph.FindOperation(internal::SplitOutputName(name).first);
@@ -20,101 +18,54 @@ Operation OperationNamed(const Graph& graph, std::string_view name) {
   return operation;
 }
 
-void AddTensors(const Graph& graph, const std::string& key, const proto::TensorInfo& info,
-                std::map<std::string, Output>& tensors, std::vector<Operation>& targets) {
-  if (info.has_coo_sparse()) {
-    tensors[key + "/indices"] = graph.GetOutput(info.coo_sparse().indices_tensor_name());
-    tensors[key + "/values"] = graph.GetOutput(info.coo_sparse().values_tensor_name());
-    tensors[key + "/dense_shape"] = graph.GetOutput(info.coo_sparse().dense_shape_tensor_name());
-  } else if (info.has_composite_tensor()) {
-    int index = 0;
-    for (const proto::TensorInfo& part : info.composite_tensor().components())
-      AddTensors(graph, fmt::format("{}/{}", key, index++), part, tensors, targets);
-  } else if (const Operation operation = OperationNamed(graph, info.name());
-             operation.output_count() == 0) {
-    targets.push_back(operation);
-  } else {
-    tensors[key] = graph.GetOutput(info.name());
-  }
-}
-
-void AddTensorNames(const proto::TensorInfo& info, std::vector<std::string>& names) {
-  const auto& sparse = info.coo_sparse();
-  names.insert(names.end(), {info.name(), sparse.indices_tensor_name(), sparse.values_tensor_name(),
-                             sparse.dense_shape_tensor_name()});
-  for (const proto::TensorInfo& part : info.composite_tensor().components()) {
-    AddTensorNames(part, names);
-  }
-}
-
-std::vector<std::string> TensorsOfSignatures(const proto::MetaGraph& meta) {
+std::vector<std::string> TensorsOfSignatures(const ModelDefinition& model) {
   std::vector<std::string> names;
-  for (const auto& [name, signature] : meta.signature_def()) {
-    for (const auto& [key, info] : signature.inputs()) AddTensorNames(info, names);
-    for (const auto& [key, info] : signature.outputs()) AddTensorNames(info, names);
+  for (const auto& [name, signature] : model.signatures) {
+    for (const auto& [key, tensor] : signature.inputs) names.push_back(tensor);
+    for (const auto& [key, tensor] : signature.outputs) names.push_back(tensor);
   }
   return names;
 }
 
-ModelSignature ReadSignature(const Graph& graph, const proto::CallSignature& def) {
-  ModelSignature signature{.method = def.method_name()};
-  for (const auto& [key, info] : def.inputs())
-    AddTensors(graph, key, info, signature.inputs, signature.targets);
-  for (const auto& [key, info] : def.outputs())
-    AddTensors(graph, key, info, signature.outputs, signature.targets);
-  for (const auto& [key, value] : def.defaults()) {
-    proto::Attr attr;
-    *attr.mutable_tensor() = value;
-    signature.defaults[key] =
-        internal::FromProto(attr, {internal::GraphState::Of(graph).library.runtime().budget()})
-            .tensors()[0];
+ModelSignature FindSignature(const Graph& graph, const ModelDefinition::Signature& definition) {
+  ModelSignature signature{.method = definition.method};
+  const auto find_all = [&](const std::map<std::string, std::string>& names) {
+    std::map<std::string, Output> tensors;
+    for (const auto& [key, name] : names) {
+      const Operation operation = OperationNamed(graph, name);
+      if (operation.output_count() == 0) {
+        signature.targets.push_back(operation);
+      } else {
+        tensors[key] = graph.GetOutput(name);
+      }
+    }
+    return tensors;
+  };
+  signature.inputs = find_all(definition.inputs);
+  signature.outputs = find_all(definition.outputs);
+  for (const internal::AttrDefinition& value : definition.defaults) {
+    signature.defaults[value.name] = value.Evaluate().tensors()[0];
   }
   return signature;
 }
 
-std::vector<Feed> ReadAssets(const Graph& graph, const proto::MetaGraph& meta,
+std::vector<Feed> AssetFeeds(const Graph& graph, const ModelDefinition& model,
                              const std::filesystem::path& folder) {
-  std::vector<proto::Asset> assets(meta.asset_file_def().begin(), meta.asset_file_def().end());
-  if (const auto old = meta.collection_def().find("saved_model_assets");
-      assets.empty() && old != meta.collection_def().end()) {
-    for (const auto& packed : old->second.any_list().value()) {
-      if (!assets.emplace_back().ParseFromString(packed.value()))
-        Fail(Code::kDataLoss, "its list of assets is damaged");
-    }
-  }
   std::vector<Feed> feeds;
-  for (const proto::Asset& asset : assets) {
-    const Output output = graph.GetOutput(asset.tensor_info().name());
-    if (std::ranges::count(feeds, output, &Feed::output) == 0)
-      feeds.push_back({output, Tensor::Scalar((folder / "assets" / asset.filename()).string()),
-                       PathUse::kNone});
+  for (const ModelDefinition::Asset& asset : model.assets) {
+    const Output output = graph.GetOutput(asset.tensor);
+    if (std::ranges::count(feeds, output, &Feed::output) > 0) continue;
+    const std::filesystem::path path = folder / "assets" / asset.file;
+    feeds.push_back({output, Tensor::Scalar(path.string()), PathUse::kNone});
   }
   return feeds;
 }
 
-std::vector<Operation> InitOps(const Graph& graph, const proto::MetaGraph& meta,
-                               ModelFormat format) {
-  if (const auto init = meta.signature_def().find(kInitSignature);
-      init != meta.signature_def().end()) {
-    const auto op = init->second.outputs().find(kInitSignature);
-    if (op == init->second.outputs().end())
-      Fail(Code::kFailedPrecondition, "its signature {} names no op", kInitSignature);
-    return {OperationNamed(graph, op->second.name())};
-  }
-  const bool is_saved_model = format == ModelFormat::kSavedModel;
-  for (const char* key :
-       {"saved_model_main_op", is_saved_model ? "legacy_init_op" : "table_initializer"}) {
-    const auto collection = meta.collection_def().find(key);
-    if (collection == meta.collection_def().end()) continue;
-    std::vector<Operation> ops;
-    for (const std::string& name : collection->second.node_list().value())
-      ops.push_back(OperationNamed(graph, name));
-    if (is_saved_model && ops.size() != 1)
-      Fail(Code::kFailedPrecondition, "its collection {} must name one op, not {}", key,
-           ops.size());
-    return ops;
-  }
-  return {};
+internal::ModelSaver::Own FindSaver(const Graph& graph, const ModelDefinition::Saver& saver) {
+  if (saver.restore.empty()) return {};
+  return {graph.GetOutput(saver.filename),
+          graph.FindOperation(internal::SplitOutputName(saver.save).first),
+          OperationNamed(graph, saver.restore)};
 }
 
 bool CheckpointExists(const std::filesystem::path& prefix) {
@@ -134,33 +85,28 @@ Model::Model(Graph graph, const std::filesystem::path& path, const LoadOptions& 
   const auto file = internal::ModelFile::Find(path);
   file_ = std::filesystem::absolute(file.path);
   format_ = file.format;
-  proto::MetaGraph meta = file.Read(options.tags);
-  tags_.assign(meta.meta_info_def().tags().begin(), meta.meta_info_def().tags().end());
   internal::GraphState& state = *graph_.state_;
+  ModelDefinition model = file.Read(options.tags, state.library.registry().budget());
+  tags_ = model.tags;
   state.Atomically([&] {
     state.library.model_files = file.OwnFiles();
     state.library.has_model = true;
-    internal::ImportModelGraph(state.nodes, meta.graph_def(), TensorsOfSignatures(meta));
+    ImportModelGraph(state.nodes, model.graph, TensorsOfSignatures(model));
   });
-  delete meta.release_graph_def();  // a second copy of the constants
+  model.graph = {};
 
-  for (const auto& [name, def] : meta.signature_def()) {
+  for (const auto& [name, definition] : model.signatures) {
     try {
-      if (name != kInitSignature) signatures_[name] = ReadSignature(graph_, def);
+      signatures_[name] = FindSignature(graph_, definition);
     } catch (const Error& error) {
       // TensorFlow loads such a model, so its other signatures must work here too.
       Log(LogLevel::kWarning,
           fmt::format("{}: leaving out signature '{}': {}", path.string(), name, error.what()));
     }
   }
-  assets_ = ReadAssets(graph_, meta, file.path.parent_path());
-  init_ops_ = InitOps(graph_, meta, format_);
-  internal::ModelSaver::Own own;
-  if (const auto& saver = meta.saver_def(); !saver.restore_op_name().empty()) {
-    own = {graph_.GetOutput(saver.filename_tensor_name()),
-           graph_.FindOperation(internal::SplitOutputName(saver.save_tensor_name()).first),
-           OperationNamed(graph_, saver.restore_op_name())};
-  }
+  assets_ = AssetFeeds(graph_, model, file.path.parent_path());
+  for (const std::string& name : model.init_ops) init_ops_.push_back(OperationNamed(graph_, name));
+  const internal::ModelSaver::Own own = FindSaver(graph_, model.saver);
   saver_ = std::make_shared<internal::ModelSaver>(graph_, own, assets_, init_ops_);
   if (!options.initializes) return;
 
@@ -187,7 +133,7 @@ Model::Model(Graph graph, const std::filesystem::path& path, const LoadOptions& 
 
 std::string Model::ReadMetaGraph() const {
   if (format_ == ModelFormat::kGraphDef) return "";
-  return internal::Serialize(internal::ModelFile{file_, format_}.Read(tags_));
+  return internal::ModelFile{file_, format_}.ReadMetaGraphBytes(tags_);
 }
 
 }  // namespace opdock

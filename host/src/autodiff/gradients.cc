@@ -1,10 +1,14 @@
+// The backward pass starts from the ys, and visits the nodes that lie on a path from an x to a y in
+// the reverse order of their ids. Each gets the sum of the gradients that have arrived at its
+// outputs, and its op's gradient function adds the nodes that pass those on to its inputs. The host
+// itself knows only how to sum gradients, and how to differentiate a call.
+
 #include "autodiff/gradients.h"
 
 #include <set>
 
+#include "autodiff/function_gradients.h"
 #include "base/errors.h"
-#include "exec/host_table.h"
-#include "ir/library.h"
 
 // Adds the gradient nodes of one forward node, named after it.
 struct od_builder {
@@ -36,7 +40,8 @@ using Edges = std::vector<Edge>;
 // A handle's gradient is that of the variable's value.
 DType GradientType(const ValueInfo& info) {
   if (info.dtype != DType::kResource) return info.dtype;
-  return info.held_dtype != DType::kNone ? info.held_dtype : DType::kFloat32;
+  if (info.held_dtype == DType::kNone) return DType::kFloat32;
+  return info.held_dtype;
 }
 
 Edge ZerosFor(const od_builder& builder, Edge edge) {
@@ -68,8 +73,9 @@ Edges OutputsOf(const Node& node) {
 
 Edges PluginGradient(od_builder& builder, const Node& node, const Edges& arriving,
                      const std::vector<uint8_t>& wanted) {
-  const std::shared_ptr<const Generation> generation = builder.nodes.library().runtime().current();
-  const od_op op = node.role() == Role::kOpaque ? od_op{} : generation->FindOp(node.op_name)->abi;
+  const std::shared_ptr<const Generation> generation = builder.nodes.library().registry().current();
+  od_op op{};
+  if (node.role() != Role::kOpaque) op = generation->FindOp(node.op_name)->abi;
   if (op.gradient == nullptr) {
     Fail(Code::kNotFound, "its op has no gradient; put a StopGradient after it if none is wanted");
   }
@@ -82,9 +88,10 @@ Edges PluginGradient(od_builder& builder, const Node& node, const Edges& arrivin
                          inputs.data(),       outputs.data(), output_gradients.data(),
                          wanted.data(),       results.data()};
   Check(op.gradient(op.data, &task));
-  Edges gradients;
-  for (const od_edge& raw : results)
-    gradients.push_back(raw.node < 0 ? Edge() : builder.FromAbi(raw));
+  Edges gradients(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].node >= 0) gradients[i] = builder.FromAbi(results[i]);
+  }
   return gradients;
 }
 
@@ -109,7 +116,7 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
   if (branches) {
     std::vector<FunctionRef> functions = BranchesOf(node);
     for (FunctionRef& function : functions) {
-      function = library.WrapGradient(function, input_types, gradient_types);
+      function = WrapGradient(library, function, input_types, gradient_types);
     }
     if (node.role() == Role::kCase) {
       attrs.emplace("branches", functions);
@@ -118,7 +125,7 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
     }
   } else if (node.role() == Role::kSymbolicGradient) {
     const std::shared_ptr<const Body> first_order =
-        library.InstantiateGradient(CalleeOf(node), node.InputInfos(), node.outputs.size());
+        InstantiateGradient(library, CalleeOf(node), node.InputInfos(), node.outputs.size());
     attrs.emplace("f", library.AddAsFunction(first_order->name + "_gradient", *first_order));
   } else {
     attrs.emplace("f", CalleeOf(node));
@@ -173,7 +180,8 @@ class Backward {
   Edge Total(Edge edge) {
     Edges& parts = arriving_[edge];
     if (parts.size() > 1) parts = {BuilderFor(*edge.node).Add("AddN", parts)};
-    return parts.empty() ? Edge() : parts[0];
+    if (parts.empty()) return {};
+    return parts[0];
   }
 
  private:
@@ -210,7 +218,7 @@ class Backward {
     if (std::ranges::none_of(arriving, &Edge::node)) return;
     std::vector<uint8_t> wanted;
     wanted.reserve(node.inputs.size());
-    for (const Edge& input : node.inputs) wanted.push_back(DependsOnX(input) ? 1 : 0);
+    for (const Edge& input : node.inputs) wanted.push_back(uint8_t{DependsOnX(input)});
 
     od_builder builder = BuilderFor(node);
     Edges gradients;
@@ -258,8 +266,8 @@ Edges Differentiate(NodeSet& nodes, std::span<const Edge> ys, std::span<const Ed
   }
   for (size_t i = 0; i < ys.size(); ++i) {
     if (!backward.DependsOnX(ys[i])) continue;
-    const Edge seed =
-        seeds.empty() ? backward.BuilderFor(*ys[i].node).Add("OnesLike", {ys[i]}) : seeds[i];
+    const od_builder builder = backward.BuilderFor(*ys[i].node);
+    const Edge seed = seeds.empty() ? builder.Add("OnesLike", {ys[i]}) : seeds[i];
     Require(seed.info().dtype == GradientType(ys[i].info()), "the seed '{}' must be {}, like '{}'",
             seed.name(), NameOf(GradientType(ys[i].info())), ys[i].name());
     backward.Contribute(ys[i], seed);
@@ -282,8 +290,9 @@ Edges DifferentiateBody(NodeSet& nodes, std::span<const Edge> results,
   backward.Run();
   Edges gradients;
   for (const Edge& argument : arguments) {
-    const Edge total = backward.Total(argument);
-    gradients.push_back(total ? total : ZerosFor(backward.BuilderFor(*argument.node), argument));
+    Edge total = backward.Total(argument);
+    if (!total) total = ZerosFor(backward.BuilderFor(*argument.node), argument);
+    gradients.push_back(total);
   }
   return gradients;
 }

@@ -13,4 +13,7 @@ std::vector<Edge> Differentiate(NodeSet& nodes, std::span<const Edge> ys, std::s
 std::vector<Edge> DifferentiateBody(NodeSet& nodes, std::span<const Edge> results,
                                     std::span<const Edge> arguments, std::span<const Edge> seeds);
 
+// Fills in the ABI's functions with which a gradient function adds nodes.
+void AddGradientEntries(od_host& host);
+
 }  // namespace opdock::internal

@@ -3,42 +3,47 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <mutex>
+
+#include "base/mutex.h"
 
 namespace opdock::internal {
 namespace {
 
 // Forks happen to a process, so this state is the process's.
 std::atomic<uint32_t> fork_count = 0;
-std::mutex forking;  // held from before a fork until after it
-int barriers = 0;    // guarded by `forking`
+Mutex forking;  // held from before a fork until after it
+int barriers OPDOCK_GUARDED_BY(forking) = 0;
 
-void BeforeFork() {
-  for (forking.lock(); barriers > 0; forking.lock()) {
+void BeforeFork() OPDOCK_LOCKING(acquire_capability(forking)) {
+  forking.lock();
+  while (barriers > 0) {
     forking.unlock();
     std::this_thread::sleep_for(std::chrono::microseconds(100));
+    forking.lock();
   }
 }
 
-void InChild() {
+void InParent() OPDOCK_LOCKING(release_capability(forking)) { forking.unlock(); }
+
+void InChild() OPDOCK_LOCKING(release_capability(forking)) {
   ++fork_count;
   forking.unlock();
 }
 
-[[maybe_unused]] const int kRegistered =
-    pthread_atfork(BeforeFork, [] { forking.unlock(); }, InChild);
+[[maybe_unused]] const int kRegistered = pthread_atfork(BeforeFork, InParent, InChild);
 
 }  // namespace
 
 uint32_t ForkCount() { return fork_count.load(std::memory_order_relaxed); }
 
 ForkBarrier::ForkBarrier() {
-  const std::lock_guard lock(forking);
+  const MutexLock lock(forking);
   ++barriers;
 }
 
 ForkBarrier::~ForkBarrier() {
-  const std::lock_guard lock(forking);
+  const MutexLock lock(forking);
+  assert(barriers > 0);
   --barriers;
 }
 

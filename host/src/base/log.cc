@@ -3,9 +3,9 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <mutex>
 
 #include "base/errors.h"
+#include "base/mutex.h"
 
 namespace opdock {
 namespace {
@@ -13,8 +13,8 @@ namespace {
 struct Logger {
   std::atomic<LogLevel> least =
       std::getenv("OPDOCK_VERBOSE") != nullptr ? LogLevel::kDetail : LogLevel::kNotice;
-  std::mutex mutex;
-  LogSink sink;
+  internal::Mutex mutex;
+  LogSink sink OPDOCK_GUARDED_BY(mutex);
 };
 
 // Never destroyed: a runtime may log while the process exits.
@@ -26,8 +26,9 @@ Logger& TheLogger() {
 }  // namespace
 
 void SetLogSink(LogSink sink) {
-  const std::lock_guard lock(TheLogger().mutex);
-  TheLogger().sink = std::move(sink);
+  Logger& logger = TheLogger();
+  const internal::MutexLock lock(logger.mutex);
+  logger.sink = std::move(sink);
 }
 
 void SetLogLevel(LogLevel least) { TheLogger().least = least; }
@@ -36,11 +37,11 @@ void Log(LogLevel level, std::string_view line) {
   Logger& logger = TheLogger();
   if (level < logger.least) return;
   const std::string text = EscapeControls(line);
-  const std::lock_guard lock(logger.mutex);
+  const internal::MutexLock lock(logger.mutex);
   if (logger.sink) return logger.sink(level, text);
-  const char* label = level == LogLevel::kError     ? "error: "
-                      : level == LogLevel::kWarning ? "warning: "
-                                                    : "";
+  const char* label = "";
+  if (level == LogLevel::kWarning) label = "warning: ";
+  if (level == LogLevel::kError) label = "error: ";
   std::fputs(fmt::format("opdock: {}{}\n", label, text).c_str(), stderr);
 }
 

@@ -104,9 +104,8 @@ CgroupLimits CgroupLimits::Read(const fs::path& root) {
 
 int UsableCpuCount() {
   cpu_set_t mask;
-  const int64_t allowed = sched_getaffinity(0, sizeof mask, &mask) == 0
-                              ? CPU_COUNT(&mask)
-                              : static_cast<int>(std::thread::hardware_concurrency());
+  int64_t allowed = std::thread::hardware_concurrency();
+  if (sched_getaffinity(0, sizeof mask, &mask) == 0) allowed = CPU_COUNT(&mask);
   return static_cast<int>(std::max<int64_t>(1, std::min(allowed, CgroupLimits::Read().cpus)));
 }
 

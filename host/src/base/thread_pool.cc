@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <climits>
 #include <optional>
@@ -111,7 +112,9 @@ void ThreadPool::ParallelFor(int threads, int64_t count, int64_t grain, od_chunk
                              void* context) {
   if (count <= 0) return;
   grain = std::max<int64_t>(grain, 1);
-  Job* job = threads > 1 && count > grain ? AcquireJob() : nullptr;
+  assert(threads <= size_);
+  const bool is_worth_sharing = threads > 1 && count > grain;
+  Job* job = is_worth_sharing ? AcquireJob() : nullptr;
   if (job == nullptr) return RunChunks(chunk, context, 0, count, grain, 0);
 
   job->chunk = chunk;

@@ -10,7 +10,6 @@
 
 #include <array>
 #include <atomic>
-
 #include <vector>
 
 #include "base/fork.h"

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "exec/host_table.h"
 #include "exec/session_state.h"
 
 namespace opdock::internal {
@@ -34,6 +33,7 @@ void RunContext::CheckAliveSlowly() const {
 
 void Call::Run(RunContext& run, const Step& step, void* instance, const od_tensor* const* inputs,
                std::shared_ptr<Record>& queue) {
+  assert(!needs_finish_ && locked_.empty());
   run_ = &run;
   step_ = &step;
   queue_ = &queue;
@@ -43,7 +43,8 @@ void Call::Run(RunContext& run, const Step& step, void* instance, const od_tenso
   raw.input_count = static_cast<int32_t>(step.inputs.size());
   raw.output_count = static_cast<int32_t>(step.outputs.size());
   raw.threads = run.session.worker_limit();
-  raw.stream = step.residence.device != nullptr ? step.residence.device->stream() : nullptr;
+  raw.stream = nullptr;
+  if (step.residence.device != nullptr) raw.stream = step.residence.device->stream();
 
   od_status* status = nullptr;
   try {
@@ -97,8 +98,9 @@ Tensor& Call::AllocateOutput(int index, Dims dims, uint64_t reusable) {
     unsealed_.push_back(output);
     return output;
   }
-  Device* device =
-      step_->residence.outputs[index] == Memory::kDevice ? step_->residence.device : nullptr;
+  Device* device = nullptr;
+  if (step_->residence.outputs[index] == Memory::kDevice) device = step_->residence.device;
+  // An input that the kernel offers, and that nothing reads afterwards, can become the output.
   for (reusable &= step_->last_reads; reusable != 0; reusable &= reusable - 1) {
     const Tensor& input = slots_[step_->inputs[std::countr_zero(reusable)]];
     if (SizeOf(input.dtype()) == SizeOf(dtype) && input.size() == ElementCount(dims) &&
@@ -151,7 +153,7 @@ void AddCallEntries(od_host& host) {
   };
   host.output_is_read = [](od_call* call, int32_t index) -> int32_t {
     const bool exists = index >= 0 && index < call->output_count;
-    return exists && Call::Of(call).step_->output_is_read[index] ? 1 : 0;
+    return exists && Call::Of(call).step_->output_is_read[index];
   };
   host.allocate_scratch = [](od_call* call, size_t bytes, void** out_memory) {
     return Guard([&] { *out_memory = Call::Of(call).AllocateScratch(bytes); });

@@ -1,59 +1,11 @@
 // The host's side of one kernel call.
 #pragma once
 
-#include "exec/file_access.h"
-#include "exec/restore_gate.h"
-#include "memory/record.h"
+#include "exec/run_context.h"
 #include "memory/tensor_access.h"
 #include "memory/transfer.h"
-#include "passes/plan.h"
 
 namespace opdock::internal {
-
-class PlanSet;
-class SessionState;
-struct RunContext;
-
-// Watches the kernels of a rehearsal, and may change their outputs.
-class Probe {
- public:
-  // Returns whether the step is to run.
-  virtual bool Before(RunContext& run, const Step& step, std::span<Tensor> slots) = 0;
-  virtual void After(RunContext& run, const Step& step, std::span<Tensor> slots,
-                     std::chrono::nanoseconds duration) = 0;
-
- protected:
-  ~Probe() = default;
-};
-
-// What all steps of one Session::Run share.
-struct RunContext {
-  using Clock = std::chrono::steady_clock;
-
-  // Throws if the session is closing or the deadline has passed.
-  void CheckAlive() const {
-    if (closing.load(std::memory_order_relaxed) || deadline || cancel != nullptr)
-      CheckAliveSlowly();
-  }
-  void CheckAliveSlowly() const;
-
-  SessionState& session;
-  PlanSet& plans;
-  RecordTable& records;
-  const std::atomic<bool>& closing;
-  const std::atomic<bool>* cancel = nullptr;
-  std::optional<Clock::time_point> deadline;
-  std::vector<Span>* trace = nullptr;
-  std::map<std::string, std::string>* builds = nullptr;
-  Probe* probe = nullptr;
-  RestoreGate::Pass* pass = nullptr;  // none in a rehearsal, which has its own state
-  bool has_used_state = false;
-  FedPaths fed_paths;
-  DeviceTurns turns;
-  int depth = 0;  // of branches and loops that call functions
-  // The records of OD_LIFETIME_RUN, by type, container and name.
-  std::map<std::array<std::string, 3>, std::shared_ptr<Record>> own_records;
-};
 
 // A frame has one, which its kernel steps use in turn.
 class Call {
@@ -116,5 +68,10 @@ class Call {
   bool made_record_ = false;
   std::vector<size_t> open_spans_;
 };
+
+// These fill in the ABI's functions for kernels: in call.cc, file_access.cc and record_calls.cc.
+void AddCallEntries(od_host& host);
+void AddFileEntries(od_host& host);
+void AddRecordEntries(od_host& host);
 
 }  // namespace opdock::internal

@@ -2,7 +2,6 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
-#include "exec/frame.h"
 #include "exec/session_state.h"
 
 namespace opdock::internal {
@@ -58,7 +57,7 @@ class Nesting {
 
 Tensor Frame::TakeInput(const Step& step, size_t index) {
   Tensor& input = slots_[step.inputs[index]];
-  if (index < 64 && (step.last_reads >> index & 1U) != 0) return std::move(input);
+  if (step.IsLastRead(index)) return std::move(input);
   return input;
 }
 
@@ -76,7 +75,8 @@ void Frame::RunStructure(RunContext& run, const Step& step, StepState& state) {
     }
     case Kind::kMerge: {
       int32_t live = 0;
-      while (!slots_[step.inputs[live]]) ++live;
+      while (!slots_[step.inputs[live]]) ++live;  // a Merge without a live input is dead
+      assert(live < std::ssize(step.inputs));
       outputs[0] = TakeInput(step, live);
       if (step.output_is_read[1]) outputs[1] = Tensor::Scalar(live);
       break;

@@ -1,6 +1,7 @@
 #include "exec/file_access.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,9 +9,7 @@
 #include <climits>
 
 #include "base/errors.h"
-#include "exec/host_table.h"
 #include "exec/session_state.h"
-#include "formats/config_text.h"
 
 namespace opdock::internal {
 namespace {
@@ -69,7 +68,8 @@ FileRules RulesFor(RunContext& run, const Step& step, const char* path, bool wri
   if (step.fusion != nullptr) {
     for (const Fusion::Part& part : step.fusion->parts) is_from_model |= part.node->is_from_model;
   }
-  const ModelFiles* model = is_from_model ? &run.session.graph().library.model_files : nullptr;
+  const ModelFiles* model = nullptr;
+  if (is_from_model) model = &run.session.graph().library.model_files;
   return {run.plans.generation()->config().files, model, step.node->op->abi.flags, run.fed_paths};
 }
 
@@ -163,16 +163,21 @@ void FileRules::Refuse(const std::string& path, const fs::path& place, bool writ
          verb, path);
   }
   // The table replaces the model's default, so it must list the model's own files too.
-  std::vector<fs::path> read;
-  std::vector<fs::path> write;
+  std::vector<std::string> read;
+  std::vector<std::string> write;
   if (!model_->folder.empty()) read.push_back(model_->folder);
   if (model_->graph_folder != model_->folder) read.push_back(model_->graph_folder);
-  (writes ? write : read).push_back(place.parent_path());
-  const char* rule = writes ? "only its save ops write, and only under a prefix that you feed"
-                            : "it reads only its own variables and assets, and paths that you feed";
+  std::string_view rule = "it reads only its own variables and assets, and paths that you feed";
+  if (writes) {
+    rule = "only its save ops write, and only under a prefix that you feed";
+    write.push_back(place.parent_path());
+  } else {
+    read.push_back(place.parent_path());
+  }
   Fail(Code::kPermissionDenied,
-       "a loaded model may not {} '{}': {}. If you trust it, put this in the config:\n{}", verb,
-       path, rule, ConfigText(FileAccess{read, write}));
+       "a loaded model may not {} '{}': {}. If you trust it, put this in the config:\n"
+       "[files]\nread = {}\nwrite = {}",
+       verb, path, rule, read, write);
 }
 
 void AddFileEntries(od_host& host) {

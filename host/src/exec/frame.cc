@@ -1,4 +1,8 @@
 // Walking the steps.
+//
+// One thread runs a plan from its first step to its last, and a loop's end jumps back to its start.
+// A step with a dead input is skipped, and its empty slots make its readers dead in turn. Only a
+// plan with kernels that wait for other runs is walked differently: see RunAroundWaits.
 
 #include "exec/frame.h"
 
@@ -8,19 +12,6 @@
 #include "exec/session_state.h"
 
 namespace opdock::internal {
-namespace {
-
-// Roughly. Each of a step's short lists takes a block of the heap.
-size_t BytesOf(const Plan& plan) {
-  constexpr size_t kListBytes = 256;
-  size_t bytes = sizeof plan;
-  for (const Step& step : plan.steps) {
-    bytes += sizeof step + kListBytes + step.name.size() + step.inputs.size() * sizeof(int);
-  }
-  return bytes;
-}
-
-}  // namespace
 
 Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> instances)
     : plan_(plan),
@@ -31,6 +22,7 @@ Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> ins
       is_kept_(plan.is_lasting),
       states_(plan.steps.size()),
       call_(slots_, cache_) {
+  assert(instances.empty() || instances.size() == plan.steps.size());
   for (const auto& [slot, value] : plan.constants) slots_[slot] = value;
   for (size_t i = 0; i < states_.size(); ++i) {
     const Step& step = plan.steps[i];
@@ -58,7 +50,11 @@ void Frame::Run(RunContext& run) {
     for (const Plugin* plugin : plan_.plugins)
       run.builds->insert_or_assign(plugin->name(), plugin->build_id());
   }
-  plan_.reorders ? RunAroundWaits(run) : RunInOrder(run, 0, states_.size());
+  if (plan_.reorders) {
+    RunAroundWaits(run);
+  } else {
+    RunInOrder(run, 0, states_.size());
+  }
   has_failed_ = false;
 }
 
@@ -112,6 +108,8 @@ void Frame::RunInOrder(RunContext& run, size_t begin, size_t end) {
   }
 }
 
+// A step that waits must not hold up those that would release it. So this sweeps the steps again
+// and again, each time running all whose predecessors are done, and sleeps between sweeps.
 void Frame::RunAroundWaits(RunContext& run) {
   for (StepState& state : states_) state.is_done = false;
   const auto is_done = [&](int step) { return states_[step].is_done; };
@@ -142,7 +140,11 @@ bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
     try {
       run.CheckAlive();
       if (!step.ref_reads.empty()) ReadRefs(run, step);
-      step.kind == Kind::kKernel ? RunKernel(run, step, state) : RunStructure(run, step, state);
+      if (step.kind == Kind::kKernel) {
+        RunKernel(run, step, state);
+      } else {
+        RunStructure(run, step, state);
+      }
     } catch (...) {
       // One message for each level of a deep recursion would drown the cause.
       if (step.node == nullptr || (step.kind != Kind::kKernel && run.depth > 2)) throw;
@@ -167,7 +169,7 @@ bool Frame::IsDead(const Step& step) const {
 void Frame::ReadRefs(RunContext& run, const Step& step) {
   for (const auto& [handle, value] : step.ref_reads) {
     if (!slots_[handle]) continue;  // a dead input of a Merge
-    Record* record = *static_cast<Record**>(TensorAccess::Raw(slots_[handle])->data);
+    Record* record = RecordIn(slots_[handle]);
     Require(record != nullptr, "a reference is empty");
     std::shared_lock lock(record->mutex);
     if (record->tensors.empty() || !record->tensors[0]) {
@@ -184,40 +186,6 @@ void Frame::ReadRefs(RunContext& run, const Step& step) {
 
 void Frame::Release(const std::vector<int>& slots) {
   for (const int slot : slots) TensorAccess::Recycle(slots_[slot], cache_);
-}
-
-Executable::Executable(Planned planned, BufferPool& pool)
-    : plan_(std::move(planned.plan)), charge_(pool.budget(), BytesOf(plan_)), pool_(pool) {
-  idle_.emplace_back(std::thread::id(),
-                     std::make_unique<Frame>(plan_, pool_, std::move(planned.instances)));
-}
-
-void Executable::DropIdleFrames() {
-  std::unique_lock lock(mutex_);
-  const auto frames = std::exchange(idle_, {});
-  lock.unlock();
-}
-
-Executable::Lease::Lease(Executable& owner) : owner_(owner) {
-  {
-    const std::lock_guard lock(owner.mutex_);
-    if (!owner.idle_.empty()) {
-      // A thread's last frame is still in its core's cache.
-      const auto own = std::ranges::find(owner.idle_, std::this_thread::get_id(),
-                                         [](const auto& idle) { return idle.first; });
-      if (own != owner.idle_.end()) std::swap(*own, owner.idle_.back());
-      frame_ = std::move(owner.idle_.back().second);
-      owner.idle_.pop_back();
-      return;
-    }
-  }
-  frame_ = std::make_unique<Frame>(owner.plan_, owner.pool_, std::vector<KernelInstance>());
-}
-
-Executable::Lease::~Lease() {
-  frame_->Reset();
-  const std::lock_guard lock(owner_.mutex_);
-  owner_.idle_.emplace_back(std::this_thread::get_id(), std::move(frame_));
 }
 
 }  // namespace opdock::internal

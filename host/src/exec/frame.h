@@ -1,8 +1,6 @@
 // The executor. A frame holds all that one run of a plan changes, and serves one run after another.
 #pragma once
 
-#include <mutex>
-
 #include "exec/call.h"
 
 namespace opdock::internal {
@@ -34,7 +32,7 @@ class Frame {
     bool has_handles = false;       // for a step that runs once
     std::shared_ptr<Record> queue;  // on which the kernel waits
     std::vector<Executable*> callees;
-    // For a steady step whose outputs are current: its inputs' stamps, ranks and dims.
+    // For an invariant step whose outputs are current: its inputs' stamps, ranks and dims.
     bool is_remembered = false;
     uint64_t version = 0;  // of the variable, at its last read
     std::vector<int64_t> seen;
@@ -55,7 +53,7 @@ class Frame {
   // Points the kernel at copies of the inputs that are not in the memory that it needs.
   void StageInputs(RunContext& run, const Step& step, const StepState& state);
   bool IsCurrent(const Step& step, const StepState& state) const;
-  // Whether a steady step's outputs may stay after the run.
+  // Whether an invariant step's outputs may stay after the run.
   bool MayKeep(const Step& step) const;
   void Remember(const Step& step, StepState& state, bool may_keep);
 
@@ -71,40 +69,10 @@ class Frame {
   std::vector<const od_tensor*> inputs_;
   std::vector<Tensor> staged_;
   std::vector<bool> is_kept_;      // for each slot: whether it holds its tensor after the run
-  std::vector<int> unremembered_;  // slots of steady steps, to empty after this run
+  std::vector<int> unremembered_;  // slots of invariant steps, to empty after this run
   std::vector<StepState> states_;
   Call call_;
   bool has_failed_ = false;
-};
-
-// A plan with its idle frames. Thread-safe.
-class Executable {
- public:
-  Executable(Planned planned, BufferPool& pool);
-
-  const Plan& plan() const { return plan_; }
-  void DropIdleFrames();
-
-  // Borrows a frame for one run.
-  class Lease {
-   public:
-    explicit Lease(Executable& owner);
-    Lease(const Lease&) = delete;
-    Lease& operator=(const Lease&) = delete;
-    ~Lease();
-    Frame* operator->() const { return frame_.get(); }
-
-   private:
-    Executable& owner_;
-    std::unique_ptr<Frame> frame_;
-  };
-
- private:
-  const Plan plan_;
-  MemoryCharge charge_;
-  BufferPool& pool_;
-  std::mutex mutex_;
-  std::vector<std::pair<std::thread::id, std::unique_ptr<Frame>>> idle_;  // with their last users
 };
 
 }  // namespace opdock::internal

@@ -1,70 +1,23 @@
 #include "exec/host_table.h"
 
-#include <new>
-
-#include "base/errors.h"
-#include "registry/plugin.h"
+#include "autodiff/gradients.h"
+#include "exec/call.h"
+#include "passes/place/claims.h"
 
 namespace opdock::internal {
-namespace {
-
-constexpr std::align_val_t kCacheAlignment{64};
-
-template <class Struct>
-od_status* Register(const od_load* load, const Struct* item) {
-  return Guard([&] { Plugin::Of(load).Register(item); });
-}
-
-od_host MakeTable() {
-  od_host host{.struct_size = sizeof(od_host), .abi_version = OD_ABI_VERSION};
-  host.make_status = MakeStatus;
-  host.status_code = [](const od_status* status) -> od_code {
-    return status != nullptr ? status->code : OD_OK;
-  };
-  host.status_message = [](const od_status* status) {
-    return status != nullptr ? status->message.c_str() : "";
-  };
-  host.free_status = FreeStatus;
-  host.log = [](const od_load* load, od_log_level level, const char* message) {
-    const LogLevel ours = level == OD_LOG_INFO      ? LogLevel::kDetail
-                          : level == OD_LOG_WARNING ? LogLevel::kWarning
-                                                    : LogLevel::kError;
-    FreeStatus(Guard([&] { Log(ours, fmt::format("{}: {}", load->name, message)); }));
-  };
-  host.allocate_cache = [](const od_load* load, size_t bytes, void** out_memory) {
-    return Guard([&] {
-      Plugin& plugin = Plugin::Of(load);
-      plugin.budget().Charge(bytes);
-      *out_memory = ::operator new(bytes, kCacheAlignment, std::nothrow);
-      if (*out_memory == nullptr) {
-        plugin.budget().Refund(bytes);
-        throw std::bad_alloc();
-      }
-      plugin.cache_bytes += bytes;
-    });
-  };
-  host.release_cache = [](const od_load* load, void* memory, size_t bytes) {
-    ::operator delete(memory, kCacheAlignment);
-    Plugin::Of(load).cache_bytes -= bytes;
-    Plugin::Of(load).budget().Refund(bytes);
-  };
-  host.register_op = Register<od_op>;
-  host.register_kernel = Register<od_kernel>;
-  host.register_claimer = Register<od_claimer>;
-  host.register_device = Register<od_device>;
-  AddInferenceEntries(host);
-  AddGradientEntries(host);
-  AddClaimEntries(host);
-  AddCallEntries(host);
-  AddFileEntries(host);
-  AddRecordEntries(host);
-  return host;
-}
-
-}  // namespace
 
 const od_host& HostTable() {
-  static const od_host kTable = MakeTable();
+  static const od_host kTable = [] {
+    od_host host{.struct_size = sizeof(od_host), .abi_version = OD_ABI_VERSION};
+    AddRegistryEntries(host);
+    AddInferenceEntries(host);
+    AddGradientEntries(host);
+    AddClaimEntries(host);
+    AddCallEntries(host);
+    AddFileEntries(host);
+    AddRecordEntries(host);
+    return host;
+  }();
   return kTable;
 }
 

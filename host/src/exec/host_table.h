@@ -1,15 +1,11 @@
-// The od_host table is filled in parts, each beside the code that it exposes.
+// The functions that plugins call. Each layer fills in its own, beside the code that they expose.
 #pragma once
 
 #include <opdock/plugin.h>
 
 namespace opdock::internal {
 
-void AddInferenceEntries(od_host& host);
-void AddGradientEntries(od_host& host);
-void AddClaimEntries(od_host& host);
-void AddCallEntries(od_host& host);
-void AddFileEntries(od_host& host);
-void AddRecordEntries(od_host& host);
+// The one table that all plugins get.
+const od_host& HostTable();
 
 }  // namespace opdock::internal

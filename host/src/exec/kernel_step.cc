@@ -1,4 +1,7 @@
 // Running one kernel step: skipping it if its outputs are current, staging its inputs, timing it.
+//
+// A buffer's *stamp* changes whenever its contents may have. So an invariant step remembers the
+// stamps and shapes of its inputs, and its outputs are current for as long as those stay the same.
 
 #include <unistd.h>
 
@@ -9,23 +12,21 @@
 namespace opdock::internal {
 namespace {
 
-// A steady step's outputs are kept if they are small, or little larger than its inputs. That covers
-// shapes and converted weights, but not the zeros that initialize a large variable.
+// An invariant step's outputs are kept if they are small, or little larger than its inputs. That
+// covers shapes and converted weights, but not the zeros that initialize a large variable.
 constexpr size_t kAlwaysKeptBytes = 256 << 10;
 constexpr size_t kMostGrowth = 4;
 
 int64_t StampOf(const Step& step, const Tensor& input) {
-  return step.residence.reads_only_shapes
-             ? 0
-             : static_cast<int64_t>(TensorAccess::BufferOf(input)->Stamp());
+  if (step.residence.reads_only_shapes) return 0;
+  return static_cast<int64_t>(TensorAccess::BufferOf(input)->Stamp());
 }
 
 // 0 if it is no handle, which the kernel will say.
 uint64_t VersionOf(const Tensor& handle) {
-  const Record* record = handle.dtype() == DType::kResource && handle.size() == 1
-                             ? *static_cast<Record* const*>(TensorAccess::Raw(handle)->data)
-                             : nullptr;
-  return record != nullptr ? record->version.load(std::memory_order_acquire) : 0;
+  const Record* record = RecordIn(handle);
+  if (record == nullptr) return 0;
+  return record->version.load(std::memory_order_acquire);
 }
 
 }  // namespace
@@ -46,7 +47,7 @@ void Frame::RunKernel(RunContext& run, const Step& step, StepState& state) {
     call_.Run(run, step, state.instance.get(), inputs_.data() + state.first_input, state.queue);
   }
   staged_.clear();
-  if (step.is_steady) Remember(step, state, is_unchanged && MayKeep(step));
+  if (step.is_invariant) Remember(step, state, is_unchanged && MayKeep(step));
 }
 
 void Frame::RunWatched(RunContext& run, const Step& step, StepState& state) {
@@ -55,12 +56,14 @@ void Frame::RunWatched(RunContext& run, const Step& step, StepState& state) {
   // A device's time shows only if its queue is empty before and after.
   const Device* device = step.residence.device;
   if (device != nullptr) device->Synchronize();
-  const size_t span = run.trace != nullptr ? run.trace->size() : 0;
-  if (run.trace != nullptr)
+  size_t span = 0;  // the kernel may add spans of its own after this one
+  if (run.trace != nullptr) {
+    span = run.trace->size();
     run.trace->push_back({.name = step.name,
                           .op = step.kernel->op,
                           .plugin = step.kernel->plugin->name(),
                           .thread = gettid()});
+  }
   const auto start = RunContext::Clock::now();
   if (run.trace != nullptr) (*run.trace)[span].start = start;
   call_.Run(run, step, state.instance.get(), inputs_.data() + state.first_input, state.queue);

@@ -1,61 +1,84 @@
 #include "exec/plan_set.h"
 
 #include "base/errors.h"
+#include "exec/session_state.h"
 
 namespace opdock::internal {
 namespace {
 
-size_t Mix(size_t hash, const void* node, int index) {
-  return (hash ^ (reinterpret_cast<uintptr_t>(node) + index)) * 0x9e3779b97f4a7c15U + 1;
+Edge FedEdge(const Feed& feed) { return EdgeOf(feed.output); }
+
+size_t HashOf(const RunArguments& arguments) {
+  size_t hash = arguments.feeds.size();
+  const auto mix = [&](Edge edge) {
+    hash = (hash ^ (reinterpret_cast<uintptr_t>(edge.node) + edge.index)) * 0x9e3779b97f4a7c15U + 1;
+  };
+  for (const Feed& feed : arguments.feeds) mix(FedEdge(feed));
+  for (const Output& fetch : arguments.fetches) mix(EdgeOf(fetch));
+  for (const Operation& target : arguments.targets) mix({target.node(), 0});
+  return hash;
 }
 
-Edge FedEdge(const Feed& feed) { return EdgeOf(feed.output); }
+bool AreEqual(const Request& request, const RunArguments& arguments) {
+  return std::ranges::equal(request.feeds, arguments.feeds, {}, {}, FedEdge) &&
+         std::ranges::equal(request.fetches, arguments.fetches, {}, {}, EdgeOf) &&
+         std::ranges::equal(request.targets, arguments.targets, {}, {}, &Operation::node);
+}
 
 }  // namespace
 
+PlanSet::PlanSet(SessionState& session, std::shared_ptr<const Generation> generation,
+                 bool rehearses)
+    : generation_(std::move(generation)),
+      session_(session),
+      library_(session.graph().library),
+      planner_{library_, *generation_, session.options(), rehearses} {}
+
 void PlanSet::Validate(const Request& request) const {
-  for (const Edge& feed : request.feeds) graph_.nodes.RequireOwn(feed);
-  for (const Edge& fetch : request.fetches) graph_.nodes.RequireOwn(fetch);
-  for (const Node* target : request.targets) graph_.nodes.RequireOwn(target);
+  const NodeSet& nodes = session_.graph().nodes;
+  for (const Edge& feed : request.feeds) nodes.RequireOwn(feed);
+  for (const Edge& fetch : request.fetches) nodes.RequireOwn(fetch);
+  for (const Node* target : request.targets) nodes.RequireOwn(target);
 }
 
-std::shared_ptr<Executable> PlanSet::FindOrPlan(std::span<const Feed> feeds,
-                                                std::span<const Output> fetches,
-                                                std::span<const Operation> targets) {
-  size_t hash = feeds.size();
-  for (const Feed& feed : feeds) hash = Mix(hash, FedEdge(feed).node, feed.output.index());
-  for (const Output& fetch : fetches) hash = Mix(hash, fetch.operation().node(), fetch.index());
-  for (const Operation& target : targets) hash = Mix(hash, target.node(), 0);
-  const auto find = [&]() -> std::shared_ptr<Executable> {
-    const std::shared_lock lock(mutex_);
-    for (auto [entry, end] = plans_.equal_range(hash); entry != end; ++entry) {
-      const Request& request = entry->second.request;
-      if (std::ranges::equal(request.feeds, feeds, {}, {}, FedEdge) &&
-          std::ranges::equal(request.fetches, fetches, {}, {}, EdgeOf) &&
-          std::ranges::equal(request.targets, targets, {}, {}, &Operation::node)) {
-        return entry->second.executable;
-      }
-    }
-    return nullptr;
-  };
-  if (auto found = find()) return found;
+std::shared_ptr<Executable> PlanSet::Find(size_t hash, const RunArguments& arguments) const {
+  const ReaderLock lock(mutex_);
+  for (auto [entry, end] = plans_.equal_range(hash); entry != end; ++entry) {
+    if (AreEqual(entry->second.request, arguments)) return entry->second.executable;
+  }
+  return nullptr;
+}
+
+std::unique_ptr<Executable> PlanSet::Make(const Request& request) {
+  Planned planned = MakePlan(planner_, request);
+  for (const FallbackNote& fallback : planned.fallbacks) session_.observer().OnFallback(fallback);
+  return std::make_unique<Executable>(std::move(planned), session_.buffers());
+}
+
+std::shared_ptr<Executable> PlanSet::Add(size_t hash, Request request) {
+  std::shared_ptr<Executable> executable = Make(request);
+  const MutexLock lock(mutex_);
+  plans_.emplace(hash, Entry{std::move(request), executable});
+  return executable;
+}
+
+std::shared_ptr<Executable> PlanSet::FindOrPlan(const RunArguments& arguments) {
+  const size_t hash = HashOf(arguments);
+  if (auto found = Find(hash, arguments)) return found;
 
   // Warm runs go on while this thread plans.
-  const std::lock_guard planning(graph_.library.mutex);
-  if (auto found = find()) return found;
-  Entry entry{{.fetches = EdgesOf(fetches), .targets = NodesOf(targets)}};
-  std::ranges::transform(feeds, std::back_inserter(entry.request.feeds), FedEdge);
-  Validate(entry.request);
-  entry.executable = std::make_shared<Executable>(MakePlan(planner_, entry.request), buffers_);
-  const std::lock_guard lock(mutex_);
-  return plans_.emplace(hash, std::move(entry))->second.executable;
+  const MutexLock planning(library_.mutex);
+  if (auto found = Find(hash, arguments)) return found;
+  Request request{.fetches = EdgesOf(arguments.fetches), .targets = NodesOf(arguments.targets)};
+  std::ranges::transform(arguments.feeds, std::back_inserter(request.feeds), FedEdge);
+  Validate(request);
+  return Add(hash, std::move(request));
 }
 
 Executable& PlanSet::Callee(const Node& caller, size_t index) {
-  Library& library = graph_.library;
-  const std::lock_guard lock(library.mutex);
+  const MutexLock lock(library_.mutex);
   const std::shared_ptr<const Body> body =
-      InstantiateCallee(library, caller, CalleesOf(caller)[index]);
+      InstantiateCallee(library_, caller, CalleesOf(caller)[index]);
   if (caller.role() == Role::kWhile && index == 0) {
     Require(body->results.size() == 1, "its condition, function {}, must have one result",
             body->name);
@@ -66,40 +89,42 @@ Executable& PlanSet::Callee(const Node& caller, size_t index) {
 }
 
 Executable& PlanSet::PlanOf(const std::shared_ptr<const Body>& body) {
-  if (const auto found = callees_.find(body); found != callees_.end()) return *found->second;
-  auto callee = std::make_unique<Executable>(MakePlan(planner_, RequestFor(*body)), buffers_);
-  return *callees_.emplace(body, std::move(callee)).first->second;
+  if (!callees_.contains(body)) callees_.emplace(body, Make(RequestFor(*body)));
+  return *callees_.at(body);
 }
 
 void PlanSet::DropIdleFrames() {
-  const std::shared_lock lock(mutex_);
+  const ReaderLock lock(mutex_);
   for (const auto& [hash, entry] : plans_) entry.executable->DropIdleFrames();
-  if (const std::unique_lock planning(graph_.library.mutex, std::try_to_lock); planning) {
-    for (const auto& [body, callee] : callees_) callee->DropIdleFrames();
-  }
+  if (!library_.mutex.try_lock()) return;
+  const MutexLock planning(library_.mutex, std::adopt_lock);
+  for (const auto& [body, callee] : callees_) callee->DropIdleFrames();
 }
 
 void PlanSet::DropIdlePlans() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(plans_, [](const auto& plan) { return plan.second.executable.use_count() == 1; });
 }
 
-std::vector<Placement> PlanSet::Explain(Request request) const {
-  const std::lock_guard lock(graph_.library.mutex);
+std::vector<Placement> PlanSet::ExplainPlacements(const Request& request) const {
+  const MutexLock lock(library_.mutex);
   Validate(request);
-  std::vector<Placement> placements;
-  request.placements = &placements;
-  ExplainPlan(planner_, request);
-  return placements;
+  return internal::ExplainPlacements(planner_, request);
+}
+
+std::vector<PassOutput> PlanSet::ExplainPasses(const Request& request) const {
+  const MutexLock lock(library_.mutex);
+  Validate(request);
+  return internal::ExplainPasses(planner_, request);
 }
 
 void PlanSet::RequireSameNodes(const PlanSet& old, const Request& request,
                                std::string_view plugin) const {
   std::set<std::string> served;
-  for (const Placement& before : old.Explain(request)) {
+  for (const Placement& before : old.ExplainPlacements(request)) {
     if (before.plugin == plugin) served.insert(before.node);
   }
-  for (const Placement& after : Explain(request)) {
+  for (const Placement& after : ExplainPlacements(request)) {
     if (after.plugin == plugin || !served.contains(after.node)) continue;
     Fail(Code::kFailedPrecondition, "the new build lacks a kernel in use: it would not run {}",
          Label(after.node, after.op));
@@ -107,17 +132,17 @@ void PlanSet::RequireSameNodes(const PlanSet& old, const Request& request,
 }
 
 void PlanSet::Replan(const PlanSet& old, std::string_view plugin) {
-  // The old set gains plans only under this lock.
-  const std::lock_guard lock(graph_.library.mutex);
+  // The old set is on the same graph, and gains plans only under this lock.
+  const MutexLock lock(library_.mutex);
+  old.library_.mutex.AssertHeld();
   std::vector<std::pair<size_t, Request>> requests;
   {
-    const std::shared_lock reading(old.mutex_);
+    const ReaderLock reading(old.mutex_);
     for (const auto& [hash, entry] : old.plans_) requests.emplace_back(hash, entry.request);
   }
   for (const auto& [hash, request] : requests) {
     if (!plugin.empty()) RequireSameNodes(old, request, plugin);
-    plans_.emplace(
-        hash, Entry{request, std::make_shared<Executable>(MakePlan(planner_, request), buffers_)});
+    Add(hash, request);
   }
   for (const auto& [body, callee] : old.callees_) PlanOf(body);
 }

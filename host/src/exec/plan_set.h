@@ -2,34 +2,29 @@
 // two builds of a plugin.
 #pragma once
 
-#include <shared_mutex>
-
-#include "exec/frame.h"
+#include "exec/executable.h"
 #include "ir/graph_state.h"
+#include "passes/pipeline.h"
 
 namespace opdock::internal {
 
 // Thread-safe.
 class PlanSet {
  public:
-  PlanSet(GraphState& graph, BufferPool& buffers, const SessionOptions& options,
-          std::shared_ptr<const Generation> generation, bool rehearses = false)
-      : generation_(std::move(generation)),
-        graph_(graph),
-        buffers_(buffers),
-        planner_{graph.library, *generation_, options, rehearses} {}
+  // For `rehearses`, see Planner.
+  PlanSet(SessionState& session, std::shared_ptr<const Generation> generation,
+          bool rehearses = false);
 
   const std::shared_ptr<const Generation>& generation() const { return generation_; }
   // With their kernels' caches. It never waits for a plan that is being made.
   void DropIdleFrames();
   void DropIdlePlans();
 
-  std::shared_ptr<Executable> FindOrPlan(std::span<const Feed> feeds,
-                                         std::span<const Output> fetches,
-                                         std::span<const Operation> targets);
+  std::shared_ptr<Executable> FindOrPlan(const RunArguments& arguments);
   // The plan of the index-th function that a branch or a loop calls.
   Executable& Callee(const Node& caller, size_t index);
-  std::vector<Placement> Explain(Request request) const;
+  std::vector<Placement> ExplainPlacements(const Request& request) const;
+  std::vector<PassOutput> ExplainPasses(const Request& request) const;
 
   // Makes all the plans that `old` has, before this set is shared. Throws if one cannot be made, or
   // if a node that runs on `plugin` would leave it.
@@ -42,18 +37,22 @@ class PlanSet {
   };
 
   void Validate(const Request& request) const;
-  Executable& PlanOf(const std::shared_ptr<const Body>& body);
+  std::shared_ptr<Executable> Find(size_t hash, const RunArguments& arguments) const;
+  std::shared_ptr<Executable> Add(size_t hash, Request request) OPDOCK_REQUIRES(library_.mutex);
+  std::unique_ptr<Executable> Make(const Request& request) OPDOCK_REQUIRES(library_.mutex);
+  Executable& PlanOf(const std::shared_ptr<const Body>& body) OPDOCK_REQUIRES(library_.mutex);
   void RequireSameNodes(const PlanSet& old, const Request& request, std::string_view plugin) const;
 
   const std::shared_ptr<const Generation> generation_;  // first, so that it outlives the kernels
-  GraphState& graph_;
-  BufferPool& buffers_;
+  SessionState& session_;
+  Library& library_;
   const Planner planner_;
 
-  mutable std::shared_mutex mutex_;               // never held while memory is charged
-  std::unordered_multimap<size_t, Entry> plans_;  // by a hash of the request
-  // Guarded by the library's mutex.
-  std::map<std::shared_ptr<const Body>, std::unique_ptr<Executable>> callees_;
+  mutable SharedMutex mutex_;  // never held while memory is charged
+  std::unordered_multimap<size_t, Entry> plans_
+      OPDOCK_GUARDED_BY(mutex_);  // by a hash of the request
+  std::map<std::shared_ptr<const Body>, std::unique_ptr<Executable>> callees_
+      OPDOCK_GUARDED_BY(library_.mutex);
 };
 
 }  // namespace opdock::internal

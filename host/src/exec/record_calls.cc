@@ -4,7 +4,6 @@
 
 #include "base/errors.h"
 #include "exec/call.h"
-#include "exec/host_table.h"
 #include "exec/session_state.h"
 
 namespace opdock::internal {
@@ -44,7 +43,14 @@ void Call::Lock(std::span<Record* const> records, bool exclusive) {
 }
 
 void Call::Acquire(bool exclusive) {
-  for (Record* record : locked_) exclusive ? record->mutex.lock() : record->mutex.lock_shared();
+  assert(std::ranges::is_sorted(locked_));  // one order for all calls, so that none deadlocks
+  for (Record* record : locked_) {
+    if (exclusive) {
+      record->mutex.lock();
+    } else {
+      record->mutex.lock_shared();
+    }
+  }
   is_exclusive_ = exclusive;
 }
 
@@ -54,7 +60,8 @@ void Call::MoveVariables() {
   for (bool is_ready = false; !is_ready;) {
     std::vector<std::shared_ptr<Device>> missing;
     for (Record* record : records) {
-      Device* home = record->value() != nullptr ? DeviceOf(*record->value()) : nullptr;
+      if (record->value() == nullptr) continue;
+      Device* home = DeviceOf(*record->value());
       if (!run_->turns.Holds(home)) missing.push_back(home->shared_from_this());
     }
     is_ready = missing.empty() && is_exclusive_;
@@ -72,8 +79,12 @@ void Call::MoveVariables() {
 
 void Call::Unlock() {
   for (Record* record : locked_) {
-    if (is_exclusive_ && !waits_) WakeWaiters(*record);
-    is_exclusive_ ? record->mutex.unlock() : record->mutex.unlock_shared();
+    if (is_exclusive_) {
+      if (!waits_) WakeWaiters(*record);
+      record->mutex.unlock();
+    } else {
+      record->mutex.unlock_shared();
+    }
   }
   locked_.clear();
 }
@@ -105,13 +116,11 @@ Tensor& Call::Place(Record* record, int64_t index) {
 Record* Call::EditVariant(int index) {
   Require(index >= 0 && index < handle_.raw.input_count, "there is no input {}", index);
   const Tensor& input = slots_[step_->inputs[index]];
-  Record* source = input.dtype() == DType::kVariant && input.size() == 1
-                       ? *static_cast<Record* const*>(TensorAccess::Raw(input)->data)
-                       : nullptr;
+  Record* source = RecordIn(input, DType::kVariant);
   Require(source != nullptr, "input {} must be one variant that is not empty", index);
-  const bool is_last_read = index < 64 && (step_->last_reads >> index & 1U) != 0;
+  // A variant is a value. Only one that nobody else can see is edited in place.
   std::shared_ptr<Record> record;
-  if (is_last_read && TensorAccess::BufferOf(input)->is_unique() &&
+  if (step_->IsLastRead(index) && TensorAccess::BufferOf(input)->is_unique() &&
       source->weak_from_this().use_count() == 1) {
     record = source->shared_from_this();
   } else {
@@ -169,7 +178,8 @@ void AddRecordEntries(od_host& host) {
   host.store_tensor = [](od_call* raw, od_record* record, int64_t index, const od_tensor* tensor) {
     return Guard([&] {
       Call& call = Call::Of(raw);
-      Tensor value = tensor != nullptr ? TensorAccess::FromRaw(tensor) : Tensor();
+      Tensor value;
+      if (tensor != nullptr) value = TensorAccess::FromRaw(tensor);
       // The program may write to a tensor that it fed, once the run is over.
       if (value && TensorAccess::BufferOf(value)->is_exposed) {
         value = TensorAccess::Clone(*tensor, &call.cache_);

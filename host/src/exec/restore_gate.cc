@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "exec/call.h"
+#include "exec/run_context.h"
 
 namespace opdock::internal {
 
@@ -18,7 +18,7 @@ void RestoreGate::Pass::Enter() {
 void RestoreGate::Pass::Leave() {
   if (!std::exchange(is_inside_, false)) return;
   if (restores_) {
-    const std::lock_guard lock(gate_.mutex_);
+    const MutexLock lock(gate_.mutex_);
     gate_.Reopen();
     turn_at_leaving_ = gate_.turn_;
   } else {
@@ -33,10 +33,9 @@ bool RestoreGate::Pass::Reenter() {
 }
 
 template <class Ready>
-void RestoreGate::Await(std::unique_lock<std::mutex>& lock, const RunContext& run,
-                        const Ready& ready) {
+void RestoreGate::Await(const RunContext& run, const Ready& ready) {
   // Whoever cancels the run cannot wake us.
-  while (!changed_.wait_for(lock, std::chrono::milliseconds(10), ready)) run.CheckAlive();
+  while (!changed_.wait_for(mutex_, std::chrono::milliseconds(10), ready)) run.CheckAlive();
 }
 
 void RestoreGate::EnterToRun(const RunContext& run) {
@@ -44,14 +43,14 @@ void RestoreGate::EnterToRun(const RunContext& run) {
   ++runs_inside_;
   if (!is_closed_) return;
 
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!is_closed_) return;
   --runs_inside_;
   ++runs_waiting_;
   changed_.notify_all();
   const uint64_t turn = turn_;
   try {
-    Await(lock, run, [&] { return turn_ != turn; });
+    Await(run, [&] { return turn_ != turn; });
   } catch (...) {
     --runs_waiting_;
     throw;
@@ -60,16 +59,16 @@ void RestoreGate::EnterToRun(const RunContext& run) {
 
 void RestoreGate::LeaveAfterRun() {
   if (--runs_inside_ > 0 || !is_closed_) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   changed_.notify_all();
 }
 
 void RestoreGate::EnterToRestore(const RunContext& run) {
-  std::unique_lock lock(mutex_);
-  Await(lock, run, [&] { return !is_closed_; });
+  const MutexLock lock(mutex_);
+  Await(run, [&] { return !is_closed_; });
   is_closed_ = true;
   try {
-    Await(lock, run, [&] { return runs_inside_ == 0; });
+    Await(run, [&] { return runs_inside_ == 0; });
   } catch (...) {
     Reopen();
     throw;
@@ -77,6 +76,7 @@ void RestoreGate::EnterToRestore(const RunContext& run) {
 }
 
 void RestoreGate::Reopen() {
+  assert(is_closed_);
   runs_inside_ += std::exchange(runs_waiting_, 0);
   ++turn_;
   is_closed_ = false;

@@ -7,8 +7,8 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
+
+#include "base/mutex.h"
 
 namespace opdock::internal {
 
@@ -47,17 +47,17 @@ class RestoreGate {
   void EnterToRun(const RunContext& run);
   void LeaveAfterRun();
   void EnterToRestore(const RunContext& run);
-  void Reopen();  // needs the mutex
+  void Reopen() OPDOCK_REQUIRES(mutex_);
   // Throws if the run is cancelled or past its deadline first.
   template <class Ready>
-  void Await(std::unique_lock<std::mutex>& lock, const RunContext& run, const Ready& ready);
+  void Await(const RunContext& run, const Ready& ready) OPDOCK_REQUIRES(mutex_);
 
   std::atomic<int> runs_inside_ = 0;
   std::atomic<bool> is_closed_ = false;  // a restore is inside, or waits for the runs to leave
   std::atomic<uint64_t> turn_ = 0;       // rises each time that the gate reopens
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  int runs_waiting_ = 0;
+  Mutex mutex_;
+  ConditionVariable changed_;
+  int runs_waiting_ OPDOCK_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace opdock::internal

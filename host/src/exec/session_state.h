@@ -1,10 +1,8 @@
 // What a Session owns: its records, its plans and their memory.
 #pragma once
 
-#include <shared_mutex>
-
+#include "base/thread_pool.h"
 #include "exec/plan_set.h"
-#include "services/shadow/sampler.h"
 
 namespace opdock::internal {
 
@@ -17,21 +15,19 @@ struct SessionStore {
 // Thread-safe.
 class SessionState final : public Subscriber, public IdleMemory {
  public:
-  SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options,
-               std::shared_ptr<SessionStore> store);
+  SessionState(std::shared_ptr<GraphState> graph, ThreadPool& pool, const SessionOptions& options,
+               std::shared_ptr<SessionStore> store, std::unique_ptr<SessionObserver> observer);
   ~SessionState();
 
-  std::vector<Tensor> Run(std::span<const Feed> feeds, std::span<const Output> fetches,
-                          std::span<const Operation> targets, const RunOptions& options);
+  std::vector<Tensor> Run(const RunArguments& arguments, const RunOptions& options);
   // The run itself, on the plans and records of `run`.
   static std::vector<Tensor> Execute(RunContext& run, Executable& executable,
                                      std::span<const Feed> feeds);
   void Close();
 
   GraphState& graph() const { return *graph_; }
-  // Plans that keep nothing between runs.
-  std::unique_ptr<PlanSet> NewRehearsalPlans(std::shared_ptr<const Generation> generation) const;
-
+  BufferPool& buffers() const { return *buffers_; }
+  SessionObserver& observer() const { return *observer_; }
   std::shared_ptr<PlanSet> plans() const;
   ThreadPool& pool() const { return pool_; }
   int threads() const { return threads_; }
@@ -54,7 +50,7 @@ class SessionState final : public Subscriber, public IdleMemory {
 
   uint64_t SleepWhileUnchanged(const RunContext& run, uint64_t seen);
 
-  RuntimeState& runtime() const { return graph_->library.runtime(); }
+  Registry& registry() const { return graph_->library.registry(); }
 
   const std::shared_ptr<GraphState> graph_;
   const SessionOptions options_;
@@ -65,13 +61,14 @@ class SessionState final : public Subscriber, public IdleMemory {
   Signal signal_;
 
   std::atomic<bool> closing_ = false;
-  std::shared_mutex running_;  // held shared by each run, so that Close can wait for them
+  SharedMutex running_;  // held shared by each run, so that Close can wait for them
 
-  mutable std::mutex plans_mutex_;
-  std::shared_ptr<PlanSet> plans_;    // for new runs
-  std::shared_ptr<PlanSet> standby_;  // during a swap: the next plans, and then the last ones
+  mutable Mutex plans_mutex_;
+  std::shared_ptr<PlanSet> plans_ OPDOCK_GUARDED_BY(plans_mutex_);  // for new runs
+  // During a switch, whose calls never overlap: the next plans, and then the last ones.
+  std::shared_ptr<PlanSet> standby_;
 
-  Sampler sampler_{*this};  // last: its thread uses the rest
+  const std::unique_ptr<SessionObserver> observer_;  // last: it may have threads that use the rest
 };
 
 }  // namespace opdock::internal

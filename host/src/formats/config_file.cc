@@ -8,8 +8,7 @@
 #include <sstream>
 
 #include "base/errors.h"
-#include "formats/config_text.h"
-#include "registry/generation.h"
+#include "registry/complete_config.h"
 
 namespace opdock {
 namespace {
@@ -93,10 +92,9 @@ class Reader {
   void RequireKeys(const toml::table& table, const std::vector<std::string>& known) const {
     for (const auto& [key, value] : table) {
       if (std::ranges::count(known, key.str()) > 0) continue;
-      const std::string hint = Suggestion(key.str(), known);
-      Refuse(key.source().begin.line,
-             fmt::format("unknown key '{}'{}", key.str(),
-                         hint.empty() ? "; the keys here are " + internal::Join(known) : hint));
+      std::string hint = Suggestion(key.str(), known);
+      if (hint.empty()) hint = "; the keys here are " + internal::Join(known);
+      Refuse(key.source().begin.line, fmt::format("unknown key '{}'{}", key.str(), hint));
     }
   }
 
@@ -149,9 +147,10 @@ class Reader {
 
   const toml::table* Table(const toml::table& root, std::string_view key) const {
     const toml::node* node = root.get(key);
-    if (node != nullptr && !node->is_table())
+    if (node == nullptr) return nullptr;
+    if (!node->is_table())
       Refuse(*node, fmt::format("write it as [{}], with single brackets", key));
-    return node != nullptr ? node->as_table() : nullptr;
+    return node->as_table();
   }
 
   std::vector<const toml::table*> Tables(const toml::table& root, std::string_view key) const {
@@ -274,20 +273,6 @@ class Reader {
 };
 
 }  // namespace
-
-std::string internal::ConfigText(const FileAccess& files) {
-  std::ostringstream text;
-  text << "[files]";
-  for (const auto& [key, folders] : {std::pair("read", files.read), {"write", files.write}}) {
-    toml::array list;
-    for (const auto& folder : folders.value_or(std::vector<std::filesystem::path>())) {
-      list.push_back(folder.string());
-    }
-    text << '\n'
-         << key << " = " << toml::toml_formatter(list, toml::format_flags::allow_unicode_strings);
-  }
-  return text.str();
-}
 
 Config Config::FromFile(const std::filesystem::path& path) { return Reader(path).Read(); }
 

@@ -8,7 +8,7 @@
 #include "base/errors.h"
 #include "base/limits.h"
 #include "base/path_walk.h"
-#include "formats/proto.h"
+#include "formats/meta_graph.h"
 
 namespace opdock::internal {
 namespace {
@@ -95,6 +95,25 @@ proto::MetaGraph& Choose(proto::SavedModel& model,
        Join(offered));
 }
 
+// A GraphDef comes as a MetaGraph that has nothing else.
+proto::MetaGraph ParseMetaGraph(const ModelFile& file, const ModelFile::Tags& tags) {
+  if (file.format == ModelFormat::kSavedModel) {
+    proto::SavedModel model;
+    Parse(file.path, "SavedModel", model);
+    return std::move(Choose(model, tags));
+  }
+  proto::MetaGraph graph;
+  if (file.format == ModelFormat::kMetaGraph) {
+    Parse(file.path, "MetaGraphDef", graph);
+  } else {
+    Parse(file.path, "GraphDef", *graph.mutable_graph_def());
+  }
+  Require(graph.graph_def().node_size() > 0,
+          "it holds no node, so it is in another format. opdock reads SavedModels, MetaGraphs and "
+          "GraphDefs");
+  return graph;
+}
+
 }  // namespace
 
 ModelFile ModelFile::Find(const fs::path& path) {
@@ -116,22 +135,16 @@ ModelFile ModelFile::Find(const fs::path& path) {
       !fs::exists(path, error) && fs::exists(meta, error))
     return {meta, ModelFormat::kMetaGraph};
   if (path.stem() == "saved_model") return {path, ModelFormat::kSavedModel};
-  return {path, path.extension() == ".meta" ? ModelFormat::kMetaGraph : ModelFormat::kGraphDef};
+  if (path.extension() == ".meta") return {path, ModelFormat::kMetaGraph};
+  return {path, ModelFormat::kGraphDef};
 }
 
-proto::MetaGraph ModelFile::Read(const std::optional<std::vector<std::string>>& tags) const {
-  proto::MetaGraph graph;
-  if (format == ModelFormat::kSavedModel) {
-    proto::SavedModel model;
-    Parse(path, "SavedModel", model);
-    return std::move(Choose(model, tags));
-  }
-  format == ModelFormat::kMetaGraph ? Parse(path, "MetaGraphDef", graph)
-                                    : Parse(path, "GraphDef", *graph.mutable_graph_def());
-  Require(graph.graph_def().node_size() > 0,
-          "it holds no node, so it is in another format. opdock reads SavedModels, MetaGraphs and "
-          "GraphDefs");
-  return graph;
+ModelDefinition ModelFile::Read(const Tags& tags, const Budget& budget) const {
+  return FromProto(ParseMetaGraph(*this, tags), format, budget);
+}
+
+std::string ModelFile::ReadMetaGraphBytes(const Tags& tags) const {
+  return Serialize(ParseMetaGraph(*this, tags));
 }
 
 ModelFiles ModelFile::OwnFiles() const {
@@ -149,8 +162,8 @@ ModelFiles ModelFile::OwnFiles() const {
 
 fs::path ModelFile::Checkpoint() const {
   if (format == ModelFormat::kGraphDef) return {};
-  return format == ModelFormat::kSavedModel ? path.parent_path() / "variables/variables"
-                                            : fs::path(path).replace_extension();
+  if (format == ModelFormat::kSavedModel) return path.parent_path() / "variables/variables";
+  return fs::path(path).replace_extension();
 }
 
 }  // namespace opdock::internal

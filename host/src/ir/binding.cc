@@ -1,3 +1,7 @@
+// A node's inputs are one flat list, while its signature has arguments, some of them lists. Binding
+// first splits the inputs among the arguments, then infers the attributes that the inputs imply and
+// fills in defaults, and last checks each input against the type that the attributes give it.
+
 #include "ir/binding.h"
 
 #include <utility>
@@ -27,11 +31,13 @@ AttrValue EmptyList(AttrKind kind) {
   return AttrFromAbi(empty);
 }
 
+const char* ListOfIf(bool is_list) { return is_list ? "a list of " : ""; }
+
 void CheckAttr(const AttrSpec& spec, AttrValue& value) {
   if (spec.is_list && value.is_list() && value.size() == 0) value = EmptyList(spec.kind);
   Require(value.kind() == spec.kind && value.is_list() == spec.is_list,
-          "attribute '{}' must be {}{}, but is {}{}", spec.name, spec.is_list ? "a list of " : "",
-          NameOf(spec.kind), value.is_list() ? "a list of " : "", NameOf(value.kind()));
+          "attribute '{}' must be {}{}, but is {}{}", spec.name, ListOfIf(spec.is_list),
+          NameOf(spec.kind), ListOfIf(value.is_list()), NameOf(value.kind()));
   if (spec.minimum && spec.is_list) {
     Require(std::cmp_greater_equal(value.size(), *spec.minimum),
             "attribute '{}' needs at least {} values, but has {}", spec.name, *spec.minimum,
@@ -73,7 +79,7 @@ std::vector<int> GivenSizes(const Signature& signature, std::vector<int> sizes) 
     const ArgSpec& arg = signature.inputs[i];
     Require(arg.is_list() == (sizes[i] >= 0), "input '{}' must be {}", arg.name,
             arg.is_list() ? "a list" : "a single tensor, not a list");
-    sizes[i] = arg.is_list() ? sizes[i] : 1;
+    if (!arg.is_list()) sizes[i] = 1;
   }
   return sizes;
 }
@@ -96,7 +102,8 @@ std::vector<int> FlatSizes(const Signature& signature, const Attrs& attrs, int i
     }
   }
   const int64_t open_lists = std::ranges::count(sizes, -1);
-  if (open_lists == 0 ? left != 0 : left < 0 || left % open_lists != 0) {
+  const bool fits = left == 0 || (left > 0 && open_lists > 0 && left % open_lists == 0);
+  if (!fits) {
     Fail(Code::kInvalidArgument, "{} inputs do not fit its arguments {}", input_count,
          ArgumentNames(signature));
   }
@@ -128,9 +135,10 @@ void AppendTypes(const ArgSpec& arg, const Attrs& attrs, std::vector<ValueInfo>&
 void CheckInput(const ArgSpec& arg, const ValueInfo& given, DType wanted) {
   if (given.dtype == DType::kNone) return;
   if (given.dtype != wanted) {
+    std::string cure;
+    if (!arg.type_attr.empty()) cure = fmt::format(", the type '{}'; add a Cast", arg.type_attr);
     Fail(Code::kInvalidArgument, "input '{}' is {}, but must be {}{}", arg.name,
-         NameOf(given.dtype), NameOf(wanted),
-         arg.type_attr.empty() ? "" : fmt::format(", the type '{}'; add a Cast", arg.type_attr));
+         NameOf(given.dtype), NameOf(wanted), cure);
   }
   Require(given.is_ref || !arg.is_ref, "input '{}' must be a reference, such as a VariableV2",
           arg.name);

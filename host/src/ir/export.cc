@@ -1,23 +1,23 @@
-#include <google/protobuf/text_format.h>
+#include "ir/export.h"
 
 #include <map>
 
 #include "base/errors.h"
-#include "formats/proto.h"
-#include "ir/import.h"
+#include "ir/graph_state.h"
 
 namespace opdock::internal {
 namespace {
 
-template <class NameInput>
-void ExportNode(const Node& node, const NameInput& name_input, proto::Node& def) {
-  def.set_name(node.name);
-  def.set_op(node.op_name);
-  def.set_device(node.device);
-  for (const Edge& input : node.inputs) def.add_input(name_input(input));
-  for (const Node* control : node.controls) def.add_input("^" + control->name);
-  for (const auto& [name, value] : node.attrs) (*def.mutable_attr())[name] = ToProto(value);
+NodeDefinition Define(const Node& node, const std::function<std::string(Edge)>& name_of_input) {
+  NodeDefinition definition{.name = node.name, .op = node.op_name, .device = node.device};
+  for (const Edge& input : node.inputs) definition.inputs.push_back(name_of_input(input));
+  for (const Node* control : node.controls) definition.inputs.push_back("^" + control->name);
+  for (const auto& [name, value] : node.attrs) definition.attrs.push_back({name, value});
+  return definition;
 }
+
+// "node" or "node:index", as a graph names a tensor.
+std::string GraphName(Edge edge) { return edge.index == 0 ? edge.node->name : edge.name(); }
 
 // "node:output:index", as a function's body names a tensor.
 std::string BodyName(Edge edge) {
@@ -55,9 +55,10 @@ std::map<int, const Node*> Between(const std::map<Edge, std::string>& arguments,
   return nodes;
 }
 
-void Declare(proto::Signature::Arg& arg, const std::string& name, Edge edge) {
-  arg.set_name(name);
-  arg.set_type(static_cast<proto::DataType>(edge.info().dtype));
+ArgSpec Declare(const std::string& name, Edge edge) {
+  Require(edge.info().dtype != DType::kNone, "'{}' is of an unknown op, and so of an unknown type",
+          edge.name());
+  return {name, edge.info().dtype};
 }
 
 }  // namespace
@@ -68,66 +69,57 @@ int OldestProducer(const NodeSet& nodes) {
   return producer;
 }
 
-void ExportNode(const Node& node, proto::Node& def) {
-  ExportNode(node, [](Edge edge) { return edge.index == 0 ? edge.node->name : edge.name(); }, def);
+NodeDefinition ExportNode(const Node& node) { return Define(node, GraphName); }
+
+GraphDefinition ExportGraph(const NodeSet& nodes) {
+  GraphDefinition graph{.library = nodes.library().Definitions(),
+                        .producer = OldestProducer(nodes)};
+  for (int id = 0; id < nodes.size(); ++id) graph.nodes.push_back(ExportNode(nodes[id]));
+  return graph;
 }
 
-std::string ExportGraph(const NodeSet& nodes, GraphFormat format) {
-  proto::Graph graph;
-  graph.mutable_versions()->set_producer(OldestProducer(nodes));
-  for (int id = 0; id < nodes.size(); ++id) ExportNode(nodes[id], *graph.add_node());
-  nodes.library().Export(*graph.mutable_library());
-  if (format == GraphFormat::kBinary) return Serialize(graph);
-  std::string text;
-  google::protobuf::TextFormat::PrintToString(graph, &text);
-  return text;
-}
-
-proto::Function ExportFunction(std::span<const Edge> arguments, std::span<const Edge> results,
-                               std::span<const Node* const> effects) {
-  proto::Function function;
-  proto::Signature& signature = *function.mutable_signature();
+FunctionDefinition ExportFunction(std::span<const Edge> arguments, std::span<const Edge> results,
+                                  std::span<const Node* const> effects) {
+  FunctionDefinition function;
   std::map<Edge, std::string> argument_names;
   for (const Edge& argument : arguments) {
     const std::string name = fmt::format("argument_{}", argument_names.size());
     Require(argument_names.emplace(argument, name).second, "input '{}' is listed twice",
             argument.name());
-    Declare(*signature.add_input_arg(), name, argument);
+    function.signature.inputs.push_back(Declare(name, argument));
   }
-  const auto name_input = [&](Edge edge) {
-    const auto argument = argument_names.find(edge);
-    return argument != argument_names.end() ? argument->second : BodyName(edge);
+  const auto name_of = [&](Edge edge) {
+    if (argument_names.contains(edge)) return argument_names.at(edge);
+    return BodyName(edge);
   };
   for (const auto& [id, node] : Between(argument_names, results, effects)) {
-    ExportNode(*node, name_input, *function.add_node_def());
-    if (node->op->Has(OD_OP_STATEFUL)) signature.set_is_stateful(true);
+    function.nodes.push_back(Define(*node, name_of));
+    function.is_stateful |= node->op->Has(OD_OP_STATEFUL);
   }
   for (const Edge& result : results) {
-    const std::string name = fmt::format("result_{}", signature.output_arg_size());
-    Declare(*signature.add_output_arg(), name, result);
-    (*function.mutable_ret())[name] = name_input(result);
+    const std::string name = fmt::format("result_{}", function.results.size());
+    function.results[name] = name_of(result);
+    function.signature.outputs.push_back(Declare(name, result));
   }
   for (const Node* effect : effects) {
-    const std::string name = fmt::format("effect_{}", signature.control_output_size());
-    signature.add_control_output(name);
-    (*function.mutable_control_ret())[name] = effect->name;
+    const std::string label = fmt::format("effect_{}", function.effects.size());
+    function.effects[label] = effect->name;
   }
   return function;
 }
 
-void AddFunction(Library& library, Library& source, const std::string& name,
-                 std::span<const Edge> arguments, std::span<const Edge> results,
-                 std::span<const Node* const> effects) {
-  proto::Library additions;
-  if (&source != &library) source.Export(additions);
-  try {
-    proto::Function& function = *additions.add_function();
-    function = ExportFunction(arguments, results, effects);
-    function.mutable_signature()->set_name(name);
-  } catch (...) {
-    RethrowIn("function " + name);
-  }
-  library.Add(additions);
+FunctionDefinition ExportFunction(const NodeSet& nodes, const FunctionSpec& spec) try {
+  const std::vector<Edge> inputs = EdgesOf(spec.inputs);
+  const std::vector<Edge> outputs = EdgesOf(spec.outputs);
+  const std::vector<const Node*> effects = NodesOf(spec.effects);
+  for (const Edge& edge : inputs) nodes.RequireOwn(edge);
+  for (const Edge& edge : outputs) nodes.RequireOwn(edge);
+  for (const Node* effect : effects) nodes.RequireOwn(effect);
+  FunctionDefinition function = ExportFunction(inputs, outputs, effects);
+  function.signature.name = spec.name;
+  return function;
+} catch (...) {
+  RethrowIn("function " + spec.name);
 }
 
 }  // namespace opdock::internal

@@ -9,14 +9,14 @@ namespace opdock::internal {
 
 class GraphState {
  public:
-  explicit GraphState(std::shared_ptr<RuntimeState> runtime) : library(std::move(runtime)) {}
+  explicit GraphState(std::shared_ptr<Registry> registry) : library(std::move(registry)) {}
 
   static GraphState& Of(const Graph& graph) { return *graph.state_; }
 
   // Runs `change` under the graph's lock. If it throws, the graph is as it was.
   template <class Change>
   auto Atomically(const Change& change) {
-    const std::lock_guard lock(library.mutex);
+    const MutexLock lock(library.mutex);
     const int size = nodes.size();
     const Library::Mark mark = library.mark();
     try {

@@ -1,3 +1,7 @@
+// A file may list its nodes in any order, but a node can be checked only after its inputs. So the
+// definitions are sorted topologically first. The only cycles allowed are those of loops, from a
+// NextIteration back to a Merge. Such an edge is left open, and closed once all nodes are there.
+
 #include "ir/import.h"
 
 #include <charconv>
@@ -6,13 +10,10 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "formats/proto.h"
 #include "ir/graph_state.h"
 
 namespace opdock::internal {
 namespace {
-
-using NodeDefs = google::protobuf::RepeatedPtrField<proto::Node>;
 
 constexpr int kMostOpaqueOutputs = 1 << 12;
 
@@ -27,26 +28,27 @@ std::string_view NodeNameIn(std::string_view input) {
   return input.substr(0, input.find(':'));
 }
 
-// Adds NodeDefs, which may come in any order, producers first.
+// Adds definitions, which may come in any order, producers first.
 class Importer {
  public:
-  Importer(NodeSet& nodes, const NodeDefs& defs, const ImportOptions& options)
+  Importer(NodeSet& nodes, std::span<const NodeDefinition> defs, const ImportOptions& options)
       : nodes_(nodes), defs_(defs), options_(options) {}
 
   std::string prefix;
   int producer = kGraphVersion;
   bool is_from_model = false;
   std::span<const std::string> named_outputs;  // that no node need read
-  // Set for a function's body, whose inputs have another form.
-  const Attrs* bindings = nullptr;
+  // For a function's body, whose inputs have another form.
+  bool is_body = false;
+  Attrs bindings;
   std::map<std::string, std::span<const Edge>, std::less<>> arguments;
 
   void Run() {
     added_.resize(defs_.size());
     positions_.reserve(defs_.size());
-    for (int i = 0; i < defs_.size(); ++i) {
-      Require(positions_.emplace(defs_[i].name(), i).second, "two nodes are named '{}'",
-              defs_[i].name());
+    for (int i = 0; i < std::ssize(defs_); ++i) {
+      Require(positions_.emplace(defs_[i].name, i).second, "two nodes are named '{}'",
+              defs_[i].name);
     }
     if (options_.uniquify_names && prefix.empty()) RenameTaken();
     for (const int position : Order()) Add(position);
@@ -63,10 +65,11 @@ class Importer {
       if (!exists && !used_mappings_.contains(&output)) results.unknown_inputs.push_back(key);
     }
     for (const auto& key : options_.return_outputs) {
-      const auto mapped = options_.input_map.find(key);
-      results.outputs.push_back(mapped != options_.input_map.end()
-                                    ? mapped->second
-                                    : Output(Operation(FindAdded(key.first)), key.second));
+      if (options_.input_map.contains(key)) {
+        results.outputs.push_back(options_.input_map.at(key));
+      } else {
+        results.outputs.emplace_back(Operation(FindAdded(key.first)), key.second);
+      }
       if (key.second != -1) nodes_.RequireOwn(EdgeOf(results.outputs.back()));
     }
     for (const std::string& name : options_.return_operations) {
@@ -84,7 +87,7 @@ class Importer {
   }
 
   std::vector<Edge> Resolve(std::string_view input) {
-    if (bindings != nullptr) return ResolveInBody(input);
+    if (is_body) return ResolveInBody(input);
     const auto [name, index] = SplitOutputName(input);
     Require(index >= 0, "input '{}' is malformed", input);
     return {{FindAdded(name), index}};
@@ -98,12 +101,12 @@ class Importer {
   };
 
   void RenameTaken() {
-    for (const proto::Node& def : defs_) {
-      if (nodes_.Find(def.name()) == nullptr) continue;
-      std::string& name = new_names_[def.name()];
+    for (const NodeDefinition& def : defs_) {
+      if (nodes_.Find(def.name) == nullptr) continue;
+      std::string& name = new_names_[def.name];
       for (int suffix = 1;
            name.empty() || nodes_.Find(name) != nullptr || positions_.contains(name); ++suffix) {
-        name = fmt::format("{}_{}", def.name(), suffix);
+        name = fmt::format("{}_{}", def.name, suffix);
       }
     }
   }
@@ -118,17 +121,18 @@ class Importer {
     if (options_.input_map.empty()) return nullptr;
     const int index = input.starts_with('^') ? -1 : SplitOutputName(input).second;
     const auto found = options_.input_map.find({std::string(NodeNameIn(input)), index});
-    return found != options_.input_map.end() ? *used_mappings_.insert(&found->second).first
-                                             : nullptr;
+    if (found == options_.input_map.end()) return nullptr;
+    used_mappings_.insert(&found->second);
+    return &found->second;
   }
 
   bool NamesArgument(std::string_view input) const {
     return std::ranges::count(input, ':') < 2 && arguments.contains(NodeNameIn(input));
   }
 
-  bool IsBackEdge(const proto::Node& consumer, std::string_view input) const {
-    const auto has_role = [&](const proto::Node& def, Role role) {
-      const Op* op = nodes_.library().FindOp(def.op());
+  bool IsBackEdge(const NodeDefinition& consumer, std::string_view input) const {
+    const auto has_role = [&](const NodeDefinition& def, Role role) {
+      const Op* op = nodes_.library().FindOp(def.op);
       return op != nullptr && op->role == role;
     };
     return !input.starts_with('^') && has_role(consumer, Role::kMerge) && !NamesArgument(input) &&
@@ -150,12 +154,12 @@ class Importer {
     outputs_read_.assign(defs_.size(), 1);
     for (const std::string& output : named_outputs) NoteRead(output);
     std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-    for (int i = 0; i < defs_.size(); ++i) {
-      for (const std::string& input : defs_[i].input()) {
+    for (int i = 0; i < std::ssize(defs_); ++i) {
+      for (const std::string& input : defs_[i].inputs) {
         if (NamesArgument(input) || Mapped(input) != nullptr) continue;
         const auto source = positions_.find(NodeNameIn(input));
         Require(source != positions_.end(), "{} has the input '{}', but there is no such node",
-                Label(defs_[i].name(), defs_[i].op()), input);
+                Label(defs_[i].name, defs_[i].op), input);
         NoteRead(input);
         if (IsBackEdge(defs_[i], input)) continue;
         consumers[source->second].push_back(i);
@@ -171,8 +175,8 @@ class Importer {
         if (--pending[consumer] == 0) ready.push(consumer);
       }
     }
-    for (int i = 0; i < defs_.size(); ++i) {
-      Require(pending[i] == 0, "node '{}' is in a cycle, or depends on one", defs_[i].name());
+    for (int i = 0; i < std::ssize(defs_); ++i) {
+      Require(pending[i] == 0, "node '{}' is in a cycle, or depends on one", defs_[i].name);
     }
     return order;
   }
@@ -226,25 +230,35 @@ class Importer {
     return groups;
   }
 
+  AttrValue ValueOf(const AttrDefinition& attr) const {
+    AttrValue value = attr.Evaluate(bindings);
+    if (attr.name == "_class" && value.kind() == AttrKind::kString) return Prefixed(value);
+    if (attr.name != "frame_name" || value.strings().size() != 1) return value;
+    // Two imports of one loop must not share a frame.
+    const std::string& frame = value.strings()[0];
+    if (new_names_.empty()) return prefix + frame;
+    return fmt::format("{}_{}", frame, first_id_);
+  }
+
   NodeSpec Describe(int position) {
-    const proto::Node& def = defs_[position];
-    NodeSpec spec{.op = def.op(), .name = NewName(def.name()), .device = def.device()};
+    const NodeDefinition& def = defs_[position];
+    NodeSpec spec{.op = def.op, .name = NewName(def.name), .device = def.device};
     if (spec.device.empty()) spec.device = options_.default_device;
     spec.options.infers = false;
     spec.producer = producer;
     spec.is_from_model = is_from_model;
-    Require(!def.name().empty(), "a node needs a name");
-    if (bindings == nullptr) RequireValidName(def.name());
+    Require(!def.name.empty(), "a node needs a name");
+    if (!is_body) RequireValidName(def.name);
     bool past_data = false;
     bool follows_imported = false;
-    for (const std::string& input : def.input()) {
+    for (const std::string& input : def.inputs) {
       const Output* mapped = Mapped(input);
       follows_imported |= mapped == nullptr;
       if (input.starts_with('^')) {
         past_data = true;
         if (NamesArgument(input)) continue;
-        spec.controls.push_back(mapped != nullptr ? mapped->operation().node()
-                                                  : FindAdded(input.substr(1)));
+        if (mapped != nullptr) spec.controls.push_back(mapped->operation().node());
+        if (mapped == nullptr) spec.controls.push_back(FindAdded(input.substr(1)));
         continue;
       }
       Require(!past_data, "input '{}' comes after a control input", input);
@@ -260,18 +274,7 @@ class Importer {
     if (!follows_imported) {
       std::ranges::copy(NodesOf(options_.control_inputs), std::back_inserter(spec.controls));
     }
-    const AttrContext context{nodes_.library().runtime().budget(), bindings};
-    for (const auto& [name, attr] : def.attr()) {
-      const AttrValue value = FromProto(attr, context);
-      const bool names_nodes = name == "_class" && value.kind() == AttrKind::kString;
-      spec.attrs.emplace(name, names_nodes ? Prefixed(value) : value);
-    }
-    // Two imports of one loop must not share a frame.
-    if (const auto frame = spec.attrs.find("frame_name");
-        frame != spec.attrs.end() && frame->second.strings().size() == 1) {
-      const std::string& name = frame->second.strings()[0];
-      frame->second = new_names_.empty() ? prefix + name : fmt::format("{}_{}", name, first_id_);
-    }
+    for (const AttrDefinition& attr : def.attrs) spec.attrs.emplace(attr.name, ValueOf(attr));
     return spec;
   }
 
@@ -280,7 +283,7 @@ class Importer {
     try {
       spec = Describe(position);
     } catch (...) {
-      RethrowIn(Label(defs_[position].name(), defs_[position].op()));
+      RethrowIn(Label(defs_[position].name, defs_[position].op));
     }
     if (nodes_.library().FindOp(spec.op) != nullptr) {
       added_[position] = &nodes_.Add(std::move(spec));
@@ -291,7 +294,7 @@ class Importer {
   }
 
   NodeSet& nodes_;
-  const NodeDefs& defs_;
+  const std::span<const NodeDefinition> defs_;
   const ImportOptions& options_;
   const int first_id_ = nodes_.size();
   std::unordered_map<std::string_view, std::string> new_names_;
@@ -303,56 +306,23 @@ class Importer {
   std::set<std::string> unknown_ops_;
 };
 
-proto::Graph Parse(std::string_view bytes, GraphFormat format) {
-  Require(std::in_range<int>(bytes.size()), "a GraphDef cannot exceed 2 GiB");
-  proto::Graph graph;
-  if (format == GraphFormat::kBinary) {
-    Require(graph.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
-            "these {} bytes are no binary GraphDef: they are cut short, or in another format",
-            bytes.size());
-    return graph;
-  }
-  ParseText(std::string(bytes), "GraphDef", graph);
-  return graph;
-}
-
-// Before any of them is allocated.
-void RequireRoomForConstants(const proto::Graph& graph, const MemoryBudget& budget) {
-  double bytes = 0;
-  const auto add = [&](const NodeDefs& defs) {
-    for (const proto::Node& def : defs) {
-      for (const auto& [name, attr] : def.attr()) bytes += TensorBytesIn(attr);
-      if (bytes <= static_cast<double>(budget.limit())) continue;
-      Fail(Code::kResourceExhausted,
-           "with {}, the constants need {:.0f} bytes, and the limit is {}. Raise `memory_limit` in "
-           "the config",
-           Label(def.name(), def.op()), bytes, budget.limit());
-    }
-  };
-  add(graph.node());
-  for (const proto::Function& function : graph.library().function()) add(function.node_def());
-}
-
-ImportResults Import(NodeSet& nodes, const proto::Graph& graph, const ImportOptions& options,
+ImportResults Import(NodeSet& nodes, const GraphDefinition& graph, const ImportOptions& options,
                      bool is_from_model, std::span<const std::string> named_outputs) {
-  Require(graph.versions().min_consumer() <= kGraphVersion &&
-              std::ranges::count(graph.versions().bad_consumers(), kGraphVersion) == 0,
-          "the GraphDef needs a reader of version {} or later, and opdock is of version {}",
-          graph.versions().min_consumer(), kGraphVersion);
   for (const auto& [key, output] : options.input_map) {
-    key.second < 0 ? nodes.RequireOwn(output.operation().node()) : nodes.RequireOwn(EdgeOf(output));
+    nodes.RequireOwn(output.operation().node());
+    if (key.second >= 0) nodes.RequireOwn(EdgeOf(output));
   }
-  RequireRoomForConstants(graph, *nodes.library().runtime().budget());
-  nodes.library().Add(graph.library(), is_from_model);
+  nodes.library().Add(graph.library, is_from_model);
 
-  Importer importer(nodes, graph.node(), options);
-  importer.producer = graph.versions().producer();
+  Importer importer(nodes, graph.nodes, options);
+  importer.producer = graph.producer;
   importer.is_from_model = is_from_model;
   importer.named_outputs = named_outputs;
   if (std::string scope = options.prefix; !scope.empty()) {
     RequireValidName(scope);
     if (scope.ends_with('/')) scope.pop_back();
-    importer.prefix = (options.uniquify_prefix ? nodes.UnusedScope(scope) : scope) + "/";
+    if (options.uniquify_prefix) scope = nodes.UnusedScope(scope);
+    importer.prefix = scope + "/";
   }
   importer.Run();
   if (const std::set<std::string>& ops = importer.unknown_ops(); !ops.empty()) {
@@ -370,35 +340,36 @@ std::pair<std::string_view, int> SplitOutputName(std::string_view name) {
   return {name.substr(0, colon), ParseIndex(name.substr(colon + 1))};
 }
 
-ImportResults ImportGraph(NodeSet& nodes, std::string_view graph_def,
+ImportResults ImportGraph(NodeSet& nodes, const GraphDefinition& graph,
                           const ImportOptions& options) {
-  return Import(nodes, Parse(graph_def, options.format), options, /*is_from_model=*/false, {});
+  return Import(nodes, graph, options, /*is_from_model=*/false, {});
 }
 
-void ImportModelGraph(NodeSet& nodes, const proto::Graph& graph,
+void ImportModelGraph(NodeSet& nodes, const GraphDefinition& graph,
                       std::span<const std::string> named_outputs) {
   Import(nodes, graph, {}, /*is_from_model=*/true, named_outputs);
 }
 
-void ImportBody(const proto::Function& function, const Signature& signature, const Attrs& attrs,
-                bool is_from_model, Body& body) {
+void ImportBody(const FunctionDefinition& function, const Attrs& attrs, bool is_from_model,
+                Body& body) {
   const ImportOptions plain;
-  Importer importer(body.nodes, function.node_def(), plain);
-  importer.bindings = &attrs;
+  Importer importer(body.nodes, function.nodes, plain);
+  importer.is_body = true;
+  importer.bindings = attrs;
   importer.is_from_model = is_from_model;
   std::span<const Edge> rest = body.arguments;
-  for (const ArgSpec& arg : signature.inputs) {
+  for (const ArgSpec& arg : function.signature.inputs) {
     const int size = ArgumentSize(arg, attrs);
     importer.arguments.emplace(arg.name, rest.first(size));
     rest = rest.subspan(size);
   }
   importer.Run();
-  for (const ArgSpec& arg : signature.outputs) {
-    const auto source = function.ret().find(arg.name);
-    Require(source != function.ret().end(), "result '{}' is never set", arg.name);
+  for (const ArgSpec& arg : function.signature.outputs) {
+    const auto source = function.results.find(arg.name);
+    Require(source != function.results.end(), "result '{}' is never set", arg.name);
     std::ranges::copy(importer.Resolve(source->second), std::back_inserter(body.results));
   }
-  for (const auto& [name, node] : function.control_ret()) {
+  for (const auto& [name, node] : function.effects) {
     body.effects.push_back(importer.FindAdded(node));
   }
 }

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "exec/host_table.h"
 #include "ir/library.h"
 #include "memory/tensor_access.h"
 
@@ -110,9 +109,8 @@ void InferFromBodies(Library& library, Node& node, const std::vector<FunctionRef
 
 void InferWhile(Node& node) {
   Require(node.inputs.size() == node.outputs.size(), "it must have an output for each input");
-  const auto stated = node.attrs.find("output_shapes");
-  const auto shapes =
-      stated != node.attrs.end() ? stated->second.shapes() : std::span<const Shape>();
+  std::span<const Shape> shapes;
+  if (node.attrs.contains("output_shapes")) shapes = node.attrs.at("output_shapes").shapes();
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     ValueInfo& output = node.outputs[i];
     if (output.dtype == DType::kResource) CopyKnowledge(node.inputs[i].info(), output);
@@ -152,10 +150,9 @@ void InferByRole(Library& library, Node& node) {
     case Role::kCase: return InferFromBodies(library, node, BranchesOf(node), 1);
     case Role::kWhile: return InferWhile(node);
     case Role::kSymbolicGradient: return InferSymbolicGradient(node);
-
     default: break;
   }
-  const std::shared_ptr<const Generation> generation = library.runtime().current();
+  const std::shared_ptr<const Generation> generation = library.registry().current();
   const od_op& op = generation->FindOp(node.op_name)->abi;
   if (node.role() == Role::kForward) InferForward(node, op.infer == nullptr);
   if (op.infer != nullptr) {

@@ -1,31 +1,20 @@
 #include "ir/library.h"
 
-#include "autodiff/gradients.h"
 #include "base/errors.h"
 #include "base/limits.h"
-#include "formats/proto.h"
+#include "ir/export.h"
 #include "ir/import.h"
 
 namespace opdock::internal {
 
-struct Library::Function {
-  Op op;
-  proto::Function definition;
-  bool is_from_model = false;
-};
-
-namespace {
-
-// What a body may assume of an argument: no value but small indices, so that calls can share it.
-ValueInfo Generalize(const ValueInfo& info) {
-  return {.dtype = info.dtype,
-          .shape = info.shape,
-          .values = info.values,
-          .held_dtype = info.held_dtype,
-          .held_shape = info.held_shape};
+void Body::AddArgument(const ValueInfo& info) {
+  const Node& argument = nodes.AddArgument({.dtype = info.dtype,
+                                            .shape = info.shape,
+                                            .values = info.values,
+                                            .held_dtype = info.held_dtype,
+                                            .held_shape = info.held_shape});
+  arguments.push_back({&argument, 0});
 }
-
-}  // namespace
 
 void Body::RequireResults(std::span<const ValueInfo> wanted) const {
   Require(results.size() == wanted.size(), "function {} has {} results, but {} are expected", name,
@@ -45,56 +34,63 @@ FunctionRef CalleeOf(const Node& node) {
   return callee;
 }
 
-Library::Library(std::shared_ptr<RuntimeState> runtime) : runtime_(std::move(runtime)) {}
+std::vector<FunctionRef> CalleesOf(const Node& node) {
+  if (node.role() != Role::kWhile) return BranchesOf(node);
+  return {node.FunctionAttr("cond"), node.FunctionAttr("body")};
+}
 
-Library::~Library() = default;
+std::shared_ptr<const Body> InstantiateCallee(Library& library, const Node& caller,
+                                              const FunctionRef& function) {
+  const size_t selectors = caller.role() == Role::kWhile ? 0 : 1;
+  std::vector<ValueInfo> arguments = caller.InputInfos(selectors);
+  for (ValueInfo& argument : arguments) {
+    argument.shape = Shape::Unknown();
+    argument.held_shape = Shape::Unknown();
+    argument.values.reset();
+  }
+  return library.Instantiate(function, arguments);
+}
 
 const Op* Library::FindOp(std::string_view name) const {
-  const auto found = by_name_.find(name);
-  return found != by_name_.end() ? &found->second->op : runtime_->UseOp(name);
+  mutex.AssertHeld();
+  if (const auto found = by_name_.find(name); found != by_name_.end()) return &found->second->op;
+  return registry_->UseOp(name);
 }
 
 const Op& Library::GetOp(std::string_view name) const {
   if (const Op* op = FindOp(name)) return *op;
   std::vector<std::string> known;
-  const std::shared_ptr<const Generation> generation = runtime_->current();
+  const std::shared_ptr<const Generation> generation = registry_->current();
   for (const auto& [op_name, op] : generation->ops()) known.emplace_back(op_name);
   std::ranges::sort(known);
   Fail(Code::kNotFound, "'{}' is neither an op of a loaded plugin nor a function of the graph{}",
        name, Suggestion(name, known));
 }
 
-void Library::Add(const proto::Library& library, bool is_from_model) {
-  for (const proto::Function& function : library.function()) Add(function, is_from_model);
-  for (const proto::Library::Gradient& gradient : library.gradient()) {
-    SetGradient(gradient.function_name(), gradient.gradient_func());
-  }
+void Library::Add(const LibraryDefinition& additions, bool is_from_model) {
+  for (const auto& function : additions.functions) Add(function, is_from_model);
+  for (const auto& [function, gradient] : additions.gradients) SetGradient(function, gradient);
 }
 
-void Library::Add(const proto::Function& function, bool is_from_model) {
-  const std::string& name = function.signature().name();
+void Library::Add(std::shared_ptr<const FunctionDefinition> function, bool is_from_model) {
+  mutex.AssertHeld();
+  const std::string& name = function->signature.name;
   Require(!name.empty(), "a function has no name");
-  Require(runtime_->current()->FindOp(name) == nullptr, "function {} has the name of an op", name);
+  Require(registry_->current()->FindOp(name) == nullptr, "function {} has the name of an op", name);
   if (const auto earlier = by_name_.find(name); earlier != by_name_.end()) {
-    Require(Serialize(earlier->second->definition) == Serialize(function),
+    const FunctionDefinition& known = *earlier->second->definition;
+    Require(&known == function.get() || KeyOf(known) == KeyOf(*function),
             "the graph already has a different function named {}", name);
     return;
   }
-  auto added = std::make_unique<Function>();
-  added->definition = function;
-  added->is_from_model = is_from_model;
-  added->op.role = Role::kFunction;
-  added->op.abi.flags = function.signature().is_stateful() ? OD_OP_STATEFUL : 0;
-  try {
-    added->op.signature = FromProto(function.signature(), {runtime_->budget()});
-  } catch (...) {
-    RethrowIn("function " + name);
-  }
-  by_name_.emplace(added->op.signature.name, added.get());
-  functions_.push_back(std::move(added));
+  Op op{.signature = function->signature, .role = Role::kFunction};
+  if (function->is_stateful) op.abi.flags = OD_OP_STATEFUL;
+  functions_.push_back({std::move(op), std::move(function), is_from_model});
+  by_name_.emplace(functions_.back().op.signature.name, &functions_.back());
 }
 
 const std::string* Library::FindGradient(std::string_view function) const {
+  mutex.AssertHeld();
   for (const auto& [name, gradient] : gradients_) {
     if (name == function) return &gradient;
   }
@@ -102,6 +98,7 @@ const std::string* Library::FindGradient(std::string_view function) const {
 }
 
 void Library::SetGradient(const std::string& function, const std::string& gradient) {
+  mutex.AssertHeld();
   if (const std::string* earlier = FindGradient(function)) {
     Require(*earlier == gradient, "function {} already has the gradient {}, so it cannot have {}",
             function, *earlier, gradient);
@@ -111,42 +108,42 @@ void Library::SetGradient(const std::string& function, const std::string& gradie
   bodies_.clear();
 }
 
-void Library::CountOps(std::map<std::string, int64_t>& counts) const {
-  for (const auto& function : functions_) {
-    for (const proto::Node& node : function->definition.node_def()) ++counts[node.op()];
-  }
+LibraryDefinition Library::Definitions() const {
+  mutex.AssertHeld();
+  LibraryDefinition all{.gradients = gradients_};
+  for (const Function& function : functions_) all.functions.push_back(function.definition);
+  return all;
 }
 
-void Library::Export(proto::Library& library) const {
-  for (const auto& function : functions_) *library.add_function() = function->definition;
-  for (const auto& [function, gradient] : gradients_) {
-    proto::Library::Gradient& entry = *library.add_gradient();
-    entry.set_function_name(function);
-    entry.set_gradient_func(gradient);
-  }
+Library::Mark Library::mark() const {
+  mutex.AssertHeld();
+  return {functions_.size(), gradients_.size()};
 }
 
 void Library::RollBack(Mark mark) {
+  mutex.AssertHeld();
   if (functions_.size() == mark.functions && gradients_.size() == mark.gradients) return;
   bodies_.clear();
   gradients_.resize(mark.gradients);
   while (functions_.size() > mark.functions) {
-    by_name_.erase(functions_.back()->op.signature.name);
+    by_name_.erase(functions_.back().op.signature.name);
     functions_.pop_back();
   }
 }
 
 bool Library::IsInstantiating(std::string_view function) const {
+  mutex.AssertHeld();
   return std::ranges::count(instantiating_, function) > 0;
 }
 
 std::unique_ptr<Body> Library::Build(const FunctionRef& function,
                                      std::span<const ValueInfo> arguments) {
+  mutex.AssertHeld();
   const Op& op = GetOp(function.name);
   auto body = std::make_unique<Body>(*this, function.name);
   std::vector<const ValueInfo*> infos;
   for (const ValueInfo& argument : arguments) {
-    body->arguments.push_back({&body->nodes.AddArgument(Generalize(argument)), 0});
+    body->AddArgument(argument);
     infos.push_back(&body->arguments.back().info());
   }
   if (op.role != Role::kFunction) {
@@ -161,7 +158,7 @@ std::unique_ptr<Body> Library::Build(const FunctionRef& function,
   Attrs attrs = function.attrs;
   const Binding binding = Bind(op.signature, infos, attrs);
   const Function& source = *by_name_.at(function.name);
-  ImportBody(source.definition, op.signature, attrs, source.is_from_model, *body);
+  ImportBody(*source.definition, attrs, source.is_from_model, *body);
   body->RequireResults(binding.outputs);
   for (int id = 0; id < body->nodes.size(); ++id) {
     body->inlined_size += 1 + std::min(body->nodes[id].inlined_size, kMostInlinedNodes);
@@ -169,11 +166,11 @@ std::unique_ptr<Body> Library::Build(const FunctionRef& function,
   return body;
 }
 
-template <class Make>
 std::shared_ptr<const Body> Library::Cached(std::string_view kind, const FunctionRef& function,
                                             std::span<const ValueInfo> arguments,
-                                            const Make& make) {
-  std::string key = std::string(kind) + Serialize(ToProto(AttrValue(function)));
+                                            const std::function<std::unique_ptr<Body>()>& make) {
+  mutex.AssertHeld();
+  std::string key = std::string(kind) + KeyOf(function);
   for (const ValueInfo& argument : arguments) {
     key += fmt::format(" {}{}{}{}", NameOf(argument.dtype), argument.shape.ToString(),
                        NameOf(argument.held_dtype), argument.held_shape.ToString());
@@ -202,50 +199,12 @@ std::shared_ptr<const Body> Library::Instantiate(const FunctionRef& function,
   return Cached("in function", function, arguments, [&] { return Build(function, arguments); });
 }
 
-std::shared_ptr<const Body> Library::InstantiateGradient(const FunctionRef& function,
-                                                         std::span<const ValueInfo> arguments,
-                                                         size_t input_count) {
-  if (const std::string* gradient = FindGradient(function.name)) {
-    return Instantiate({*gradient, function.attrs}, arguments);
-  }
-  Require(input_count <= arguments.size(), "it has more outputs than inputs");
-  return Cached("in the gradient of", function, arguments, [&] {
-    std::unique_ptr<Body> body = Build(function, arguments.first(input_count));
-    body->forward_size = body->nodes.size();
-    const std::span<const ValueInfo> seeds = arguments.subspan(input_count);
-    Require(seeds.size() == body->results.size(), "its {} results need as many gradients, not {}",
-            body->results.size(), seeds.size());
-    for (const ValueInfo& seed : seeds) {
-      body->arguments.push_back({&body->nodes.AddArgument(Generalize(seed)), 0});
-    }
-    const std::span<const Edge> all = body->arguments;
-    body->results = DifferentiateBody(body->nodes, body->results, all.first(input_count),
-                                      all.subspan(input_count));
-    body->effects.clear();
-    return body;
-  });
-}
-
-FunctionRef Library::WrapGradient(const FunctionRef& function,
-                                  const std::vector<DType>& input_types,
-                                  const std::vector<DType>& output_types) {
-  Body body(*this, "");
-  for (const DType dtype : input_types) {
-    body.arguments.push_back({&body.nodes.AddArgument({.dtype = dtype}), 0});
-  }
-  // It has no control input. Its forward pass is the branch of the If or Case that has one.
-  const Attrs attrs = {{"f", function}, {"Tout", output_types}, {kReusesForwardAttr, true}};
-  const Node& node = body.nodes.Add({"SymbolicGradient", "gradient", body.arguments, attrs});
-  for (int i = 0; i < std::ssize(output_types); ++i) body.results.push_back({&node, i});
-  return AddAsFunction(function.name + "_gradient", body);
-}
-
 FunctionRef Library::AddAsFunction(const std::string& stem, const Body& body) {
-  proto::Function function = ExportFunction(body.arguments, body.results, body.effects);
+  const auto function = std::make_shared<FunctionDefinition>(
+      ExportFunction(body.arguments, body.results, body.effects));
   // Equal bodies get one name, and so are added once.
-  const std::string name =
-      fmt::format("{}_{:x}", stem, std::hash<std::string>()(Serialize(function)));
-  function.mutable_signature()->set_name(name);
+  const std::string name = fmt::format("{}_{:x}", stem, std::hash<std::string>()(KeyOf(*function)));
+  function->signature.name = name;
   bool is_from_model = false;
   for (int id = 0; id < body.nodes.size(); ++id) is_from_model |= body.nodes[id].is_from_model;
   Add(function, is_from_model);

@@ -1,17 +1,9 @@
 // A graph's functions, and the bodies made from them.
 #pragma once
 
-#include <mutex>
-
+#include "ir/definition.h"
 #include "ir/node_set.h"
-#include "services/runtime_state.h"
-
-namespace opdock::proto {
-class Function;
-class Graph;  // NOLINT(bugprone-forward-declaration-namespace)
-
-class Library;
-}  // namespace opdock::proto
+#include "registry/registry.h"
 
 namespace opdock::internal {
 
@@ -19,6 +11,8 @@ namespace opdock::internal {
 struct Body {
   Body(Library& library, std::string function) : name(std::move(function)), nodes(library) {}
 
+  // It assumes of the value no more than small indices, so that calls can share the body.
+  void AddArgument(const ValueInfo& info);
   // Throws unless the results have these dtypes.
   void RequireResults(std::span<const ValueInfo> wanted) const;
 
@@ -44,68 +38,73 @@ struct ModelFiles {
 // What a node that calls one function calls.
 FunctionRef CalleeOf(const Node& node);
 
-// Every method needs `mutex`, which also guards the graph's nodes.
+// What an If or a Case chooses among. For a While, its condition and then its body.
+std::vector<FunctionRef> CalleesOf(const Node& node);
+// The body of one of those. Shapes are left open: they may vary between calls.
+std::shared_ptr<const Body> InstantiateCallee(Library& library, const Node& caller,
+                                              const FunctionRef& function);
+
+// Every method but those for the registry needs `mutex`, which also guards the graph's nodes.
 class Library {
  public:
-  explicit Library(std::shared_ptr<RuntimeState> runtime);
-  ~Library();
+  explicit Library(std::shared_ptr<Registry> registry) : registry_(std::move(registry)) {}
 
-  RuntimeState& runtime() const { return *runtime_; }
+  Registry& registry() const { return *registry_; }
+  const std::shared_ptr<Registry>& shared_registry() const { return registry_; }
   // An op or a function. Get throws NOT_FOUND.
   const Op* FindOp(std::string_view name) const;
   const Op& GetOp(std::string_view name) const;
 
   // Adding what is already there changes nothing.
-  void Add(const proto::Library& library, bool is_from_model = false);
-  void Add(const proto::Function& function, bool is_from_model = false);
+  void Add(const LibraryDefinition& additions, bool is_from_model = false);
+  void Add(std::shared_ptr<const FunctionDefinition> function, bool is_from_model = false);
+  // Adds a body as a function, under a name that starts with `stem`.
+  FunctionRef AddAsFunction(const std::string& stem, const Body& body);
   void SetGradient(const std::string& function, const std::string& gradient);
-  void Export(proto::Library& library) const;
-  void CountOps(std::map<std::string, int64_t>& counts) const;
+  const std::string* FindGradient(std::string_view function) const;
+  LibraryDefinition Definitions() const;
 
   // The body for arguments of these dtypes and shapes. Equal requests share one.
   std::shared_ptr<const Body> Instantiate(const FunctionRef& function,
                                           std::span<const ValueInfo> arguments);
-  // The body of g(x1..xN, dy1..dyM) -> (dx1..dxN) for a function or an op with N inputs.
-  std::shared_ptr<const Body> InstantiateGradient(const FunctionRef& function,
-                                                  std::span<const ValueInfo> arguments,
-                                                  size_t input_count);
   bool IsInstantiating(std::string_view function) const;
 
-  // A function that holds one SymbolicGradient node, for where only a function will do.
-  FunctionRef WrapGradient(const FunctionRef& function, const std::vector<DType>& input_types,
-                           const std::vector<DType>& output_types);
-  // Adds a body as a function, under a name that starts with `stem`.
-  FunctionRef AddAsFunction(const std::string& stem, const Body& body);
+  // The two halves of Instantiate, for bodies that are derived from a function's own. `kind` tells
+  // those apart in the cache, and completes the message of a failure: "in the gradient of".
+  std::unique_ptr<Body> Build(const FunctionRef& function, std::span<const ValueInfo> arguments);
+  std::shared_ptr<const Body> Cached(std::string_view kind, const FunctionRef& function,
+                                     std::span<const ValueInfo> arguments,
+                                     const std::function<std::unique_ptr<Body>()>& make);
 
   // For undoing a call that failed.
   struct Mark {
     size_t functions;
     size_t gradients;
   };
-  Mark mark() const { return {functions_.size(), gradients_.size()}; }
+  Mark mark() const;
   void RollBack(Mark mark);
 
-  std::recursive_mutex mutex;
-  // Of the model that was loaded into the graph. Set before any of that model's nodes exist.
+  mutable RecursiveMutex mutex;
+  // Of the model that was loaded into the graph. Set before any of that model's nodes exist, and
+  // constant from then on.
   ModelFiles model_files;
   bool has_model = false;
 
  private:
-  struct Function;
+  struct Function {
+    Op op;
+    std::shared_ptr<const FunctionDefinition> definition;
+    bool is_from_model = false;
+  };
 
-  const std::string* FindGradient(std::string_view function) const;
-  std::unique_ptr<Body> Build(const FunctionRef& function, std::span<const ValueInfo> arguments);
-  template <class Make>
-  std::shared_ptr<const Body> Cached(std::string_view kind, const FunctionRef& function,
-                                     std::span<const ValueInfo> arguments, const Make& make);
-
-  std::shared_ptr<RuntimeState> runtime_;
-  std::vector<std::unique_ptr<Function>> functions_;
-  std::unordered_map<std::string_view, const Function*> by_name_;
-  std::vector<std::pair<std::string, std::string>> gradients_;
-  std::unordered_map<std::string, std::shared_ptr<const Body>> bodies_;
-  std::vector<std::string_view> instantiating_;
-  int bodies_for_call_ = 0;  // begun since `instantiating_` was last empty
+  const std::shared_ptr<Registry> registry_;
+  std::deque<Function> functions_ OPDOCK_GUARDED_BY(mutex);
+  std::unordered_map<std::string_view, const Function*> by_name_ OPDOCK_GUARDED_BY(mutex);
+  std::vector<std::pair<std::string, std::string>> gradients_ OPDOCK_GUARDED_BY(mutex);
+  std::unordered_map<std::string, std::shared_ptr<const Body>> bodies_ OPDOCK_GUARDED_BY(mutex);
+  std::vector<std::string_view> instantiating_ OPDOCK_GUARDED_BY(mutex);  // outermost first
+  // Those begun since `instantiating_` was last empty.
+  int bodies_for_call_ OPDOCK_GUARDED_BY(mutex) = 0;
 };
 
 }  // namespace opdock::internal

@@ -9,17 +9,19 @@ namespace {
 od_shape ToAbi(const Shape& shape) { return {shape.dims().data(), shape.rank()}; }
 
 od_info ToAbi(const ValueInfo& info) {
-  return {
-      .struct_size = sizeof(od_info),
-      .dtype = static_cast<od_dtype>(info.dtype),
-      .is_ref = info.is_ref ? 1 : 0,
-      .shape = ToAbi(info.shape),
-      .constant = info.constant ? TensorAccess::Raw(info.constant) : nullptr,
-      .values = info.values ? info.values->data() : nullptr,
-      .value_count = info.values ? static_cast<int32_t>(info.values->size()) : OD_UNKNOWN_SIZE,
-      .held_dtype = static_cast<od_dtype>(info.held_dtype),
-      .held_shape = ToAbi(info.held_shape),
-  };
+  od_info raw{.struct_size = sizeof(od_info),
+              .dtype = static_cast<od_dtype>(info.dtype),
+              .is_ref = int32_t{info.is_ref},
+              .shape = ToAbi(info.shape),
+              .value_count = OD_UNKNOWN_SIZE,
+              .held_dtype = static_cast<od_dtype>(info.held_dtype),
+              .held_shape = ToAbi(info.held_shape)};
+  if (info.constant) raw.constant = TensorAccess::Raw(info.constant);
+  if (info.values) {
+    raw.values = info.values->data();
+    raw.value_count = static_cast<int32_t>(info.values->size());
+  }
+  return raw;
 }
 
 void ForgetValue(od_info& info) {

@@ -9,10 +9,14 @@
 namespace opdock::internal {
 namespace {
 
-const Op* StructuralOp(Role role) {
-  static const Op kArgument{.role = Role::kArgument};
-  static const Op kOpaque{.role = Role::kOpaque};
-  return role == Role::kArgument ? &kArgument : &kOpaque;
+const Op* ArgumentOp() {
+  static const Op kOp{.role = Role::kArgument};
+  return &kOp;
+}
+
+const Op* OpaqueOp() {
+  static const Op kOp{.role = Role::kOpaque};
+  return &kOp;
 }
 
 // Roughly, and without the tensors in its attributes.
@@ -24,7 +28,7 @@ size_t BytesOf(const Node& node) {
 
 }  // namespace
 
-NodeSet::NodeSet(Library& library) : library_(library), charge_(library.runtime().budget()) {}
+NodeSet::NodeSet(Library& library) : library_(library), charge_(library.registry().budget()) {}
 
 void RequireKnownOp(const Node& node) {
   if (node.role() != Role::kOpaque) return;
@@ -50,8 +54,10 @@ const Node* NodeSet::Find(std::string_view name) const {
 }
 
 std::string NodeSet::UnusedName(const std::string& stem) {
-  for (int& suffix = next_suffix_[stem];;) {
-    std::string name = suffix == 0 ? stem : fmt::format("{}_{}", stem, suffix);
+  int& suffix = next_suffix_[stem];
+  while (true) {
+    std::string name = stem;
+    if (suffix > 0) name += fmt::format("_{}", suffix);
     ++suffix;
     if (Find(name) == nullptr) return name;
   }
@@ -117,6 +123,8 @@ Node NodeSet::Start(NodeSpec& spec, const Op* op) {
 }
 
 const Node& NodeSet::Append(Node node) {
+  library_.mutex.AssertHeld();
+  assert(node.owner == this && node.id == size());
   charge_.Add(BytesOf(node));
   const Node& added = nodes_.emplace_back(std::move(node));
   by_name_.emplace(added.name, &added);
@@ -136,9 +144,10 @@ const Node& NodeSet::Add(NodeSpec spec) {
     Binding binding = Bind(node.op->signature, inputs, node.attrs, spec.options);
     for (size_t i = 0; i < inputs.size(); ++i) {
       node.takes_ref[i] = binding.inputs[i].is_ref;
-      if (const Edge input = node.inputs[i]; input.node->role() == Role::kOpaque &&
-                                             input != OpenBackEdge() &&
-                                             inputs[i]->dtype == DType::kNone) {
+      // The first reader of an unknown op's output tells what that is.
+      const Edge input = node.inputs[i];
+      const bool is_opaque = input.node->role() == Role::kOpaque && input != OpenBackEdge();
+      if (is_opaque && inputs[i]->dtype == DType::kNone) {
         nodes_[input.node->id].outputs[input.index] = binding.inputs[i];
       }
     }
@@ -152,7 +161,7 @@ const Node& NodeSet::Add(NodeSpec spec) {
 
 const Node& NodeSet::AddOpaque(NodeSpec spec, int output_count) {
   try {
-    Node node = Start(spec, StructuralOp(Role::kOpaque));
+    Node node = Start(spec, OpaqueOp());
     node.outputs.resize(output_count);
     return Append(std::move(node));
   } catch (...) {
@@ -162,17 +171,18 @@ const Node& NodeSet::AddOpaque(NodeSpec spec, int output_count) {
 
 const Node& NodeSet::AddArgument(ValueInfo info) {
   NodeSpec spec{.op = "_Arg", .name = UnusedName("_argument")};
-  Node node = Start(spec, StructuralOp(Role::kArgument));
+  Node node = Start(spec, ArgumentOp());
   node.outputs.push_back(std::move(info));
   return Append(std::move(node));
 }
 
 Edge NodeSet::OpenBackEdge() {
-  static const Node kOpen{.op = StructuralOp(Role::kOpaque), .outputs = {{}}};
+  static const Node kOpen{.op = OpaqueOp(), .outputs = {{}}};
   return {&kOpen, 0};
 }
 
 void NodeSet::CloseLoop(const Node& merge, size_t input, Edge source) {
+  assert(merge.inputs[input] == OpenBackEdge());
   RequireOwn(source);
   Require(source.info().dtype == merge.outputs[0].dtype &&
               (source.info().is_ref || !merge.takes_ref[input]),

@@ -83,4 +83,7 @@ void RequireValidName(std::string_view name);
 // Fills in what is known of the outputs, beyond their dtypes.
 void InferOutputs(Library& library, Node& node);
 
+// Fills in the ABI's function with which a shape function reports.
+void AddInferenceEntries(od_host& host);
+
 }  // namespace opdock::internal

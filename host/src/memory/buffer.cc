@@ -25,9 +25,9 @@ Buffer* Buffer::New(size_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
   if (budget != nullptr) budget->Charge(bytes);
   // Huge pages make first touches and random rows several times cheaper.
   const bool is_huge = bytes >= 2 * kHugePage;
+  const size_t alignment = is_huge ? kHugePage : alignof(Buffer);
   void* memory = nullptr;
-  if (bytes > kLargestBuffer ||
-      posix_memalign(&memory, is_huge ? kHugePage : alignof(Buffer), sizeof(Buffer) + bytes) != 0) {
+  if (bytes > kLargestBuffer || posix_memalign(&memory, alignment, sizeof(Buffer) + bytes) != 0) {
     if (budget != nullptr) budget->Refund(bytes);
     Fail(Code::kResourceExhausted, "cannot allocate {} bytes", bytes);
   }
@@ -62,6 +62,7 @@ Buffer* Buffer::Borrow(const void* data, std::shared_ptr<void> owner) {
 }
 
 void Buffer::Release() {
+  assert(references_ > 0);
   if (!is_unique() && references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   const std::shared_ptr<BufferPool> pool = home_.lock();
   if (pool == nullptr) return Free();
@@ -74,8 +75,10 @@ uint64_t Buffer::NewStamp() {
   // Tensors pass between runtimes, so stamps count for the whole process.
   static std::atomic<uint64_t> last = 0;
   const uint64_t fresh = last.fetch_add(1, std::memory_order_relaxed) + 1;
+  if (is_exposed) return fresh;  // the program may have written to it since the last look
   uint64_t earlier = 0;
-  return is_exposed || stamp_.compare_exchange_strong(earlier, fresh) ? fresh : earlier;
+  if (stamp_.compare_exchange_strong(earlier, fresh)) return fresh;
+  return earlier;
 }
 
 Buffer* Buffer::FindCopy(const Device* device) const {
@@ -121,42 +124,50 @@ BufferPool::~BufferPool() {
 }
 
 void BufferPool::DropIdle() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Idle& idle : idle_) idle.buffer->Free();
   idle_.clear();
 }
 
-Buffer* BufferPool::Take(size_t bytes) {
-  {
-    const std::lock_guard lock(mutex_);
-    ++takes_;
-    const auto fit = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Idle& idle) {
-      return idle.buffer->capacity() >= bytes && idle.buffer->capacity() - bytes <= bytes / 4;
-    });
-    if (fit != idle_.rend()) {
-      Buffer* buffer = fit->buffer;
-      idle_.erase(std::next(fit).base());
-      return buffer;
-    }
-    // A run that needs different sizes in turn must find them all again, so a little slack stays.
-    size_t idle_bytes = 0;
-    for (const Idle& idle : idle_) idle_bytes += idle.buffer->capacity();
-    constexpr size_t kSlack = size_t{128} << 20U;
-    auto kept = idle_.begin();
-    for (; kept != idle_.end(); ++kept) {
-      if (idle_bytes <= kSlack && takes_ - kept->since < kStaleAfterTakes) break;
-      idle_bytes -= kept->buffer->capacity();
-      kept->buffer->Free();
-    }
-    idle_.erase(idle_.begin(), kept);
+Buffer* BufferPool::TakeIdle(size_t bytes) {
+  const MutexLock lock(mutex_);
+  ++takes_;
+  const auto fit = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Idle& idle) {
+    return idle.buffer->capacity() >= bytes && idle.buffer->capacity() - bytes <= bytes / 4;
+  });
+  if (fit == idle_.rend()) {
+    FreeSurplus();
+    return nullptr;
   }
+  Buffer* buffer = fit->buffer;
+  idle_.erase(std::next(fit).base());
+  return buffer;
+}
+
+// A run that needs different sizes in turn must find them all again, so a little slack stays.
+void BufferPool::FreeSurplus() {
+  constexpr size_t kSlack = size_t{128} << 20U;
+  size_t idle_bytes = 0;
+  for (const Idle& idle : idle_) idle_bytes += idle.buffer->capacity();
+  auto kept = idle_.begin();
+  for (; kept != idle_.end(); ++kept) {
+    if (idle_bytes <= kSlack && takes_ - kept->since < kStaleAfterTakes) break;
+    idle_bytes -= kept->buffer->capacity();
+    kept->buffer->Free();
+  }
+  idle_.erase(idle_.begin(), kept);
+}
+
+Buffer* BufferPool::Take(size_t bytes) {
+  if (Buffer* idle = TakeIdle(bytes)) return idle;
   Buffer* buffer = Buffer::New(bytes, budget_);
   buffer->home_ = weak_from_this();
   return buffer;
 }
 
 void BufferPool::Give(Buffer* buffer) {
-  const std::lock_guard lock(mutex_);
+  assert(buffer->is_unique() && buffer->device() == nullptr);
+  const MutexLock lock(mutex_);
   idle_.push_back({buffer, takes_});
 }
 

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "memory/memory_budget.h"
@@ -106,10 +105,13 @@ class BufferPool final : public std::enable_shared_from_this<BufferPool>, public
     uint64_t since;  // the value of `takes_` when it came back
   };
 
+  Buffer* TakeIdle(size_t bytes);  // null if none fits
+  void FreeSurplus() OPDOCK_REQUIRES(mutex_);
+
   const std::shared_ptr<MemoryBudget> budget_;
-  std::mutex mutex_;
-  std::vector<Idle> idle_;  // oldest first
-  uint64_t takes_ = 0;
+  Mutex mutex_;
+  std::vector<Idle> idle_ OPDOCK_GUARDED_BY(mutex_);  // oldest first
+  uint64_t takes_ OPDOCK_GUARDED_BY(mutex_) = 0;
 };
 
 // One run's idle small buffers, by size class. The last one given is the first one taken, while it

@@ -32,7 +32,7 @@ void* Device::Allocate(size_t bytes) {
 void Device::Release(void* handle, size_t bytes) noexcept {
   if (bytes == 0) return;
   bytes_in_use_ -= bytes;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (serving_ == next_ticket_ || holder_ == std::this_thread::get_id()) {
     spec_.abi.release(spec_.abi.data, stream_, handle);
   } else {
@@ -61,14 +61,14 @@ void Device::Synchronize() const {
 }
 
 void Device::AwaitTurn() {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const uint64_t ticket = next_ticket_++;
-  turn_passed_.wait(lock, [&] { return serving_ == ticket; });
+  while (serving_ != ticket) turn_passed_.wait(mutex_);
   holder_ = std::this_thread::get_id();
 }
 
 bool Device::TryTurn() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (serving_ != next_ticket_) return false;
   ++next_ticket_;
   holder_ = std::this_thread::get_id();
@@ -76,7 +76,8 @@ bool Device::TryTurn() {
 }
 
 void Device::PassTurn() noexcept {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
+  assert(serving_ < next_ticket_);
   for (void* handle : orphans_) spec_.abi.release(spec_.abi.data, stream_, handle);
   orphans_.clear();
   holder_ = {};
@@ -129,7 +130,8 @@ void DeviceTurns::EndSlowly() {
     const od_device& abi = device->spec_.abi;
     od_status* status = Guard([&] { device->Checked(abi.end_run(abi.data, device->stream_)); });
     device->PassTurn();
-    fault == nullptr ? void(fault = status) : FreeStatus(status);
+    if (fault == nullptr) std::swap(fault, status);
+    FreeStatus(status);
   }
   Check(fault);
 }

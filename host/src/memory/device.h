@@ -2,25 +2,34 @@
 // ordered without events, and a plugin sees each run whole.
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include <opdock/runtime.h>
+
+#include <atomic>
 #include <thread>
 
-#include "registry/plugin.h"
+#include "base/mutex.h"
 
 namespace opdock::internal {
 
-// It keeps the build that registered it loaded, and each of its buffers keeps it alive.
+// A device as its plugin registered it.
+struct DeviceSpec {
+  DeviceInfo info;
+  std::string plugin;
+  od_device abi{};
+};
+
+// Each of its buffers keeps it alive. Thread-safe.
 class Device : public std::enable_shared_from_this<Device> {
  public:
-  Device(const DeviceSpec& spec, std::shared_ptr<const Plugin> plugin)
-      : spec_(spec), plugin_(std::move(plugin)) {}
+  // `owner` keeps `spec`, and the code that it points to, in memory.
+  Device(const DeviceSpec& spec, std::shared_ptr<const void> owner)
+      : spec_(spec), owner_(std::move(owner)) {}
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
 
   const DeviceInfo& info() const { return spec_.info; }
-  const std::string& plugin_name() const { return plugin_->name(); }
+  const std::string& plugin_name() const { return spec_.plugin; }
   std::string label() const;  // such as "GPU:0"
   size_t bytes_in_use() const { return bytes_in_use_; }
 
@@ -46,17 +55,18 @@ class Device : public std::enable_shared_from_this<Device> {
   void Checked(od_status* status) const;
 
   const DeviceSpec& spec_;
-  const std::shared_ptr<const Plugin> plugin_;
+  const std::shared_ptr<const void> owner_;
   void* stream_ = nullptr;  // made in the first turn
   bool has_stream_ = false;
   std::atomic<size_t> bytes_in_use_ = 0;
 
-  std::mutex mutex_;
-  std::condition_variable turn_passed_;
-  uint64_t next_ticket_ = 0;
-  uint64_t serving_ = 0;
-  std::thread::id holder_;
-  std::vector<void*> orphans_;  // released during another thread's turn
+  // A ticket lock: the turn is that of the ticket `serving_`, and free if that is the next one.
+  Mutex mutex_;
+  ConditionVariable turn_passed_;
+  uint64_t next_ticket_ OPDOCK_GUARDED_BY(mutex_) = 0;
+  uint64_t serving_ OPDOCK_GUARDED_BY(mutex_) = 0;
+  std::thread::id holder_ OPDOCK_GUARDED_BY(mutex_);
+  std::vector<void*> orphans_ OPDOCK_GUARDED_BY(mutex_);  // released during another thread's turn
 };
 
 // The turns that one run holds. A turn is taken before any record's lock, never under one.

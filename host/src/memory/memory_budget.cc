@@ -16,7 +16,7 @@ bool MemoryBudget::TryCharge(size_t bytes) {
 void MemoryBudget::Charge(size_t bytes) {
   if (TryCharge(bytes)) return;
   if (bytes <= limit_) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto drop : {&IdleMemory::DropIdle, &IdleMemory::DropPlans}) {
       for (IdleMemory* holder : holders_) {
         (holder->*drop)();
@@ -32,12 +32,12 @@ void MemoryBudget::Charge(size_t bytes) {
 }
 
 void MemoryBudget::Add(IdleMemory& holder) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   holders_.insert(&holder);
 }
 
 void MemoryBudget::Remove(IdleMemory& holder) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   holders_.erase(&holder);
 }
 

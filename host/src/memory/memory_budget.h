@@ -4,8 +4,9 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <set>
+
+#include "base/mutex.h"
 
 namespace opdock::internal {
 
@@ -28,7 +29,10 @@ class MemoryBudget {
 
   // At the limit, idle memory goes first. Throws RESOURCE_EXHAUSTED if that is not enough.
   void Charge(size_t bytes);
-  void Refund(size_t bytes) { used_.fetch_sub(bytes, std::memory_order_relaxed); }
+  void Refund(size_t bytes) {
+    assert(bytes <= used_);
+    used_.fetch_sub(bytes, std::memory_order_relaxed);
+  }
 
   void Add(IdleMemory& holder);
   void Remove(IdleMemory& holder);
@@ -44,8 +48,8 @@ class MemoryBudget {
   std::atomic<size_t> limit_;
   std::atomic<size_t> used_ = 0;
   std::atomic<size_t> peak_ = 0;
-  std::mutex mutex_;
-  std::set<IdleMemory*> holders_;
+  Mutex mutex_;
+  std::set<IdleMemory*> holders_ OPDOCK_GUARDED_BY(mutex_);
 };
 
 // Stands for memory that is not a tensor's, for as long as it lives. Not thread-safe.
@@ -67,7 +71,10 @@ class MemoryCharge {
     budget_->Refund(bytes);
     bytes_ -= bytes;
   }
-  void Set(size_t bytes) { bytes > bytes_ ? Add(bytes - bytes_) : Remove(bytes_ - bytes); }
+  void Set(size_t bytes) {
+    if (bytes > bytes_) return Add(bytes - bytes_);
+    Remove(bytes_ - bytes);
+  }
 
  private:
   std::shared_ptr<MemoryBudget> budget_;

@@ -4,14 +4,12 @@
 #include <opdock/tensor.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <shared_mutex>
 
-#include "memory/memory_budget.h"
+#include "memory/tensor_access.h"
 
 namespace opdock::internal {
 
@@ -19,16 +17,14 @@ namespace opdock::internal {
 // sleeps only while that value stands, so no change is missed.
 struct Signal {
   void Raise() {
-    {
-      const std::lock_guard lock(mutex);
-      ++epoch;
-    }
+    const MutexLock lock(mutex);
+    ++epoch;
     changed.notify_all();
   }
 
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::atomic<uint64_t> epoch = 0;
+  Mutex mutex;
+  ConditionVariable changed;
+  std::atomic<uint64_t> epoch = 0;  // changed under the mutex, and readable without
 };
 
 struct Waiter {
@@ -53,7 +49,8 @@ struct od_record : std::enable_shared_from_this<od_record> {
   }
   // A variable's value, or null.
   opdock::Tensor* value() {
-    return is_variable && !tensors.empty() && tensors[0] ? &tensors.front() : nullptr;
+    if (!is_variable || tensors.empty() || !tensors[0]) return nullptr;
+    return &tensors.front();
   }
 
   const std::string type;
@@ -61,8 +58,11 @@ struct od_record : std::enable_shared_from_this<od_record> {
   const bool is_variable = type == OD_VARIABLE_TYPE;
   bool is_scratch = false;  // it belongs to a rehearsal, which may change no other
 
-  std::atomic<uint64_t> version = 0;   // changed under the lock, and readable without
-  std::shared_mutex mutex;             // guards the rest
+  std::atomic<uint64_t> version = 0;  // changed under the lock, and readable without
+
+  // Guards the rest. A kernel picks the records to lock as it runs, which no compiler can check, so
+  // Call::Change does.
+  std::shared_mutex mutex;
   std::deque<opdock::Tensor> tensors;  // growing it moves none that a kernel points to
   std::vector<std::max_align_t> storage;
   size_t byte_count = 0;
@@ -74,49 +74,33 @@ namespace opdock::internal {
 
 using Record = od_record;
 
+// The record in a tensor of one handle or one variant, as `dtype` says. Null for any other tensor.
+inline Record* RecordIn(const Tensor& tensor, DType dtype = DType::kResource) {
+  if (tensor.dtype() != dtype || tensor.size() != 1) return nullptr;
+  return *static_cast<Record* const*>(TensorAccess::Raw(tensor)->data);
+}
+
 // A session's named records. Thread-safe.
 class RecordTable {
  public:
   explicit RecordTable(bool is_scratch = false) : is_scratch_(is_scratch) {}
 
   std::shared_ptr<Record> Open(const std::string& type, const std::string& container,
-                               const std::string& name) {
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<Record>& record = records_[{type, container, name}];
-    if (record == nullptr) record = New(type, name);
-    return record;
-  }
+                               const std::string& name);
   // One that has no place in the table.
-  std::shared_ptr<Record> New(const std::string& type, const std::string& name) const {
-    auto record = std::make_shared<Record>(type, name);
-    record->is_scratch = is_scratch_;
-    return record;
-  }
-  std::vector<std::shared_ptr<Record>> All() {
-    const std::lock_guard lock(mutex_);
-    std::vector<std::shared_ptr<Record>> all;
-    all.reserve(records_.size());
-    for (const auto& [key, record] : records_) all.push_back(record);
-    return all;
-  }
-  // Adds copies of the records of `source` that this table lacks and for which `wanted` holds.
-  // Tensors are shared until written.
-  template <class Predicate>
-  void CopyFrom(RecordTable& source, const Predicate& wanted) {
-    std::unique_lock lock(source.mutex_);
-    const auto originals = source.records_;
-    lock.unlock();
-    for (const auto& [key, original] : originals) {
-      const std::shared_lock reading(original->mutex);
-      if (records_.contains(key) || !wanted(*original)) continue;
-      (records_[key] = New(original->type, original->name))->CopyContents(*original);
-    }
-  }
+  std::shared_ptr<Record> New(const std::string& type, const std::string& name) const;
+  std::vector<std::shared_ptr<Record>> All() const;
+  // Adds copies of the records of `source` that this table lacks and for which `wanted`, if given,
+  // holds. Tensors are shared until written.
+  void CopyFrom(const RecordTable& source, bool (*wanted)(const Record&) = nullptr);
 
  private:
+  using Map = std::map<std::array<std::string, 3>, std::shared_ptr<Record>>;
+  Map Snapshot() const;
+
   const bool is_scratch_;
-  std::mutex mutex_;
-  std::map<std::array<std::string, 3>, std::shared_ptr<Record>> records_;
+  mutable Mutex mutex_;
+  Map records_ OPDOCK_GUARDED_BY(mutex_);  // by type, container and name
 };
 
 }  // namespace opdock::internal

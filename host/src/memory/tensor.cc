@@ -205,9 +205,12 @@ void TensorAccess::Allocate(Tensor& tensor, DType dtype, Dims dims, BufferCache*
                             Device* device) {
   const int64_t count = ElementCount(dims);
   const size_t bytes = BytesFor(dtype, dims, count);
-  Buffer* buffer = device != nullptr && !HasPointees(dtype) ? Buffer::OnDevice(*device, bytes)
-                   : cache != nullptr                       ? cache->Take(bytes)
-                                                            : Buffer::New(bytes);
+  Buffer* buffer = nullptr;
+  if (device != nullptr && !HasPointees(dtype)) {
+    buffer = Buffer::OnDevice(*device, bytes);
+  } else {
+    buffer = cache != nullptr ? cache->Take(bytes) : Buffer::New(bytes);
+  }
   Attach(tensor, buffer, dtype, dims, count);
   if (HasPointees(dtype)) std::memset(tensor.raw_.data, 0, bytes);
 }

@@ -67,8 +67,8 @@ struct TensorAccess {
 
 // Null for the host's memory.
 inline Device* DeviceOf(const Tensor& tensor) {
-  return TensorAccess::Raw(tensor)->device == 0 ? nullptr
-                                                : TensorAccess::BufferOf(tensor)->device();
+  if (TensorAccess::Raw(tensor)->device == 0) return nullptr;
+  return TensorAccess::BufferOf(tensor)->device();
 }
 
 }  // namespace opdock::internal

@@ -24,7 +24,8 @@ Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCa
   Buffer& buffer = *TensorAccess::BufferOf(source);
   if (Buffer* copy = buffer.FindCopy(device)) return TensorAccess::View(*copy, source);
 
-  turns.Take(home != nullptr ? home : device);
+  turns.Take(home);
+  turns.Take(device);
   Tensor copy = Like(source, device, cache);
   if (device != nullptr) {
     device->Upload(HandleOf(copy), HandleOf(source), source.bytes().size());
@@ -37,24 +38,24 @@ Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCa
 }
 
 void DownloadAll(std::span<Tensor> tensors, DeviceTurns& turns) {
-  const auto is_remote = [](const Tensor& tensor) { return DeviceOf(tensor) != nullptr; };
-  for (auto next = tensors.begin();
-       (next = std::find_if(next, tensors.end(), is_remote)) != tensors.end();) {
-    Device& device = *DeviceOf(*next);
-    turns.Take(&device);
+  for (size_t first = 0; first < tensors.size(); ++first) {
+    Device* device = DeviceOf(tensors[first]);
+    if (device == nullptr) continue;
+    turns.Take(device);
     // What is queued writes into the new tensors, so they must outlast it, even after a failure.
     std::vector<Tensor> sources;
     od_status* failure = Guard([&] {
-      for (Tensor& tensor : std::span(next, tensors.end())) {
-        if (DeviceOf(tensor) != &device) continue;
+      for (Tensor& tensor : tensors.subspan(first)) {
+        if (DeviceOf(tensor) != device) continue;
         const Tensor& source = sources.emplace_back(tensor);
         tensor = Like(source, nullptr, nullptr);
-        device.Download(HandleOf(tensor), HandleOf(source), source.bytes().size());
+        device->Download(HandleOf(tensor), HandleOf(source), source.bytes().size());
       }
     });
-    od_status* late = Guard([&] { device.Synchronize(); });
-    if (failure != nullptr) FreeStatus(late);
-    Check(failure != nullptr ? failure : late);
+    od_status* late_failure = Guard([&] { device->Synchronize(); });
+    if (failure == nullptr) std::swap(failure, late_failure);
+    FreeStatus(late_failure);
+    Check(failure);
   }
 }
 

@@ -1,4 +1,10 @@
-#include "passes/work_graph.h"
+// Turns Log(Softmax(x)) into LogSoftmax(x), which stays finite where a probability underflows.
+// TensorFlow does so and models rely on it, so no config turns this off.
+//
+// Needs: no kernels yet. Gives: the Log's item with a new node. The Softmax stays if others read
+// it.
+
+#include "passes/passes.h"
 
 namespace opdock::internal {
 namespace {
@@ -9,14 +15,14 @@ bool Runs(const Item& item, std::string_view op) {
 
 }  // namespace
 
-void FoldLogOfSoftmax(Library& library, WorkGraph& graph) {
+void FoldLogOfSoftmax(const Planner& planner, WorkGraph& graph) {
   std::shared_ptr<Body> added;
   for (Item& log : graph.items) {
     if (!Runs(log, "Log")) continue;
     const Item& softmax = graph.items[log.inputs[0].source.item];
     if (!Runs(softmax, "Softmax")) continue;
 
-    if (added == nullptr) added = std::make_shared<Body>(library, "");
+    if (added == nullptr) added = std::make_shared<Body>(planner.library, "");
     const ValueInfo& logits = softmax.node->inputs[0].info();
     const Node& argument = added->nodes.AddArgument({.dtype = logits.dtype, .shape = logits.shape});
     log.node = &added->nodes.Add(

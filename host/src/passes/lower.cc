@@ -1,13 +1,14 @@
-// Lowering ordered items to steps and slots.
-
-#include "passes/plan.h"
+// Turns ordered items into a plan.
+//
+// Needs: `order`. Gives: a slot for each output, and a step for each item that has work to do at
+// run time. Each slot is emptied by its last reader, which may then write into its tensor. A slot
+// lives longer if a later iteration, a later run or the caller needs it.
 
 #include "base/errors.h"
+#include "passes/passes.h"
 
 namespace opdock::internal {
 namespace {
-
-constexpr int kNone = -1;
 
 bool Restores(const WorkGraph& graph) {
   bool reads_checkpoint = false;
@@ -24,20 +25,18 @@ class Lowering {
   Lowering(const Planner& planner, WorkGraph& graph)
       : planner_(planner),
         graph_(graph),
-        is_steady_(graph.items.size()),
         first_slots_(graph.items.size()),
         step_of_(graph.items.size(), kNone) {}
 
-  Planned Run(const std::vector<int>& order) && {
+  Planned Run() && {
     plan().reorders = std::ranges::any_of(graph_.items, [](const Item& item) {
       return item.kind == Kind::kKernel && item.node->op->Has(OD_OP_WAITS);
     });
     plan().restores = Restores(graph_);
     plan().feed_count = graph_.feed_count;
     plan().has_devices = !planner_.generation.devices().empty();
-    if (optimize().fold && !planner_.rehearses) FindSteadyItems(order);
     for (int i = 0; i < std::ssize(graph_.items); ++i) AssignSlots(i);
-    for (const int item : order) {
+    for (const int item : graph_.order) {
       if (NeedsStep(graph_.items[item])) AddStep(item);
     }
     for (const Port& fetch : graph_.fetches) {
@@ -46,7 +45,9 @@ class Lowering {
       slots_[SlotOf(fetch)].lasts_the_run = true;
     }
     PlaceReleases();
+    for (const Edge& fetch : graph_.request.fetches) plan().fetch_names.push_back(fetch.name());
     plan().bodies = std::move(graph_.bodies);
+    result_.fallbacks = std::move(graph_.fallbacks);
     return std::move(result_);
   }
 
@@ -60,37 +61,6 @@ class Lowering {
 
   Plan& plan() { return result_.plan; }
   int SlotOf(Port port) const { return first_slots_[port.item] + port.index; }
-
-  const Optimizations& optimize() const { return planner_.generation.config().optimize; }
-
-  static bool ReadsVariable(const Item& item) {
-    return item.kind == Kind::kKernel && item.fusion == nullptr &&
-           item.node->op_name == "ReadVariableOp" && item.inputs.size() == 1;
-  }
-
-  void FindSteadyItems(const std::vector<int>& order) {
-    std::set<int> written;  // items that make handles
-    for (const Item& item : graph_.items) {
-      for (const Input& input : item.inputs) {
-        if (input.writes && item.kind == Kind::kKernel) written.insert(input.source.item);
-      }
-    }
-    const auto seldom_changes = [&](const Input& input) {
-      const Item& source = graph_.items[input.source.item];
-      if (input.reads_ref) return source.inputs.empty() && !written.contains(input.source.item);
-
-      return source.kind == Kind::kConstant || is_steady_[input.source.item];
-    };
-    for (const int index : order) {
-      const Item& item = graph_.items[index];
-      if (item.may_be_dead) continue;
-      is_steady_[index] =
-          ReadsVariable(item)
-              ? !written.contains(item.inputs[0].source.item)
-              : item.is_pure() && (item.residence.reads_only_shapes ||
-                                   std::ranges::all_of(item.inputs, seldom_changes));
-    }
-  }
 
   bool RunsOnce(const Item& item) const {
     return !planner_.rehearses && item.kind == Kind::kKernel && item.node->op->Has(OD_OP_HANDLE) &&
@@ -113,7 +83,7 @@ class Lowering {
     const Item& item = graph_.items[index];
     first_slots_[index] = plan().slot_count;
     for (size_t i = 0; i < item.outputs.size(); ++i) {
-      NewSlot(index, item.kind == Kind::kConstant || RunsOnce(item) || is_steady_[index]);
+      NewSlot(index, item.kind == Kind::kConstant || RunsOnce(item) || item.is_invariant);
     }
     if (item.kind == Kind::kConstant) {
       plan().constants.emplace_back(first_slots_[index], item.node->outputs[0].constant);
@@ -146,8 +116,8 @@ class Lowering {
     Step step{.kind = item.kind,
               .may_be_dead = item.may_be_dead,
               .runs_once = RunsOnce(item),
-              .is_steady = is_steady_[index],
-              .reads_variable = is_steady_[index] && ReadsVariable(item),
+              .is_invariant = item.is_invariant,
+              .reads_variable = item.is_invariant && item.reads_variable(),
               .first_output = first_slots_[index],
               .outputs = item.outputs,
               .kernel = item.kernel,
@@ -156,12 +126,13 @@ class Lowering {
               .node = item.node,
               .name = item.name,
               .overridden = item.overridden};
-    // A variable may still be on the device of an earlier config, and this plan cannot fetch from
-    // it.
+    // A variable may still be on a device of an earlier config, which this plan cannot fetch from.
     step.residence.carries_records &= plan().has_devices;
     for (const Input& input : item.inputs) AddInput(index, input, step);
     for (const int control : item.controls) {
-      if (graph_.items[control].may_be_dead) step.watched_steps.push_back(step_of_[control]);
+      if (!graph_.items[control].may_be_dead) continue;
+      assert(step_of_[control] != kNone);
+      step.watched_steps.push_back(step_of_[control]);
     }
     if (item.kind == Kind::kLoopEnd) {
       step.other_end = step_of_[graph_.loops[item.entered].start];
@@ -193,20 +164,25 @@ class Lowering {
     if (producer.kind == Kind::kEnter && IsLoopConstant(*producer.node)) {
       return step_of_[graph_.loops[producer.entered].end];
     }
-    return slot.is_read ? slot.last_reader : step_of_[slot.producer];
+    if (slot.is_read) return slot.last_reader;
+    return step_of_[slot.producer];
   }
 
   void PlaceReleases() {
     for (int id = 0; id < plan().slot_count; ++id) {
       if (plan().is_lasting[id] || slots_[id].producer == kNone) continue;
       const int step = ReleaseStep(slots_[id]);
-      (step == kNone ? plan().final_releases : plan().steps[step].releases).push_back(id);
+      if (step == kNone) {
+        plan().final_releases.push_back(id);
+      } else {
+        plan().steps[step].releases.push_back(id);
+      }
     }
     for (Step& step : plan().steps) {
       for (size_t i = 0; i < step.outputs.size(); ++i) {
         step.output_is_read.push_back(slots_[step.first_output + i].is_read);
       }
-      if (!optimize().reuse || step.is_steady) continue;
+      if (!planner_.optimize().reuse || step.is_invariant) continue;
       for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 64); ++i) {
         if (std::ranges::count(step.releases, step.inputs[i]) > 0 &&
             std::ranges::count(step.inputs, step.inputs[i]) == 1) {
@@ -218,68 +194,14 @@ class Lowering {
 
   const Planner& planner_;
   WorkGraph& graph_;
-  std::vector<bool> is_steady_;
   std::vector<int> first_slots_;
   std::vector<int> step_of_;
   std::vector<Slot> slots_;
   Planned result_;
 };
 
-WorkGraph ExpandAndPlace(const Planner& planner, const Request& request) {
-  WorkGraph graph = Expand(planner.library, request);
-  FoldLogOfSoftmax(planner.library, graph);
-  if (planner.generation.config().optimize.merge)
-    MergeEqualItems(graph, request.placements != nullptr);
-  Place(planner, graph, request.placements);
-  return graph;
-}
-
-void Explain(const Planner& planner, const Request& request,
-             std::set<std::string>& functions_seen) {
-  const WorkGraph graph = ExpandAndPlace(planner, request);
-  for (const Item& item : graph.items) {
-    if (item.kind != Kind::kBranch && item.kind != Kind::kWhile) continue;
-    for (const FunctionRef& function : CalleesOf(*item.node)) {
-      if (!functions_seen.insert(AttrValue(function).ToString()).second) continue;
-      const std::shared_ptr<const Body> body =
-          InstantiateCallee(planner.library, *item.node, function);
-      Request inner = RequestFor(*body);
-      inner.placements = request.placements;
-      Explain(planner, inner, functions_seen);
-    }
-  }
-}
-
 }  // namespace
 
-Planned MakePlan(const Planner& planner, const Request& request) {
-  WorkGraph graph = ExpandAndPlace(planner, request);
-  const std::vector<int> order = Order(graph);
-  Planned planned = Lowering(planner, graph).Run(order);
-  planned.plan.id = planner.library.runtime().journal().CountPlan();
-  for (const Edge& fetch : request.fetches) planned.plan.fetch_names.push_back(fetch.name());
-  return planned;
-}
-
-void ExplainPlan(const Planner& planner, const Request& request) {
-  std::set<std::string> functions_seen;
-  Explain(planner, request, functions_seen);
-}
-
-std::vector<FunctionRef> CalleesOf(const Node& node) {
-  if (node.role() != Role::kWhile) return BranchesOf(node);
-  return {node.FunctionAttr("cond"), node.FunctionAttr("body")};
-}
-
-std::shared_ptr<const Body> InstantiateCallee(Library& library, const Node& caller,
-                                              const FunctionRef& function) {
-  std::vector<ValueInfo> arguments = caller.InputInfos(caller.role() == Role::kWhile ? 0 : 1);
-  for (ValueInfo& argument : arguments) {
-    argument.shape = Shape::Unknown();
-    argument.held_shape = Shape::Unknown();
-    argument.values.reset();
-  }
-  return library.Instantiate(function, arguments);
-}
+Planned Lower(const Planner& planner, WorkGraph& graph) { return Lowering(planner, graph).Run(); }
 
 }  // namespace opdock::internal

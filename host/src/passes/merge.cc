@@ -1,9 +1,15 @@
-// Common subexpressions.
+// Eliminates common subexpressions.
+//
+// Needs: producers before their consumers, and no kernels yet. Gives: a graph in which the first of
+// each set of equal constants, or of equal pure items, serves for all.
+//
+// One walk does it. An item's inputs are redirected before it is looked up, so two chains that are
+// equal link by link become one.
 
 #include <numeric>
 
 #include "base/errors.h"
-#include "passes/work_graph.h"
+#include "passes/passes.h"
 
 namespace opdock::internal {
 namespace {
@@ -35,10 +41,7 @@ size_t Hash(const Item& item) {
 }
 
 bool AreEqual(const AttrValue& a, const AttrValue& b) {
-  // The text of a tensor leaves its elements out.
-  if (a.kind() != b.kind() || a.kind() == AttrKind::kTensor || a.size() != b.size()) return false;
-  if (a.kind() != AttrKind::kFloat) return a.ToString() == b.ToString();
-  return std::ranges::equal(std::as_bytes(a.floats()), std::as_bytes(b.floats()));
+  return a.kind() != AttrKind::kTensor && KeyOf(a) == KeyOf(b);  // tensors are slow to compare
 }
 
 bool AreEqual(const Item& a, const Item& b) {
@@ -55,33 +58,44 @@ bool AreEqual(const Item& a, const Item& b) {
          });
 }
 
+// The first of each set of equal items, by their hashes.
+class Originals {
+ public:
+  explicit Originals(const WorkGraph& graph) : items_(graph.items) {}
+
+  // An earlier item that is equal to this one, or else this one.
+  int FindOrAdd(int item) {
+    // Items that differ only in attributes share a hash. Giving up on them keeps planning linear.
+    constexpr size_t kMostWithOneHash = 8;
+    std::vector<int>& candidates = by_hash_[Hash(items_[item])];
+    for (const int earlier : candidates) {
+      if (AreEqual(items_[item], items_[earlier])) return earlier;
+    }
+    if (candidates.size() < kMostWithOneHash) candidates.push_back(item);
+    return item;
+  }
+
+ private:
+  const std::vector<Item>& items_;
+  std::unordered_map<size_t, std::vector<int>> by_hash_;
+};
+
 }  // namespace
 
-void MergeEqualItems(WorkGraph& graph, bool explains) {
-  // Items that differ only in attributes share a hash. Giving up on them keeps planning linear.
-  constexpr int kMostTries = 8;
+void MergeEqualItems(const Planner& /*planner*/, WorkGraph& graph) {
   std::vector<int> stand_in(graph.items.size());
   std::iota(stand_in.begin(), stand_in.end(), 0);
   const auto redirect = [&](int& item) { item = stand_in[item]; };
-  std::unordered_multimap<size_t, int> seen;
+  Originals originals(graph);
   for (int i = 0; i < std::ssize(graph.items); ++i) {
     Item& item = graph.items[i];
     for (Input& input : item.inputs) redirect(input.source.item);
     std::ranges::for_each(item.controls, redirect);
     std::ranges::for_each(item.after, redirect);
-    if (!CanMerge(item)) continue;
-    const size_t hash = Hash(item);
-    int tries = 0;
-    for (auto other = seen.find(hash);
-         other != seen.end() && other->first == hash && tries < kMostTries && stand_in[i] == i;
-         ++other, ++tries) {
-      if (AreEqual(item, graph.items[other->second])) stand_in[i] = other->second;
-    }
-    if (stand_in[i] == i) {
-      if (tries < kMostTries) seen.emplace(hash, i);
-    } else if (explains && item.kind == Kind::kKernel) {
-      graph.elided.push_back({item.name, item.node->op_name, "host",
-                              fmt::format("the same as '{}'", graph.items[stand_in[i]].name)});
+    if (CanMerge(item)) stand_in[i] = originals.FindOrAdd(i);
+    if (graph.explains && stand_in[i] != i && item.kind == Kind::kKernel) {
+      const std::string reason = fmt::format("the same as '{}'", graph.items[stand_in[i]].name);
+      graph.placements.push_back({item.name, item.node->op_name, "host", reason});
     }
   }
   for (Port& fetch : graph.fetches) redirect(fetch.item);

@@ -1,4 +1,9 @@
-// Choosing the order of execution. It follows the order in which the nodes were added, but holds an
+// Chooses the order of execution.
+//
+// Needs: bracketed loops. Gives: `order`, which follows every edge but a loop's back edges, and in
+// which each loop's items stand together between its start and its end.
+//
+// This is a topological sort that prefers the order in which the nodes were added. But it holds an
 // in-place update back until the variable's other readers have run, where the edges allow that.
 // Those readers then see the old value, and the update need not copy it.
 
@@ -8,50 +13,10 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "passes/work_graph.h"
+#include "passes/passes.h"
 
 namespace opdock::internal {
 namespace {
-
-constexpr int kNone = -1;
-
-// Items for each loop's start and end, between which all of its items will fall.
-void BracketLoops(WorkGraph& graph) {
-  const int original_count = static_cast<int>(graph.items.size());
-  for (size_t id = 1; id < graph.loops.size(); ++id) {
-    Loop& loop = graph.loops[id];
-    loop.start = static_cast<int>(graph.items.size());
-    loop.end = loop.start + 1;
-    graph.items.push_back({.kind = Kind::kLoopStart, .loop = loop.parent});
-    graph.items.push_back({.kind = Kind::kLoopEnd, .after = {loop.start}, .loop = loop.parent});
-    graph.items.back().entered = static_cast<int>(id);
-  }
-  const auto encloses = [&](int outer, int inner) {
-    while (inner != outer && inner != kNoLoop) inner = graph.loops[inner].parent;
-    return inner == outer;
-  };
-  for (int i = 0; i < original_count; ++i) {
-    // An edge out of a loop leaves from its end, and an edge into a loop arrives at its start.
-    std::vector<std::pair<int, int>> edges;
-    graph.items[i].ForEachPredecessor([&](int from) {
-      int to = i;
-      while (!encloses(graph.items[from].loop, graph.items[i].loop)) {
-        from = graph.loops[graph.items[from].loop].end;
-      }
-      while (graph.items[to].loop != graph.items[from].loop) {
-        to = graph.loops[graph.items[to].loop].start;
-      }
-      if (to != i || from >= original_count) edges.emplace_back(from, to);
-    });
-    for (const auto& [from, to] : edges) graph.items[to].after.push_back(from);
-  }
-  for (int i = 0; i < std::ssize(graph.items); ++i) {
-    if (graph.items[i].loop == kNoLoop) continue;
-    const Loop& loop = graph.loops[graph.items[i].loop];
-    graph.items[i].after.push_back(loop.start);
-    graph.items[loop.end].after.push_back(i);
-  }
-}
 
 class Scheduler {
  public:
@@ -126,7 +91,8 @@ class Scheduler {
     if (passes_handle) variable_of_[index] = variable_of_[item.inputs[0].source.item];
     for (const Input& input : item.inputs) {
       if (input.is_handle || input.reads_ref || SharesVariable(items_[input.source.item])) {
-        (input.writes ? state.writes : state.reads).insert(variable_of_[input.source.item]);
+        std::set<int>& accessed = input.writes ? state.writes : state.reads;
+        accessed.insert(variable_of_[input.source.item]);
       }
     }
     for (const int variable : state.writes) state.reads.erase(variable);
@@ -177,6 +143,7 @@ class Scheduler {
   }
 
   void Schedule(int item) {
+    assert(states_[item].pending == 0);
     order_.push_back(item);
     for (const int read : states_[item].reads) {
       Variable& variable = variables_[read];
@@ -201,6 +168,7 @@ class Scheduler {
   std::vector<int> order_;
 };
 
+// Appends the items of `loop`, with those of each inner loop at the place of that loop's end.
 void Nest(const WorkGraph& graph, const std::vector<std::vector<int>>& by_loop, int loop,
           std::vector<int>& order) {
   for (const int item : by_loop[loop]) {
@@ -215,13 +183,10 @@ void Nest(const WorkGraph& graph, const std::vector<std::vector<int>>& by_loop, 
 
 }  // namespace
 
-std::vector<int> Order(WorkGraph& graph) {
-  BracketLoops(graph);
+void Order(const Planner& /*planner*/, WorkGraph& graph) {
   std::vector<std::vector<int>> by_loop(graph.loops.size());
   for (const int item : Scheduler(graph).Run()) by_loop[graph.items[item].loop].push_back(item);
-  std::vector<int> order;
-  Nest(graph, by_loop, kNoLoop, order);
-  return order;
+  Nest(graph, by_loop, kNoLoop, graph.order);
 }
 
 }  // namespace opdock::internal

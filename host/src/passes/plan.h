@@ -14,10 +14,9 @@ struct Step {
   Kind kind;
   bool may_be_dead = false;
   bool runs_once = false;  // its outputs stay in their slots from run to run
-  // It is pure, and its inputs seldom change: they derive from constants, shapes and variables that
-  // the plan only reads. Its outputs stay in their slots, and it is skipped while they are current.
-  bool is_steady = false;
-  bool reads_variable = false;  // it is steady too, while the variable keeps its version
+  // See invariants.cc. Its outputs stay in their slots, and it is skipped while they are current.
+  bool is_invariant = false;
+  bool reads_variable = false;  // it is invariant too, while the variable keeps its version
   bool uses_state = false;      // it takes a handle, or reads a ref
   std::vector<int> inputs;
   int first_output = 0;  // the outputs' slots are consecutive
@@ -41,6 +40,8 @@ struct Step {
   const Node* node = nullptr;
   std::string name;
   std::vector<int> overridden;  // see Item
+
+  bool IsLastRead(size_t input) const { return input < 64 && (last_reads >> input & 1U) != 0; }
 };
 
 // Immutable, and shared by concurrent runs.
@@ -67,19 +68,7 @@ struct Plan {
 struct Planned {
   Plan plan;
   std::vector<KernelInstance> instances;  // for each step: the one made while placing it
+  std::vector<FallbackNote> fallbacks;
 };
-
-// Needs the library's mutex.
-Planned MakePlan(const Planner& planner, const Request& request);
-
-// Fills in `request.placements`, for the functions of branches and loops too. Needs the mutex.
-void ExplainPlan(const Planner& planner, const Request& request);
-
-// The body that a kBranch or a kWhile step calls. Shapes are left open: they may vary between
-// calls.
-std::shared_ptr<const Body> InstantiateCallee(Library& library, const Node& caller,
-                                              const FunctionRef& function);
-// For a While, its condition and then its body.
-std::vector<FunctionRef> CalleesOf(const Node& node);
 
 }  // namespace opdock::internal

@@ -6,10 +6,17 @@ namespace opdock::internal {
 
 KernelInstance::KernelInstance(const Kernel& kernel, const NodeView& node) {
   void* instance = kernel.abi.data;
+  Destroy destroy{nullptr};
   if (kernel.abi.create != nullptr) {
     Check(kernel.abi.create(kernel.abi.data, node.get(), &instance));
+    destroy.function = kernel.abi.destroy;
   }
-  instance_ = {instance, {kernel.abi.create != nullptr ? kernel.abi.destroy : nullptr}};
+  instance_ = {instance, destroy};
+}
+
+bool Item::reads_variable() const {
+  return kind == Kind::kKernel && fusion == nullptr && node->op_name == "ReadVariableOp" &&
+         inputs.size() == 1;
 }
 
 bool Item::is_pure() const {
@@ -29,10 +36,12 @@ bool Item::is_pure() const {
 int WorkGraph::OutputLoop(int item) const {
   const Item& producer = items[item];
   if (producer.kind == Kind::kEnter) return producer.entered;
-  return producer.kind == Kind::kExit ? loops[producer.loop].parent : producer.loop;
+  if (producer.kind == Kind::kExit) return loops[producer.loop].parent;
+  return producer.loop;
 }
 
 void WorkGraph::Prune() {
+  assert(order.empty());  // it would name the old numbers
   std::vector<bool> needed(items.size());
   std::fill_n(needed.begin(), feed_count, true);
   std::vector<int> pending = targets;

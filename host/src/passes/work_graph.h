@@ -1,6 +1,5 @@
-// The planner's form of a run: the nodes that it needs, with calls inlined and identities dropped.
-//
-//   Expand -> FoldLogOfSoftmax -> MergeEqualItems -> Place (claims, then kernels) -> Order -> Lower
+// The form of a run that the passes work on. Its *items* stand for the nodes that the run needs,
+// with calls inlined and identities dropped. Unlike nodes, they may be rewritten.
 #pragma once
 
 #include <opdock/session.h>
@@ -85,6 +84,7 @@ struct Fusion {
   std::vector<Port> outputs;  // of parts
 };
 
+inline constexpr int kNone = -1;  // in place of an item, a step or a slot
 inline constexpr int kNoLoop = 0;
 
 struct Item {
@@ -100,11 +100,15 @@ struct Item {
   int entered = kNoLoop;  // the loop that a kEnter leads into, or that a kLoopEnd closes
   bool may_be_dead = false;
 
+  // Set by Place.
   std::shared_ptr<const Kernel> kernel;
   KernelInstance instance;
   Residence residence;
   std::shared_ptr<const Fusion> fusion;
 
+  bool is_invariant = false;  // set by MarkInvariants
+
+  bool reads_variable() const;  // it is a ReadVariableOp, and no more
   // Whether its outputs depend on the values of its inputs alone, and it does nothing else.
   bool is_pure() const;
   NodeView View() const { return NodeView(*node, &name, overridden); }
@@ -124,8 +128,27 @@ struct Item {
 struct Loop {
   int parent = kNoLoop;
   int depth = 0;
-  int start = -1;  // items, which Order adds
+  int start = -1;  // items, which BracketLoops adds
   int end = -1;
+};
+
+// What a plan is to compute.
+struct Request {
+  std::vector<Edge> feeds;
+  std::vector<Edge> fetches;
+  std::vector<const Node*> targets;
+  std::string prefix;  // of the nodes' names
+};
+
+// What runs a whole function.
+Request RequestFor(const Body& body);
+
+// A node that runs elsewhere than a rule or its device string asked.
+struct FallbackNote {
+  std::string op;
+  std::string plugin;  // that runs it instead
+  std::string reason;
+  auto operator<=>(const FallbackNote& other) const = default;
 };
 
 struct WorkGraph {
@@ -134,49 +157,19 @@ struct WorkGraph {
   // Drops the items that no fetch or target needs, and renumbers the rest in the same order.
   void Prune();
 
+  Request request;
+  // The graph will not run. Passes fill in `placements`, and a node that cannot run is no error.
+  bool explains = false;
+
   std::vector<Item> items;  // the feeds first; then producers first, but for back edges and claims
   std::vector<Loop> loops{1};
   int feed_count = 0;
   std::vector<Port> fetches;
   std::vector<int> targets;
+  std::vector<int> order;                           // of execution, set by Order
   std::vector<std::shared_ptr<const Body>> bodies;  // own the inlined nodes
-  std::vector<Placement> elided;                    // nodes that need no item; only for Explain
+  std::vector<Placement> placements;
+  std::vector<FallbackNote> fallbacks;
 };
-
-struct Request {
-  std::vector<Edge> feeds;
-  std::vector<Edge> fetches;
-  std::vector<const Node*> targets;
-  std::string prefix;  // of the nodes' names
-  // For Explain: receives a line for each node, and nodes that cannot run are no error.
-  std::vector<Placement>* placements = nullptr;
-};
-
-// What plans are made for.
-struct Planner {
-  Library& library;
-  const Generation& generation;
-  const SessionOptions& options;
-  bool rehearses = false;  // each run has records of its own, so nothing is kept between runs
-};
-
-// What runs a whole function.
-Request RequestFor(const Body& body);
-
-// Needs the library's mutex.
-WorkGraph Expand(Library& library, const Request& request);
-
-// Turns Log(Softmax(x)) into LogSoftmax(x), which stays finite where a probability underflows.
-// TensorFlow does so and models rely on it, so no config turns this off.
-void FoldLogOfSoftmax(Library& library, WorkGraph& graph);
-
-// Lets the first of each set of equal constants, or equal pure items, serve for all.
-void MergeEqualItems(WorkGraph& graph, bool explains);
-
-// Gives each kernel item a kernel, an instance and a residence.
-void Place(const Planner& planner, WorkGraph& graph, std::vector<Placement>* placements);
-
-// The order of execution, in which each loop's items stand together between its start and its end.
-std::vector<int> Order(WorkGraph& graph);
 
 }  // namespace opdock::internal

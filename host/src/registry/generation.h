@@ -3,13 +3,11 @@
 
 #include <functional>
 
-#include "memory/device.h"
+#include "registry/plugin.h"
 
 namespace opdock::internal {
 
-class Shadow;
-
-// Immutable once shared. Whoever calls into a plugin holds a generation, and so keeps the plugin
+// Immutable. Whoever calls into a plugin holds a generation, and so keeps the plugin
 // loaded.
 class Generation {
  public:
@@ -30,25 +28,18 @@ class Generation {
   // In order of preference of their plugins.
   const std::vector<std::shared_ptr<Device>>& devices() const { return devices_; }
 
-  std::shared_ptr<Shadow> shadow;  // if the config has one
-
   // Logs each op pattern of a rule that fits no op, as a typo would.
   void WarnOfIdleRules() const;
 
  private:
   void Add(std::shared_ptr<const Plugin> plugin);
   void AddDevices(const std::shared_ptr<const Plugin>& plugin, const Generation* previous);
+  std::shared_ptr<Device> FindDevice(const DeviceSpec& like) const;
 
   Config config_;
   std::vector<std::shared_ptr<const Plugin>> plugins_;
   std::unordered_map<std::string_view, const Op*> ops_;
   std::vector<std::shared_ptr<Device>> devices_;
 };
-
-// The config's plugins and the default ones, in order of preference.
-std::vector<PluginConfig> WithDefaultPlugins(const Config& config);
-
-// Checks a config, and spells out its plugins, their paths and the number of threads.
-Config Complete(Config config);
 
 }  // namespace opdock::internal

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include <map>
-#include <mutex>
 #include <system_error>
 
 #include "base/errors.h"
+#include "base/mutex.h"
 
 namespace opdock::internal {
 namespace {
@@ -68,8 +68,9 @@ bool ReplacePages(uint8_t* first, size_t size, int protection, const std::string
 // file, loading that one would give this library. So a detached file is held open while it is
 // loaded.
 struct HeldFiles {
-  std::mutex mutex;
-  std::multimap<std::string, int> descriptors;  // by the path that was loaded
+  Mutex mutex;
+  std::multimap<std::string, int> descriptors
+      OPDOCK_GUARDED_BY(mutex);  // by the path that was loaded
 };
 
 // Like the loader, it is the process's, and is never destroyed.
@@ -86,7 +87,7 @@ LibraryHandle FindLoaded(const std::filesystem::path& path) {
 
 void ReleaseFilesOfUnloadedLibraries() {
   HeldFiles& held = TheHeldFiles();
-  const std::lock_guard lock(held.mutex);
+  const MutexLock lock(held.mutex);
   std::erase_if(held.descriptors, [](const auto& file) {
     if (FindLoaded(file.first) != nullptr) return false;
     close(file.second);
@@ -109,7 +110,7 @@ std::string NotesOf(void* library) {
 void DetachFromFile(void* library, const std::filesystem::path& path) {
   {
     HeldFiles& held = TheHeldFiles();
-    const std::lock_guard lock(held.mutex);
+    const MutexLock lock(held.mutex);
     held.descriptors.emplace(path, open(path.c_str(), O_PATH | O_CLOEXEC));
   }
   const std::string name = path.filename();

@@ -30,8 +30,7 @@ std::string AbiName(uint32_t version) {
 // The folders in which a plugin is looked for by name, in order.
 std::vector<std::string> SearchPath() {
   std::vector<std::string> folders;
-  const char* variable = secure_getenv("OPDOCK_PLUGIN_PATH");
-  std::istringstream entries(variable != nullptr ? variable : "");
+  std::istringstream entries(TextOrEmpty(secure_getenv("OPDOCK_PLUGIN_PATH")));
   for (std::string entry; std::getline(entries, entry, ':');) {
     if (!entry.empty()) folders.push_back(entry);
   }
@@ -110,19 +109,18 @@ std::filesystem::path InstalledPluginPath(const std::string& name) {
   return kHostFolder / "opdock" / (name + ".so");
 }
 
-Plugin::Plugin(PluginConfig config, int threads, std::shared_ptr<MemoryBudget> budget,
-               Loading loading)
-    : config_(std::move(config)), budget_(std::move(budget)) {
+Plugin::Plugin(PluginConfig config, const PluginHost& host, Loading loading)
+    : config_(std::move(config)), budget_(host.budget) {
   folder_ = config_.path.parent_path();
   for (const auto& [key, value] : config_.options) options_.push_back(value.ToAbi(key.c_str()));
   load_ = {{sizeof(od_load), config_.name.c_str(), folder_.c_str(), options_.data(),
-            static_cast<int32_t>(options_.size()), threads},
+            static_cast<int32_t>(options_.size()), host.threads},
            this};
   // What a plugin throws points into its code, so it must be gone before the library is.
   std::optional<Error> failure;
   try {
     Open(loading);
-    Check(abi_.init(&HostTable(), &load_.raw, &instance_));
+    Check(abi_.init(&host.table, &load_.raw, &instance_));
     is_loaded_ = true;
   } catch (...) {
     failure = CurrentError();
@@ -149,11 +147,11 @@ void Plugin::Open(Loading loading) {
   const std::lock_guard lock(loader_mutex);
   // While a library is open, the system loader answers its path with it, whatever the file holds.
   const LibraryHandle loaded = FindLoaded(config_.path);
-  const bool is_copied =
-      loading == Loading::kCopy ||
-      (loaded != nullptr &&
-       NotesOf(loaded.get()).find(ReadBuildId(config_.path)) == std::string::npos);
-  const std::filesystem::path& path = is_copied ? copy_.emplace(config_.path).path() : config_.path;
+  const bool is_stale = loaded != nullptr && loading == Loading::kInPlace &&
+                        NotesOf(loaded.get()).find(ReadBuildId(config_.path)) == std::string::npos;
+  const bool is_copied = loading == Loading::kCopy || is_stale;
+  std::filesystem::path path = config_.path;
+  if (is_copied) path = copy_.emplace(config_.path).path();
   RequireLoadable(path);
   build_id_ = ReadBuildId(path);
   library_ = std::make_unique<Library>(path);
@@ -178,7 +176,7 @@ Plugin::~Plugin() {
 
 PluginInfo Plugin::Describe() const {
   PluginInfo info{.name = name(),
-                  .version = abi_.version != nullptr ? abi_.version : "",
+                  .version = TextOrEmpty(abi_.version),
                   .path = config_.path,
                   .build_id = build_id_,
                   .abi_needed = AbiName(abi_.abi_needed),

@@ -9,12 +9,16 @@
 #include <deque>
 #include <unordered_map>
 
+#include "memory/device.h"
 #include "memory/memory_budget.h"
 #include "registry/plugin_file.h"
 
 namespace opdock::internal {
 
 class Plugin;
+
+// For a string of the ABI that may be null.
+inline std::string TextOrEmpty(const char* text) { return text != nullptr ? text : ""; }
 
 // Copies a struct that a plugin filled, which may be shorter or longer than ours.
 template <class Struct>
@@ -66,9 +70,11 @@ struct Kernel {
   const Plugin* plugin = nullptr;
 };
 
-struct DeviceSpec {
-  DeviceInfo info;
-  od_device abi{};
+// What all plugins of a runtime are loaded into.
+struct PluginHost {
+  const od_host& table;
+  int threads;
+  std::shared_ptr<MemoryBudget> budget;
 };
 
 // Constant once loaded, and so thread-safe.
@@ -78,7 +84,7 @@ class Plugin {
 
   // Loads the library at the config's absolute path, and runs its `init`. On failure nothing of it
   // remains.
-  Plugin(PluginConfig config, int threads, std::shared_ptr<MemoryBudget> budget, Loading loading);
+  Plugin(PluginConfig config, const PluginHost& host, Loading loading);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
   ~Plugin();
@@ -131,8 +137,8 @@ class Plugin {
   std::vector<DeviceSpec> devices_;
 };
 
-// The one table that all plugins get.
-const od_host& HostTable();
+// Fills in the ABI's functions for statuses, the log, caches and registration.
+void AddRegistryEntries(od_host& host);
 
 // The first <name>.so on the search path that docs/installing.md gives, or where it would be.
 std::filesystem::path InstalledPluginPath(const std::string& name);

@@ -38,7 +38,8 @@ Role RoleOf(const Signature& signature, uint32_t flags) {
     if (name.starts_with(variety)) name.remove_prefix(variety.size());
   }
   const auto found = kStructures.find(name);
-  if (found == kStructures.end()) return (flags & OD_OP_FORWARDS) != 0 ? kForward : kKernel;
+  if (found == kStructures.end() && (flags & OD_OP_FORWARDS) != 0) return kForward;
+  if (found == kStructures.end()) return kKernel;
   const Structure& structure = found->second;
   Require(signature.inputs.size() == structure.inputs &&
               signature.outputs.size() == structure.outputs &&
@@ -47,8 +48,6 @@ Role RoleOf(const Signature& signature, uint32_t flags) {
           "the host itself runs op {}, so it must have TensorFlow's signature", signature.name);
   return structure.role;
 }
-
-std::string TextOrEmpty(const char* text) { return text != nullptr ? text : ""; }
 
 }  // namespace
 
@@ -99,12 +98,13 @@ void Plugin::Register(const od_device* device) {
               abi.copy && abi.create_stream && abi.destroy_stream && abi.record_event &&
               abi.await_event && abi.destroy_event && abi.begin_run && abi.end_run,
           "device {} needs an ordinal from 0, and every function of od_device", abi.name);
-  devices_.push_back({{abi.name, abi.ordinal, TextOrEmpty(abi.description)}, abi});
+  devices_.push_back({{abi.name, abi.ordinal, TextOrEmpty(abi.description)}, name(), abi});
 }
 
 std::span<const Kernel> Plugin::KernelsOf(const std::string& op) const {
   const auto found = kernels_.find(op);
-  return found != kernels_.end() ? found->second : std::span<const Kernel>();
+  if (found == kernels_.end()) return {};
+  return found->second;
 }
 
 }  // namespace opdock::internal

@@ -10,7 +10,6 @@
 
 #include "base/errors.h"
 #include "services/runtime_state.h"
-#include "services/shadow/shadow.h"
 
 namespace opdock {
 namespace {
@@ -22,16 +21,17 @@ std::string Dump(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-Json Folders(const FileAccess& access, bool writes) {
+Json Folders(const FileAccess& access,
+             const std::optional<std::vector<std::filesystem::path>>& folders) {
   if (!access.is_set()) return "default";
-  const auto folders =
-      (writes ? access.write : access.read).value_or(std::vector<std::filesystem::path>());
-  return std::vector<std::string>(folders.begin(), folders.end());
+  if (!folders) return Json::array();
+  return std::vector<std::string>(folders->begin(), folders->end());
 }
 
 Json Describe(const Config& config) {
   static constexpr std::array kFallbacks = {"allow", "warn", "error"};
   const Optimizations& optimize = config.optimize;
+  const FileAccess& files = config.files;
   Json rules = Json::array();
   for (const PlacementRule& rule : config.rules) {
     rules.push_back({{"ops", rule.ops}, {"nodes", rule.nodes}, {"plugin", rule.plugin}});
@@ -48,7 +48,7 @@ Json Describe(const Config& config) {
         {"fold", optimize.fold},
         {"fuse", optimize.fuse},
         {"reuse", optimize.reuse}}},
-      {"files", {{"read", Folders(config.files, false)}, {"write", Folders(config.files, true)}}}};
+      {"files", {{"read", Folders(files, files.read)}, {"write", Folders(files, files.write)}}}};
 }
 
 Json Describe(const internal::Plugin& plugin) {
@@ -89,10 +89,10 @@ Json Describe(const internal::Shadow& shadow) {
 
 }  // namespace
 
-std::string Runtime::Status() const {
-  const auto generation = state_->current();
-  const internal::Journal::Events events = state_->journal().events();
-  const internal::MemoryBudget& budget = *state_->budget();
+std::string internal::StatusOf(const RuntimeState& runtime) {
+  const auto [generation, shadow] = runtime.swapper.active();
+  const Journal::Events events = runtime.journal.events();
+  const MemoryBudget& budget = *runtime.registry.budget();
   Json status = {
       {"version", Version()},
       {"config", Describe(generation->config())},
@@ -101,8 +101,8 @@ std::string Runtime::Status() const {
       {"fallbacks", Json::array()},
       {"swaps",
        {{"swapped", events.swapped}, {"kept", events.kept}, {"latest", events.latest_swaps}}},
-      {"shadow", generation->shadow != nullptr ? Describe(*generation->shadow) : Json()},
-      {"plans_made", state_->journal().plan_count()},
+      {"shadow", shadow != nullptr ? Describe(*shadow) : Json()},
+      {"plans_made", runtime.registry.plan_count()},
       {"memory",
        {{"bytes", budget.used()}, {"peak_bytes", budget.peak()}, {"limit_bytes", budget.limit()}}}};
   for (const auto& plugin : generation->plugins()) status["plugins"].push_back(Describe(*plugin));

@@ -1,8 +1,8 @@
-// Going from one generation of plugins to the next, under live sessions.
+#include "services/swapper.h"
 
 #include "base/errors.h"
-#include "services/runtime_state.h"
-#include "services/shadow/shadow.h"
+#include "ir/definition.h"
+#include "registry/complete_config.h"
 
 namespace opdock::internal {
 namespace {
@@ -16,149 +16,112 @@ std::string BuildIdIfAny(const std::filesystem::path& library) {
   }
 }
 
-bool LoadsTheSame(const PluginConfig& a, const PluginConfig& b) {
+bool LoadsTheSame(const PluginConfig& loaded, const PluginConfig& wanted) {
   const auto options = [](const PluginConfig& entry) {
-    return AttrValue(FunctionRef{"", entry.options}).ToString();
+    return KeyOf(FunctionRef{"", entry.options});
   };
-  // One that starts to be watched must become a private copy.
-  return a.path == b.path && options(a) == options(b) && (a.watch || !b.watch);
+  const bool needs_private_copy = wanted.watch && !loaded.watch;
+  return loaded.path == wanted.path && options(loaded) == options(wanted) && !needs_private_copy;
 }
 
 }  // namespace
 
-void RuntimeState::LogOutcome(LogLevel level, std::string line) {
+Swapper::Swapper(Registry& registry, FileChanges& files, Journal& journal)
+    : registry_(registry),
+      files_(files),
+      journal_(journal),
+      active_{registry.current(), LoadShadow(registry.current(), nullptr)} {
+  active_.generation->WarnOfIdleRules();
+}
+
+Swapper::Active Swapper::active() const {
+  const MutexLock lock(mutex_);
+  return active_;
+}
+
+void Swapper::LogOutcome(LogLevel level, std::string line) {
   std::ranges::replace(line, '\n', ' ');
   Log(level, line);
   journal_.AddSwap(level == LogLevel::kNotice, std::move(line));
 }
 
-void RuntimeState::LogKept(std::string_view what) {
+void Swapper::LogKept(std::string_view what) {
   LogOutcome(LogLevel::kWarning, fmt::format("{} kept: {}", what, CurrentError().what()));
 }
 
-void RuntimeState::Subscribe(Subscriber& session) {
-  const std::lock_guard lock(swap_mutex_);
-  session.Prepare(current(), "");
-  session.Switch();
-  sessions_.insert(&session);
+std::shared_ptr<const Plugin> Swapper::Load(const PluginConfig& entry) {
+  files_.NoteRead(entry.path);
+  return std::make_shared<Plugin>(entry, registry_.host(), Plugin::Loading::kCopy);
 }
 
-void RuntimeState::Unsubscribe(Subscriber& session) {
-  const std::lock_guard lock(swap_mutex_);
-  sessions_.erase(&session);
+std::shared_ptr<const Plugin> Swapper::KeepOrLoad(const PluginConfig& entry,
+                                                  const Generation* old) {
+  if (old == nullptr) return Load(entry);
+  std::shared_ptr<const Plugin> loaded = old->FindPlugin(entry.name);
+  if (loaded == nullptr || !LoadsTheSame(loaded->config(), entry)) return Load(entry);
+  return loaded;
 }
 
-std::shared_ptr<const Plugin> RuntimeState::Load(const PluginConfig& entry,
-                                                 Plugin::Loading loading) {
-  loaded_[entry.path] = StampOf(entry.path);
-  return std::make_shared<Plugin>(entry, threads_, budget_, loading);
-}
-
-std::shared_ptr<Generation> RuntimeState::LoadBeside(const Config& complete,
-                                                     const Generation& old) {
-  const auto source = [&](const PluginConfig& entry) {
-    const std::shared_ptr<const Plugin> active = old.FindPlugin(entry.name);
-    const bool stays = active != nullptr && LoadsTheSame(active->config(), entry);
-    return stays ? active : Load(entry, Plugin::Loading::kCopy);
-  };
+std::shared_ptr<const Generation> Swapper::LoadBeside(const Config& complete,
+                                                      const Generation& old) {
+  const auto source = [&](const PluginConfig& entry) { return KeepOrLoad(entry, &old); };
   return std::make_shared<Generation>(complete, source, &old);
 }
 
-std::shared_ptr<const Generation> RuntimeState::Alternative(const Config& config) {
-  const std::lock_guard swapping(swap_mutex_);
-  std::shared_ptr<const Generation> other = LoadBeside(Complete(config), *current());
-  const std::lock_guard lock(mutex_);
-  RequireSameOps(*other);
+std::shared_ptr<const Generation> Swapper::LoadAlternative(const Config& config) {
+  const MutexLock swapping(swap_mutex_);
+  std::shared_ptr<const Generation> other = LoadBeside(Complete(config), *registry_.current());
+  registry_.RequireCompatible(*other);
   return other;
 }
 
-void RuntimeState::AttachShadow(Generation& next, const Generation* old) {
-  if (!next.config().shadow) return;
-  const ShadowConfig& wanted = *next.config().shadow;
-  Config config = next.config();
+std::shared_ptr<Shadow> Swapper::LoadShadow(const std::shared_ptr<const Generation>& next,
+                                            const Shadow* old) try {
+  Config config = next->config();
+  if (!config.shadow) return nullptr;
+  const ShadowConfig& wanted = *config.shadow;
   for (PluginConfig& entry : config.plugins) entry.optional = false;
   std::ranges::find(config.plugins, wanted.plugin, &PluginConfig::name)->path = wanted.path;
+  const Generation* old_candidate = old != nullptr ? old->candidate().get() : nullptr;
   const auto source = [&](const PluginConfig& entry) {
-    if (entry.name != wanted.plugin) return next.FindPlugin(entry.name);
-    const std::shared_ptr<const Plugin> earlier =
-        old != nullptr && old->shadow != nullptr ? old->shadow->candidate()->FindPlugin(entry.name)
-                                                 : nullptr;
-    const bool stays = earlier != nullptr && LoadsTheSame(earlier->config(), entry);
-    return stays ? earlier : Load(entry, Plugin::Loading::kCopy);
+    if (entry.name != wanted.plugin) return next->FindPlugin(entry.name);
+    return KeepOrLoad(entry, old_candidate);
   };
-  try {
-    const auto candidate = std::make_shared<Generation>(config, source, &next);
-    const std::lock_guard lock(mutex_);
-    RequireSameOps(*candidate);
-    next.shadow = std::make_shared<Shadow>(wanted, candidate);
-  } catch (...) {
-    RethrowIn("the shadow");
+  const auto candidate = std::make_shared<Generation>(config, source, next.get());
+  registry_.RequireCompatible(*candidate);
+  return std::make_shared<Shadow>(wanted, next, candidate);
+} catch (...) {
+  RethrowIn("the shadow");
+}
+
+void Swapper::Install(const Active& next, std::string_view plugin) {
+  const Active old = active();  // held to the end, so that no plugin is unmapped under `mutex_`
+  registry_.Install(next.generation, plugin, [&] { Announce(next); });
+  for (const std::shared_ptr<const Plugin>& fresh : next.generation->plugins()) {
+    const std::shared_ptr<const Plugin> replaced = old.generation->FindPlugin(fresh->name());
+    if (replaced != fresh) previous_[fresh->name()] = replaced;
   }
 }
 
-void RuntimeState::ReloadShadow() {
-  const std::lock_guard swapping(swap_mutex_);
-  const std::shared_ptr<const Generation> old = current();
-  try {
-    const auto next = std::make_shared<Generation>(*old);
-    AttachShadow(*next, nullptr);
-    Install(next, "");
-  } catch (...) {
-    return LogKept("shadow");
-  }
-  LogOutcome(LogLevel::kNotice, "shadow swapped");
-}
-
-void RuntimeState::RequireSameOps(const Generation& next) const {
-  for (const auto& [name, op] : used_ops_) {
-    if (next.FindOp(name) == nullptr) {
-      Fail(Code::kFailedPrecondition, "op {} is in use, but would no longer be defined", name);
-    }
-  }
-  for (const auto& [name, before] : current_->ops()) {
-    const Op* after = next.FindOp(name);
-    if (after == nullptr || after == before) continue;
-    if (after->signature.ToString() != before->signature.ToString() ||
-        after->abi.flags != before->abi.flags) {
-      Fail(Code::kFailedPrecondition,
-           "the signature or the flags of op {} would change, which needs a restart: from {} to {}",
-           name, before->signature.ToString(), after->signature.ToString());
-    }
-  }
-}
-
-void RuntimeState::Install(const std::shared_ptr<const Generation>& next, std::string_view plugin) {
-  // Held to the end, so that no plugin is unmapped under `mutex_`.
-  const std::shared_ptr<const Generation> old = current();
-  try {
-    std::unique_lock lock(mutex_);
-    RequireSameOps(*next);
-    lock.unlock();
-    for (Subscriber* session : sessions_) session->Prepare(next, plugin);
-    lock.lock();
-    RequireSameOps(*next);  // graphs may have grown meanwhile
-    for (Subscriber* session : sessions_) session->Switch();
-    current_ = next;
-  } catch (...) {
-    for (Subscriber* session : sessions_) session->Discard();
-    throw;
-  }
-  for (const std::shared_ptr<const Plugin>& fresh : next->plugins()) {
-    const std::shared_ptr<const Plugin> replaced = old->FindPlugin(fresh->name());
-    if (replaced == fresh) continue;
-    previous_[fresh->name()] = replaced;
+// The log comes first, so that whoever waits for a build finds its line.
+void Swapper::Announce(const Active& next) {
+  const std::shared_ptr<const Generation> old = active().generation;
+  std::vector<std::string> swapped;
+  for (const std::shared_ptr<const Plugin>& fresh : next.generation->plugins()) {
+    if (old->FindPlugin(fresh->name()) == fresh) continue;
+    swapped.push_back(fresh->name());
     LogOutcome(LogLevel::kNotice, fmt::format("plugin '{}' swapped to build {} ({})", fresh->name(),
                                               fresh->build_id(), fresh->config().path.string()));
-    const std::lock_guard lock(mutex_);
-    refusals_.erase(fresh->name());
   }
+  const MutexLock lock(mutex_);
+  active_ = next;
+  for (const std::string& name : swapped) refusals_.erase(name);
   outcome_.notify_all();
-  for (Subscriber* session : sessions_) session->Discard();
 }
 
-void RuntimeState::Replace(const std::shared_ptr<const Plugin>& plugin) {
-  const std::shared_ptr<const Generation> old = current();
-  Config config = old->config();
+void Swapper::Replace(const std::shared_ptr<const Plugin>& plugin) {
+  const Active old = active();
+  Config config = old.generation->config();
   const auto entry = std::ranges::find(config.plugins, plugin->name(), &PluginConfig::name);
   Require(entry != config.plugins.end(), "the config no longer lists it");
   entry->path = plugin->config().path;
@@ -166,34 +129,34 @@ void RuntimeState::Replace(const std::shared_ptr<const Plugin>& plugin) {
   // Being optional must not turn a refusal into a runtime without the plugin.
   for (PluginConfig& other : config.plugins) other.optional = false;
   const auto source = [&](const PluginConfig& wanted) {
-    return wanted.name == plugin->name() ? plugin : old->FindPlugin(wanted.name);
+    if (wanted.name == plugin->name()) return plugin;
+    return old.generation->FindPlugin(wanted.name);
   };
-  const auto next = std::make_shared<Generation>(config, source, old.get());
-  AttachShadow(*next, old.get());
-  Install(next, plugin->name());
+  const auto next = std::make_shared<const Generation>(config, source, old.generation.get());
+  Install({next, LoadShadow(next, old.shadow.get())}, plugin->name());
 }
 
-void RuntimeState::Swap(const std::string& name, const std::filesystem::path& library) {
-  const std::lock_guard swapping(swap_mutex_);
-  const std::vector<PluginConfig> entries = current()->config().plugins;
+void Swapper::Swap(const std::string& name, const std::filesystem::path& library) {
+  const MutexLock swapping(swap_mutex_);
+  const std::vector<PluginConfig> entries = registry_.current()->config().plugins;
   const auto listed = std::ranges::find(entries, name, &PluginConfig::name);
   if (listed == entries.end()) Fail(Code::kNotFound, "the config lists no plugin '{}'", name);
   PluginConfig entry = *listed;
   if (!library.empty()) entry.path = std::filesystem::absolute(library);
   const std::string build_id = BuildIdIfAny(entry.path);
   try {
-    Replace(Load(entry, Plugin::Loading::kCopy));
+    Replace(Load(entry));
   } catch (...) {
     LogKept("plugin '" + name + "'");
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     refusals_.insert_or_assign(name, Refusal{build_id, CurrentError()});
     outcome_.notify_all();
     throw;
   }
 }
 
-void RuntimeState::RollBack(const std::string& name) {
-  const std::lock_guard swapping(swap_mutex_);
+void Swapper::RollBack(const std::string& name) {
+  const MutexLock swapping(swap_mutex_);
   try {
     const std::shared_ptr<const Plugin> previous = previous_[name];
     if (previous == nullptr) {
@@ -206,50 +169,74 @@ void RuntimeState::RollBack(const std::string& name) {
   }
 }
 
-void RuntimeState::Apply(const Config& config) {
-  const std::lock_guard swapping(swap_mutex_);
-  const std::shared_ptr<const Generation> old = current();
+void Swapper::Apply(const Config& config) {
+  const MutexLock swapping(swap_mutex_);
+  const Active old = active();
   try {
-    Require(config.threads == 0 || config.threads == threads_,
-            "threads would change from {} to {}, which needs a restart", threads_, config.threads);
+    const int threads = registry_.host().threads;
+    Require(config.threads == 0 || config.threads == threads,
+            "threads would change from {} to {}, which needs a restart", threads, config.threads);
     Config complete = Complete(config);
     // An optional plugin that works now must not be lost to a new build that does not.
     for (PluginConfig& entry : complete.plugins) {
-      entry.optional &= old->FindPlugin(entry.name) == nullptr;
+      entry.optional &= old.generation->FindPlugin(entry.name) == nullptr;
     }
-    const std::shared_ptr<Generation> next = LoadBeside(complete, *old);
-    AttachShadow(*next, old.get());
-    Install(next, "");
-    budget_->set_limit(complete.memory_limit);
+    const std::shared_ptr<const Generation> next = LoadBeside(complete, *old.generation);
+    Install({next, LoadShadow(next, old.shadow.get())}, "");
+    registry_.budget()->set_limit(complete.memory_limit);
   } catch (...) {
     LogKept("config");
     throw;
   }
-  std::erase_if(previous_, [&](const auto& entry) { return !current()->FindPlugin(entry.first); });
+  const std::shared_ptr<const Generation> current = registry_.current();
+  std::erase_if(previous_, [&](const auto& entry) { return !current->FindPlugin(entry.first); });
   LogOutcome(LogLevel::kNotice, "config swapped");
-  current()->WarnOfIdleRules();
-  WatchIfAsked();
+  current->WarnOfIdleRules();
 }
 
-void RuntimeState::WaitForBuild(const std::string& name, const std::string& build_id,
-                                std::chrono::milliseconds timeout) const {
-  const auto active_build = [&]() -> std::string {
-    const std::shared_ptr<const Plugin> plugin = current_->FindPlugin(name);
-    return plugin != nullptr ? plugin->build_id() : "none";
-  };
-  const auto is_refused = [&] {
-    return refusals_.contains(name) && refusals_.at(name).build_id == build_id;
-  };
-  std::unique_lock lock(mutex_);
-  outcome_.wait_for(lock, timeout, [&] { return active_build() == build_id || is_refused(); });
-  if (active_build() == build_id) return;
-  if (is_refused()) {
-    const Error& error = refusals_.at(name).error;
-    Fail(error.code(), "build {} of plugin '{}' was refused: {}", build_id, name, error.what());
+void Swapper::ApplyFile(const std::filesystem::path& config_file) {
+  Config config;
+  try {
+    config = Config::FromFile(config_file);
+  } catch (...) {
+    LogKept("config");
+    throw;
   }
-  Fail(Code::kDeadlineExceeded,
-       "plugin '{}' is still at build {}, not {}; is it set to be watched?", name, active_build(),
-       build_id);
+  Apply(config);
+}
+
+void Swapper::ReloadShadow() {
+  const MutexLock swapping(swap_mutex_);
+  const std::shared_ptr<const Generation> generation = registry_.current();
+  try {
+    // The generation stays, but a switch makes the sessions let go of the old candidate.
+    Install({generation, LoadShadow(generation, nullptr)}, "");
+  } catch (...) {
+    LogKept("shadow");
+    throw;
+  }
+  LogOutcome(LogLevel::kNotice, "shadow swapped");
+}
+
+void Swapper::WaitForBuild(const std::string& name, const std::string& build_id,
+                           std::chrono::milliseconds timeout) const {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  const MutexLock lock(mutex_);
+  while (true) {
+    std::string active_build = "none";
+    if (const auto plugin = active_.generation->FindPlugin(name)) active_build = plugin->build_id();
+    if (active_build == build_id) return;
+    if (refusals_.contains(name) && refusals_.at(name).build_id == build_id) {
+      const Error& error = refusals_.at(name).error;
+      Fail(error.code(), "build {} of plugin '{}' was refused: {}", build_id, name, error.what());
+    }
+    if (std::chrono::steady_clock::now() >= deadline) {
+      Fail(Code::kDeadlineExceeded,
+           "plugin '{}' is still at build {}, not {}; is it set to be watched?", name, active_build,
+           build_id);
+    }
+    outcome_.wait_until(mutex_, deadline);
+  }
 }
 
 }  // namespace opdock::internal

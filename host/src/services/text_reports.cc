@@ -72,16 +72,16 @@ std::string Comparison::ToString() const {
   }
   std::string text = ops.empty() ? "" : Table(rows);
   if (divergence) {
-    const std::string where =
-        divergence->node.empty()
-            ? "the candidate fails"
-            : fmt::format("node '{}' ({}) on {} diverges first", divergence->node, divergence->op,
+    std::string where = "the candidate fails";
+    if (!divergence->node.empty()) {
+      where = fmt::format("node '{}' ({}) on {} diverges first", divergence->node, divergence->op,
                           divergence->plugin);
+    }
     return text + EscapeControls(where + ": " + divergence->detail) + "\n";
   }
   if (runs == 0) return "no run has been compared\n";
-  return text + (ops.empty() ? "both sides run every node on the same build\n"
-                             : fmt::format("no node diverges in {} runs\n", runs));
+  if (ops.empty()) return "both sides run every node on the same build\n";
+  return text + fmt::format("no node diverges in {} runs\n", runs);
 }
 
 }  // namespace opdock

@@ -1,4 +1,11 @@
-// From nodes to items: prunes to what the request needs, and drops identities.
+// From nodes to items.
+//
+// Needs: only the request. Gives: an item for each feed, and for each node that a fetch or a target
+// needs, producers first. Calls are inlined (inline.cc), and identities are dropped. Each item
+// knows its loop, and whether it may be dead, as on the untaken side of a Switch.
+//
+// A node that is dropped may have had control inputs. Those become a join, its *gate*, for which
+// each of its consumers waits instead.
 
 #include <utility>
 
@@ -50,9 +57,10 @@ std::vector<const Node*> Expander::Needed(const Scope& scope, std::span<const Ed
   return needed;
 }
 
-WorkGraph Expander::Run() && {
-  Scope scope{.prefix = request_.prefix};
-  for (const Edge& feed : request_.feeds) {
+void Expander::Run() {
+  const Request& request = graph_.request;
+  Scope scope{.prefix = request.prefix};
+  for (const Edge& feed : request.feeds) {
     const int item = Add({.kind = Kind::kFeed,
                           .node = feed.node,
                           .name = scope.prefix + feed.node->name,
@@ -61,11 +69,11 @@ WorkGraph Expander::Run() && {
     const Role role = feed.node->role();
     if (role != Role::kArgument && role != Role::kOpaque) Note(scope, *feed.node, "fed");
   }
-  overrides_values_ = std::ranges::any_of(request_.feeds, HasStaticValue);
-  graph_.feed_count = static_cast<int>(request_.feeds.size());
-  ExpandAll(scope, request_.fetches, request_.targets);
+  overrides_values_ = std::ranges::any_of(request.feeds, HasStaticValue);
+  graph_.feed_count = static_cast<int>(request.feeds.size());
+  ExpandAll(scope, request.fetches, request.targets);
   int updates = kNone;
-  for (const Edge& fetch : request_.fetches) {
+  for (const Edge& fetch : request.fetches) {
     const Source source = scope.SourceOf(fetch);
     // A fetched ref shows its variable as the run leaves it, as in TensorFlow.
     if (source.is_ref && updates == kNone) updates = JoinUpdates();
@@ -75,16 +83,15 @@ WorkGraph Expander::Run() && {
             "'{}' is inside a loop and cannot be fetched; fetch an Exit node", fetch.name());
     graph_.fetches.push_back(port);
   }
-  for (const Node* target : request_.targets) {
+  for (const Node* target : request.targets) {
     graph_.targets.push_back(scope.nodes.at(target).control);
   }
   graph_.Prune();
-  return std::move(graph_);
 }
 
 void Expander::Note(const Scope& scope, const Node& node, const char* reason) {
-  if (request_.placements == nullptr) return;
-  graph_.elided.push_back({scope.prefix + node.name, node.op_name, "host", reason});
+  if (!graph_.explains) return;
+  graph_.placements.push_back({scope.prefix + node.name, node.op_name, "host", reason});
 }
 
 int Expander::Add(Item item) {
@@ -210,8 +217,9 @@ Expander::Expanded Expander::ExpandNode(Scope& scope, const Node& node) {
                             .node = &node,
                             .name = scope.prefix + node.name,
                             .outputs = {node.outputs[0].dtype}});
-      const int gate = controls.empty() ? kNone : Join({}, controls);
-      return {{{{item, 0}, false, gate}}, gate != kNone ? gate : item};
+      if (controls.empty()) return {{Source{{item, 0}}}, item};
+      const int gate = Join({}, controls);
+      return {{Source{.port = {item, 0}, .gate = gate}}, gate};
     }
     case Role::kForward: {
       Note(scope, node, "passes its inputs on, at no cost");
@@ -248,11 +256,11 @@ Expander::Expanded Expander::AddItem(const Scope& scope, const Node& node,
                                      std::vector<Source> inputs, std::vector<int> controls) {
   Item item{.kind = KindOf(node.role()), .node = &node, .name = scope.prefix + node.name};
   // One live input is enough for a Merge, so its inputs keep their gates to themselves.
-  (item.kind == Kind::kMerge ? item.after : item.controls) = std::move(controls);
+  std::vector<int>& waits_for = item.kind == Kind::kMerge ? item.after : item.controls;
+  waits_for = std::move(controls);
   const bool writes =
       node.op->Has(OD_OP_WRITES) || item.kind == Kind::kBranch || item.kind == Kind::kWhile;
-  // A variable that a branch or a loop captures is read where it is used, after the updates
-  // there.
+  // A variable that a branch or a loop captures is read where it is used, after the updates there.
   const bool passes_ref = (item.kind == Kind::kSwitch || IsLoopConstant(node)) && inputs[0].is_ref;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Source& source = inputs[i];
@@ -275,7 +283,7 @@ Expander::Expanded Expander::AddItem(const Scope& scope, const Node& node,
     expanded.outputs.push_back({{expanded.control, i}, node.outputs[i].is_ref || passes_ref});
   }
 
-  Item& added = graph_.items.back();
+  Item& added = graph_.items[expanded.control];
   if (added.kind == Kind::kEnter) added.entered = EnterLoop(scope, node, added.loop);
   Require(
       added.loop != kNoLoop || (added.kind != Kind::kExit && added.kind != Kind::kNextIteration),
@@ -296,8 +304,6 @@ Request RequestFor(const Body& body) {
   return {body.arguments, body.results, EffectsOf(body, true), body.name + "/"};
 }
 
-WorkGraph Expand(Library& library, const Request& request) {
-  return Expander(library, request).Run();
-}
+void Expand(const Planner& planner, WorkGraph& graph) { Expander(planner.library, graph).Run(); }
 
 }  // namespace opdock::internal

@@ -3,20 +3,18 @@
 
 #include <unordered_set>
 
-#include "passes/work_graph.h"
+#include "passes/passes.h"
 
 namespace opdock::internal {
 
 class Expander {
  public:
-  Expander(Library& library, const Request& request)
-      : library_(library), request_(request), charge_(library.runtime().budget()) {}
+  Expander(Library& library, WorkGraph& graph)
+      : library_(library), graph_(graph), charge_(library.registry().budget()) {}
 
-  WorkGraph Run() &&;
+  void Run();
 
  private:
-  static constexpr int kNone = -1;
-
   // A tensor as its consumers see it. A dropped node leaves its control inputs behind as the gate,
   // which each consumer takes on as a control input of its own.
   struct Source {
@@ -38,8 +36,8 @@ class Expander {
   // The graph, or one inlined call.
   struct Scope {
     Source SourceOf(Edge edge) const {
-      const auto fed = feeds.find(edge);
-      return fed != feeds.end() ? fed->second : nodes.at(edge.node).outputs[edge.index];
+      if (const auto fed = feeds.find(edge); fed != feeds.end()) return fed->second;
+      return nodes.at(edge.node).outputs[edge.index];
     }
 
     std::string prefix;
@@ -97,9 +95,8 @@ class Expander {
   void ReadRefs(const Scope& caller, const Node& node, std::vector<Source>& inputs);
 
   Library& library_;
-  const Request& request_;
+  WorkGraph& graph_;
   MemoryCharge charge_;
-  WorkGraph graph_;
   bool overrides_values_ = false;                     // a feed replaces a value that is static
   int64_t inlined_ = 0;                               // nodes
   std::vector<std::string_view> open_functions_;      // those being inlined, outermost first

@@ -10,10 +10,10 @@
 
 #include <set>
 
+#include "autodiff/function_gradients.h"
 #include "base/errors.h"
 #include "base/limits.h"
 #include "passes/expand/expander.h"
-#include "passes/plan.h"
 
 namespace opdock::internal {
 namespace {
@@ -31,7 +31,7 @@ std::shared_ptr<const Body> BodyOfCall(Library& library, const Node& call) {
   if (call.role() != Role::kSymbolicGradient) {
     return library.Instantiate(CalleeOf(call), call.InputInfos());
   }
-  return library.InstantiateGradient(CalleeOf(call), call.InputInfos(), call.outputs.size());
+  return InstantiateGradient(library, CalleeOf(call), call.InputInfos(), call.outputs.size());
 }
 
 // Throws if running the node again could give other values, or change state again.
@@ -78,7 +78,8 @@ const Node* Expander::ForwardOf(const Node& gradient) {
   const bool is_same_kind = IsCall(*forward) ? IsCall(gradient) : IsConditional(gradient);
   const bool has_same_inputs =
       std::ranges::mismatch(forward->inputs, gradient.inputs).in1 == forward->inputs.end();
-  return is_same_kind && has_same_inputs ? forward : nullptr;
+  if (!is_same_kind || !has_same_inputs) return nullptr;
+  return forward;
 }
 
 const Expander::Expanded* Expander::FindInForwardPass(const Scope& scope, const Node& node) {

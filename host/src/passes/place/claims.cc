@@ -1,10 +1,14 @@
+// A claim comes from a plugin, so nothing about it is trusted. One item can stand for a set of
+// items only if no path leaves the set and comes back, if they are all live or dead together, and
+// if the claim names each tensor that others read. Claims are collected first and applied at the
+// end, so that all plugins see the same numbers.
+
 #include "passes/place/claims.h"
 
 #include <numeric>
 #include <set>
 
 #include "base/errors.h"
-#include "exec/host_table.h"
 #include "passes/place/residence.h"
 
 namespace opdock::internal {
@@ -52,7 +56,8 @@ Claims::Claims(WorkGraph& graph)
 }
 
 const Kernel* Claims::KernelOf(int item) const {
-  return group_of_[item] >= 0 ? groups_[group_of_[item]].item.kernel.get() : nullptr;
+  if (group_of_[item] < 0) return nullptr;
+  return groups_[group_of_[item]].item.kernel.get();
 }
 
 void Claims::Offer(const Plugin& plugin, const std::function<bool(int)>& is_free,
@@ -99,8 +104,11 @@ bool Claims::LiveTogether(const Group& group) const {
   });
 }
 
+// Searches backwards from the members' inputs. An earlier claim counts as one item, so reaching one
+// of its members reaches all. No member lies below `lowest`, which bounds the search.
 bool Claims::LeavesAndReturns(const std::vector<int>& members) const {
   const auto is_member = [&](int item) { return std::ranges::binary_search(members, item); };
+  assert(std::ranges::is_sorted(members));
   int lowest = members.front();
   while (reach_[lowest] < lowest) lowest = reach_[lowest];
 
@@ -130,8 +138,8 @@ Fusion Claims::Describe(const Group& group) const {
       return Port{static_cast<int>(member - group.members.begin()), port.index};
     const std::vector<Input>& inputs = group.item.inputs;
     const auto taken = std::ranges::find(inputs, port, &Input::source);
-    return Port{Fusion::kOutside,
-                taken != inputs.end() ? static_cast<int>(taken - inputs.begin()) : -1};
+    if (taken == inputs.end()) return Port{Fusion::kOutside, kNone};
+    return Port{Fusion::kOutside, static_cast<int>(taken - inputs.begin())};
   };
   Fusion fusion;
   for (const int member : group.members) {

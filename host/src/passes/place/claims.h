@@ -48,4 +48,7 @@ class Claims {
   std::vector<int> reach_;
 };
 
+// Fills in the ABI's function with which a claimer takes nodes.
+void AddClaimEntries(od_host& host);
+
 }  // namespace opdock::internal

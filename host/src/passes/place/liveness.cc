@@ -1,3 +1,8 @@
+// An item needs the conditions of all its inputs, and each side of a Switch adds one. A Merge of
+// the two sides of one predicate takes that condition away again. Whatever is harder to describe
+// gets a condition of its own, which is safe: it then counts as living together with nothing before
+// it.
+
 #include "passes/place/liveness.h"
 
 namespace opdock::internal {
@@ -27,7 +32,8 @@ std::optional<Conditions> Either(const Conditions& a, const Conditions& b) {
   std::ranges::set_intersection(a, b, std::back_inserter(common));
   std::ranges::set_symmetric_difference(a, b, std::back_inserter(rest));
   const bool are_opposite = a.size() == b.size() && rest.size() == 2 && rest[0] / 2 == rest[1] / 2;
-  return are_opposite ? std::optional(common) : std::nullopt;
+  if (!are_opposite) return std::nullopt;
+  return common;
 }
 
 }  // namespace

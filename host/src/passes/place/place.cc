@@ -1,5 +1,13 @@
-// Choosing who runs each node: by the config's rules first, then by the node's device string, and
-// else by order of preference.
+// Chooses who runs each node.
+//
+// Needs: expanded items. Gives: each kernel item a kernel, an instance of it and a residence, and
+// one item for each set that a plugin claimed. Throws, with all that is wrong, if some item cannot
+// run.
+//
+// The plugins are asked in order of preference, each first for its claims and then for single
+// nodes. A node that a rule of the config matches is offered to that rule's plugin alone, and any
+// other only to devices that its device string allows. What is left then falls back to whoever can
+// run it.
 
 #include <fnmatch.h>
 
@@ -39,27 +47,34 @@ std::string TypesOf(const Node& node) {
 
 class Placer {
  public:
-  Placer(const Planner& planner, WorkGraph& graph, std::vector<Placement>* placements)
+  Placer(const Planner& planner, WorkGraph& graph)
       : planner_(planner),
         generation_(planner.generation),
         graph_(graph),
         claims_(graph),
-        placements_(placements),
         choices_(graph.items.size()) {}
 
   void Run() {
     for (int i = 0; i < size(); ++i) {
       if (graph_.items[i].kind != Kind::kKernel) continue;
-      const PlacementRule* rule = choices_[i].rule = RuleFor(graph_.items[i]);
-      choices_[i].wish = rule != nullptr ? DeviceWish{.ordinal = rule->device}
-                                         : DeviceWish::Parse(graph_.items[i].node->device);
+      Choice& choice = choices_[i];
+      choice.rule = RuleFor(graph_.items[i]);
+      if (choice.rule != nullptr) {
+        choice.wish.ordinal = choice.rule->device;
+      } else {
+        choice.wish = DeviceWish::Parse(graph_.items[i].node->device);
+      }
     }
     for (const auto& plugin : generation_.plugins()) Offer(*plugin);
     for (int i = 0; i < size(); ++i) {
       if (IsOpen(i) && choices_[i].rule != nullptr) FallBack(i);
       if (IsOpen(i) && choices_[i].wish.names_accelerator()) PlaceSoftly(i);
     }
-    placements_ != nullptr ? Report() : RequireAllPlaced();
+    if (graph_.explains) {
+      Report();
+    } else {
+      RequireAllPlaced();
+    }
     claims_.Apply();
   }
 
@@ -92,27 +107,27 @@ class Placer {
     };
     const auto is_claimable = [&](int item) {
       const DeviceWish& wish = choices_[item].wish;
-      return is_free(item) &&
-             (plugin.devices().empty() ? wish.Allows(nullptr)
-                                       : FindDevice(planner_, plugin, "", wish) != nullptr);
+      if (!is_free(item)) return false;
+      if (plugin.devices().empty()) return wish.Allows(nullptr);
+      return FindDevice(planner_, plugin, "", wish) != nullptr;
     };
     const auto device_for = [&](const Kernel& kernel, int item) { return DeviceFor(kernel, item); };
-    if (generation_.config().optimize.fuse) claims_.Offer(plugin, is_claimable, device_for);
+    if (planner_.optimize().fuse) claims_.Offer(plugin, is_claimable, device_for);
     for (int i = 0; i < size(); ++i) {
       if (is_free(i)) Ask(plugin, i);
     }
   }
 
   Device* DeviceFor(const Kernel& kernel, int item) const {
-    return kernel.device.empty()
-               ? nullptr
-               : FindDevice(planner_, *kernel.plugin, kernel.device, choices_[item].wish);
+    if (kernel.device.empty()) return nullptr;
+    return FindDevice(planner_, *kernel.plugin, kernel.device, choices_[item].wish);
   }
 
   void Ask(const Plugin& plugin, int index) {
     Item& item = graph_.items[index];
     const std::span<const Kernel> kernels = plugin.KernelsOf(item.node->op_name);
-    std::string refusal = kernels.empty() ? "" : "has no kernel for " + TypesOf(*item.node);
+    if (kernels.empty()) return;
+    std::string refusal = "has no kernel for " + TypesOf(*item.node);
     for (const Kernel& kernel : kernels) {
       if (!Fits(kernel, *item.node)) continue;
       Device* device = DeviceFor(kernel, index);
@@ -199,9 +214,8 @@ class Placer {
 
   // Whether this is the plan's first such fallback.
   bool NoteFallback(const Item& item, const std::string& refusal) {
-    if (placements_ != nullptr || planner_.rehearses) return false;
-    planner_.library.runtime().journal().AddFallback(
-        {item.node->op_name, item.kernel->plugin->name(), refusal});
+    if (graph_.explains || planner_.rehearses) return false;
+    graph_.fallbacks.push_back({item.node->op_name, item.kernel->plugin->name(), refusal});
     return warned_.insert(item.node->op_name + refusal).second;
   }
 
@@ -221,11 +235,11 @@ class Placer {
     if (!IsOpen(index)) return choice.failure;
     std::vector<std::string> asked;
     for (const auto& plugin : generation_.plugins()) asked.push_back(plugin->name());
-    const std::string types = TypesOf(*item.node);
-    return Error(
-        declined_.contains(index) ? Code::kUnimplemented : Code::kNotFound,
-        fmt::format("no plugin can run it{}{}. Asked {}{}{}", types.empty() ? "" : " with ", types,
-                    Join(asked), choice.refusals.empty() ? "" : ": ", Join(choice.refusals, "; ")));
+    std::string message = "no plugin can run it";
+    if (const std::string types = TypesOf(*item.node); !types.empty()) message += " with " + types;
+    message += ". Asked " + Join(asked);
+    if (!choice.refusals.empty()) message += ": " + Join(choice.refusals, "; ");
+    return Error(declined_.contains(index) ? Code::kUnimplemented : Code::kNotFound, message);
   }
 
   void RequireAllPlaced() const {
@@ -257,7 +271,6 @@ class Placer {
   }
 
   void Report() {
-    std::ranges::copy(graph_.elided, std::back_inserter(*placements_));
     for (int i = 0; i < size(); ++i) {
       Item& item = graph_.items[i];
       if (claims_.KernelOf(i) == nullptr) continue;
@@ -271,8 +284,9 @@ class Placer {
       const Kernel* kernel = item.kernel != nullptr ? item.kernel.get() : claims_.KernelOf(i);
       const auto add = [&](const std::string& plugin, const std::string& reason) {
         const Device* device = item.residence.device;
-        placements_->push_back({item.name, item.node->op_name, plugin, reason,
-                                device != nullptr ? device->label() : "", std::move(inputs[i])});
+        graph_.placements.push_back({item.name, item.node->op_name, plugin, reason,
+                                     device != nullptr ? device->label() : "",
+                                     std::move(inputs[i])});
       };
       if (const std::optional<Error> problem = Problem(i)) {
         add("", problem->what());
@@ -288,7 +302,6 @@ class Placer {
   const Generation& generation_;
   WorkGraph& graph_;
   Claims claims_;
-  std::vector<Placement>* placements_;
   std::vector<Choice> choices_;
   std::set<int> declined_;
   std::set<std::string> warned_;
@@ -296,8 +309,6 @@ class Placer {
 
 }  // namespace
 
-void Place(const Planner& planner, WorkGraph& graph, std::vector<Placement>* placements) {
-  Placer(planner, graph, placements).Run();
-}
+void Place(const Planner& planner, WorkGraph& graph) { Placer(planner, graph).Run(); }
 
 }  // namespace opdock::internal

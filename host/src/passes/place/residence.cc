@@ -17,8 +17,8 @@ char Upper(char letter) { return letter >= 'a' && letter <= 'z' ? letter - 'a' +
 std::vector<size_t> ArgumentsOf(const Item& item, const std::vector<ArgSpec>& args, size_t count) {
   std::vector<size_t> arguments;
   for (size_t i = 0; arguments.size() < count; ++i) {
-    arguments.insert(arguments.end(),
-                     item.fusion != nullptr ? 1 : ArgumentSize(args[i], item.node->attrs), i);
+    const int size = item.fusion != nullptr ? 1 : ArgumentSize(args[i], item.node->attrs);
+    arguments.insert(arguments.end(), size, i);
   }
   return arguments;
 }
@@ -117,12 +117,12 @@ std::vector<std::vector<Placement::Input>> DescribeInputs(const WorkGraph& graph
       const Port source = item.inputs[k].source;
       const Device* from = homes[source.item][source.index];
       const Memory wanted = residence.inputs.empty() ? Memory::kAny : residence.inputs[k];
-      const Device* to = wanted == Memory::kAny      ? from
-                         : wanted == Memory::kDevice ? residence.device
-                                                     : nullptr;
-      described[i].push_back(
-          {graph.items[source.item].name,
-           from == to ? "" : fmt::format("{} to {}", LabelOf(from), LabelOf(to))});
+      const Device* to = from;
+      if (wanted == Memory::kHost) to = nullptr;
+      if (wanted == Memory::kDevice) to = residence.device;
+      Placement::Input input{graph.items[source.item].name};
+      if (from != to) input.copy = fmt::format("{} to {}", LabelOf(from), LabelOf(to));
+      described[i].push_back(std::move(input));
       if (k == 0 && wanted == Memory::kAny && !residence.reads_only_shapes)
         std::ranges::fill(homes[i], from);
     }

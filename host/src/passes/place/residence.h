@@ -1,7 +1,7 @@
 // Which device runs a kernel, and in which memory its arguments are.
 #pragma once
 
-#include "passes/work_graph.h"
+#include "passes/passes.h"
 
 namespace opdock::internal {
 

@@ -49,9 +49,7 @@ std::set<std::string> NamesFromCalls(Session& session, const std::vector<Operati
   if (handles.empty()) return {};
   std::set<std::string> names;
   for (const Tensor& handle : session.Run({}, handles)) {
-    if (handle.size() != 1) continue;
-    const Record* record = *reinterpret_cast<const Record* const*>(handle.bytes().data());
-    if (record != nullptr) names.insert(record->name);
+    if (const Record* record = RecordIn(handle)) names.insert(record->name);
   }
   return names;
 }

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "base/errors.h"
-#include "formats/proto.h"
 #include "ir/graph_state.h"
 
 namespace opdock::internal {
@@ -36,24 +35,13 @@ std::string IdentityOf(std::string_view op, const Attrs& attrs, const std::strin
   return fmt::format("{}@{}:{}", name, op == "VarHandleOp" ? "resource" : "ref", container);
 }
 
-bool FunctionsOpenResources(const Graph& graph) {
-  int64_t count = 0;
-  for (const auto& [op, nodes] : graph.CountOps()) {
-    if (KindOf(op)) count += nodes;
-  }
-  for (const Operation& node : graph.Operations()) {
-    if (KindOf(node.op())) --count;
-  }
-  return count > 0;
-}
-
 // Nothing if one of them is left to the function's caller.
-std::optional<Attrs> FixedAttrsOf(const proto::Node& node) {
+std::optional<Attrs> FixedAttrsOf(const NodeDefinition& node) {
   Attrs attrs;
-  for (const auto& [name, value] : node.attr()) {
-    if (name.starts_with('_') || name == "debug_name") continue;
-    if (value.value_case() == proto::Attr::kPlaceholder) return std::nullopt;
-    attrs.emplace(name, FromProto(value));
+  for (const AttrDefinition& attr : node.attrs) {
+    if (attr.name.starts_with('_') || attr.name == "debug_name") continue;
+    if (std::holds_alternative<AttrDefinition::Placeholder>(attr.value)) return std::nullopt;
+    attrs.emplace(attr.name, attr.Evaluate());
   }
   return attrs;
 }
@@ -128,25 +116,23 @@ std::vector<Resource> ResourcesOf(std::span<const Operation> nodes) {
 }
 
 std::vector<std::string> ExposeResourcesOfFunctions(Graph& graph) {
-  if (!FunctionsOpenResources(graph)) return {};
-  proto::Library library;
   GraphState& state = GraphState::Of(graph);
-  state.Atomically([&] { state.library.Export(library); });
+  const LibraryDefinition library = state.Atomically([&] { return state.library.Definitions(); });
   std::set<std::string> identities;
   for (const Resource& known : ResourcesOf(graph.Operations())) identities.insert(known.identity);
 
   std::vector<std::string> private_tables;
-  for (const proto::Function& function : library.function()) {
-    for (const proto::Node& node : function.node_def()) {
+  for (const auto& function : library.functions) {
+    for (const NodeDefinition& node : function->nodes) {
       const auto is_control = [](const std::string& input) { return input.starts_with('^'); };
-      if (!KindOf(node.op()) || !std::ranges::all_of(node.input(), is_control)) continue;
+      if (!KindOf(node.op) || !std::ranges::all_of(node.inputs, is_control)) continue;
       const std::optional<Attrs> attrs = FixedAttrsOf(node);
       if (!attrs) continue;
       const std::string name = TextOf(*attrs, "shared_name");
       if (name.empty()) {
-        if (KindOf(node.op()) == Kind::kStaticTable) private_tables.push_back(node.name());
-      } else if (identities.insert(IdentityOf(node.op(), *attrs, name)).second) {
-        graph.Add(node.op(), {}, *attrs);
+        if (KindOf(node.op) == Kind::kStaticTable) private_tables.push_back(node.name);
+      } else if (identities.insert(IdentityOf(node.op, *attrs, name)).second) {
+        graph.Add(node.op, {}, *attrs);
       }
     }
   }

@@ -1,16 +1,17 @@
 #include "services/shadow/case.h"
 
 #include "base/errors.h"
+#include "formats/graph_def.h"
+#include "ir/export.h"
 #include "ir/graph_state.h"
-#include "ir/import.h"
 
 namespace opdock::internal {
 namespace {
 
 class CaseBuilder {
  public:
-  CaseBuilder(RuntimeState& runtime, std::span<const CaseInput> inputs)
-      : graph_(runtime.shared_from_this()), inputs_(inputs), edges_(inputs.size()) {}
+  CaseBuilder(GraphState& graph, std::span<const CaseInput> inputs)
+      : graph_(graph), inputs_(inputs), edges_(inputs.size()) {}
 
   void Add(const Fusion::Part& part) {
     const Node& node = *part.node;
@@ -39,7 +40,7 @@ class CaseBuilder {
   }
 
   void Finish(Divergence& divergence) {
-    divergence.graph_def = ExportGraph(graph_.nodes, GraphFormat::kBinary);
+    divergence.graph_def = WriteGraphDef(ExportGraph(graph_.nodes), GraphFormat::kBinary);
     divergence.inputs = std::move(fed_);
   }
 
@@ -63,7 +64,7 @@ class CaseBuilder {
     return edges_[index] = handle;
   }
 
-  GraphState graph_;
+  GraphState& graph_;
   std::span<const CaseInput> inputs_;
   std::vector<Edge> edges_;
   std::vector<Tensor> fed_;
@@ -73,15 +74,17 @@ class CaseBuilder {
 
 }  // namespace
 
-void WriteCase(RuntimeState& runtime, const Step& step, std::span<const CaseInput> inputs,
+void WriteCase(const Library& library, const Step& step, std::span<const CaseInput> inputs,
                Divergence& divergence) {
   Fusion alone{{{step.node, step.name}}};
   for (int i = 0; i < std::ssize(inputs); ++i)
     alone.parts[0].inputs.push_back({Fusion::kOutside, i});
   try {
-    CaseBuilder builder(runtime, inputs);
-    for (const Fusion::Part& part : (step.fusion != nullptr ? *step.fusion : alone).parts)
-      builder.Add(part);
+    GraphState graph(library.shared_registry());
+    const MutexLock lock(graph.library.mutex);
+    CaseBuilder builder(graph, inputs);
+    const Fusion& nodes = step.fusion != nullptr ? *step.fusion : alone;
+    for (const Fusion::Part& part : nodes.parts) builder.Add(part);
     builder.Finish(divergence);
   } catch (const Error& error) {
     Log(LogLevel::kDetail,

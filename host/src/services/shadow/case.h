@@ -10,8 +10,9 @@ struct CaseInput {
   bool is_variable = false;  // the kernel got a handle to it
 };
 
-// Fills in the divergence's `graph_def` and `inputs`, if the call can be repeated.
-void WriteCase(RuntimeState& runtime, const Step& step, std::span<const CaseInput> inputs,
+// Fills in the divergence's `graph_def` and `inputs`, if the call can be repeated. `library` is
+// that of the step's graph.
+void WriteCase(const Library& library, const Step& step, std::span<const CaseInput> inputs,
                Divergence& divergence);
 
 }  // namespace opdock::internal

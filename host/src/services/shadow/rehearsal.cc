@@ -1,3 +1,8 @@
+// The active side runs first, and every result of every kernel is kept by name. The candidate then
+// runs from the same state. Each of its results is compared with the one kept, and replaced by it.
+// So every node gets the same inputs on both sides, and a difference belongs to the node that shows
+// it.
+
 #include "services/shadow/rehearsal.h"
 
 #include <limits>
@@ -6,6 +11,7 @@
 #include "exec/session_state.h"
 #include "services/shadow/case.h"
 #include "services/shadow/difference.h"
+#include "services/shadow/shadow.h"
 #include "services/shadow/tally.h"
 
 namespace opdock::internal {
@@ -15,16 +21,17 @@ namespace {
 constexpr std::chrono::minutes kLongestRehearsal{5};
 
 Record* VariableIn(const Tensor& input) {
-  if (input.dtype() != DType::kResource || input.size() != 1) return nullptr;
-  Record* record = *static_cast<Record* const*>(TensorAccess::Raw(input)->data);
-  return record != nullptr && record->is_scratch && record->value() != nullptr ? record : nullptr;
+  Record* record = RecordIn(input);
+  if (record == nullptr || !record->is_scratch || record->value() == nullptr) return nullptr;
+  return record;
 }
+
+bool IsRandomStream(const Record& record) { return !record.is_variable && record.tensors.empty(); }
 
 bool Writes(const Step& step) {
   const auto writes = [](const Node* node) { return node->op->Has(OD_OP_WRITES); };
-  return step.fusion != nullptr
-             ? std::ranges::any_of(step.fusion->parts, writes, &Fusion::Part::node)
-             : writes(step.node);
+  if (step.fusion == nullptr) return writes(step.node);
+  return std::ranges::any_of(step.fusion->parts, writes, &Fusion::Part::node);
 }
 
 std::string OutputName(const Step& step, size_t index) {
@@ -107,8 +114,8 @@ class ActiveSide final : public Side {
 
 class CandidateSide final : public Side {
  public:
-  CandidateSide(Results expected, double tolerance, RuntimeState& runtime)
-      : expected_(std::move(expected)), tolerance_(tolerance), runtime_(runtime) {}
+  CandidateSide(Results expected, double tolerance, const Library& library)
+      : expected_(std::move(expected)), tolerance_(tolerance), library_(library) {}
 
   void Diverge(const Difference& difference, DeviceTurns& turns) {
     if (divergence) return;
@@ -118,7 +125,7 @@ class CandidateSide final : public Side {
     divergence->op = step_->kernel->op;
     divergence->plugin = step_->kernel->plugin->name();
     for (CaseInput& input : inputs_) input.value = CopyTo(input.value, nullptr, turns, nullptr);
-    WriteCase(runtime_, *step_, inputs_, *divergence);
+    WriteCase(library_, *step_, inputs_, *divergence);
   }
 
   std::optional<Divergence> divergence;
@@ -142,21 +149,32 @@ class CandidateSide final : public Side {
 
   Results expected_;
   const double tolerance_;
-  RuntimeState& runtime_;
+  const Library& library_;
 };
 
 }  // namespace
 
+Sample::Sample(const RecordTable& live, const RunArguments& run)
+    : feeds(run.feeds.begin(), run.feeds.end()),
+      fetches(run.fetches.begin(), run.fetches.end()),
+      targets(run.targets.begin(), run.targets.end()) {
+  records.CopyFrom(live);
+  for (Feed& feed : feeds) {
+    // The program may write to such a tensor as soon as its run is over.
+    if (!feed.value || !TensorAccess::BufferOf(feed.value)->is_exposed) continue;
+    feed.value = TensorAccess::Clone(*TensorAccess::Raw(feed.value));
+  }
+}
+
 Rehearsal::Rehearsal(SessionState& session, std::shared_ptr<const Generation> active,
                      std::shared_ptr<const Generation> candidate, double tolerance)
     : session_(session),
-      active_(session.NewRehearsalPlans(std::move(active))),
-      candidate_(session.NewRehearsalPlans(std::move(candidate))),
+      active_(session, std::move(active), /*rehearses=*/true),
+      candidate_(session, std::move(candidate), /*rehearses=*/true),
       tolerance_(tolerance) {}
 
 Comparison Rehearsal::Compare(Sample& sample) {
-  const auto executable = active_->FindOrPlan(sample.feeds, sample.fetches, sample.targets);
-
+  const auto executable = active_.FindOrPlan(sample.arguments());
   // A kernel's first call builds its caches, which would spoil the times.
   if (warmed_.insert(executable.get()).second) CompareOnce(sample);
   return CompareOnce(sample);
@@ -164,29 +182,28 @@ Comparison Rehearsal::Compare(Sample& sample) {
 
 void Rehearsal::Run(PlanSet& plans, Sample& sample, RecordTable& records, Probe& probe) {
   const std::atomic<bool> never = false;
-  records.CopyFrom(sample.records, [](const Record&) { return true; });
+  records.CopyFrom(sample.records);
   RunContext run{.session = session_,
                  .plans = plans,
                  .records = records,
                  .closing = never,
                  .deadline = RunContext::Clock::now() + kLongestRehearsal,
                  .probe = &probe};
-  SessionState::Execute(run, *plans.FindOrPlan(sample.feeds, sample.fetches, sample.targets),
-                        sample.feeds);
+  SessionState::Execute(run, *plans.FindOrPlan(sample.arguments()), sample.feeds);
 }
 
 Comparison Rehearsal::CompareOnce(Sample& sample) {
   ActiveSide active;
   {
-    RecordTable records(true);
-    Run(*active_, sample, records, active);
-    sample.AdoptSeeds(records);
+    RecordTable records(/*is_scratch=*/true);
+    Run(active_, sample, records, active);
+    // The candidate must draw the same numbers, so it gets the seeds that this side picked.
+    sample.records.CopyFrom(records, IsRandomStream);
   }
-  CandidateSide candidate(std::move(active.results), tolerance_,
-                          session_.graph().library.runtime());
+  CandidateSide candidate(std::move(active.results), tolerance_, session_.graph().library);
   try {
-    RecordTable records(true);
-    Run(*candidate_, sample, records, candidate);
+    RecordTable records(/*is_scratch=*/true);
+    Run(candidate_, sample, records, candidate);
   } catch (const Error& error) {
     DeviceTurns turns;
     candidate.Diverge({std::numeric_limits<double>::infinity(), error.what()}, turns);

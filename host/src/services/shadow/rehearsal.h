@@ -4,9 +4,20 @@
 #include <set>
 
 #include "exec/plan_set.h"
-#include "services/shadow/sampler.h"
 
 namespace opdock::internal {
+
+// A run, and the state in which it began.
+struct Sample {
+  Sample(const RecordTable& live, const RunArguments& run);
+
+  RunArguments arguments() const { return {feeds, fetches, targets}; }
+
+  RecordTable records{/*is_scratch=*/true};
+  std::vector<Feed> feeds;
+  std::vector<Output> fetches;
+  std::vector<Operation> targets;
+};
 
 // Not thread-safe.
 class Rehearsal {
@@ -22,8 +33,8 @@ class Rehearsal {
   void Run(PlanSet& plans, Sample& sample, RecordTable& records, Probe& probe);
 
   SessionState& session_;
-  const std::unique_ptr<PlanSet> active_;
-  const std::unique_ptr<PlanSet> candidate_;
+  PlanSet active_;
+  PlanSet candidate_;
   const double tolerance_;
   std::set<const Executable*> warmed_;
 };

@@ -27,7 +27,7 @@ void Accumulate(Comparison& total, Comparison more) {
 }
 
 void Shadow::Add(Comparison comparison) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (comparison.divergence && !total_.divergence) {
     std::string line = Comparison{.divergence = comparison.divergence}.ToString();
     line.pop_back();
@@ -37,12 +37,12 @@ void Shadow::Add(Comparison comparison) {
 }
 
 Comparison Shadow::Report() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return total_;
 }
 
 void Shadow::LogReport() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (std::exchange(runs_logged_, total_.runs) == total_.runs) return;
   std::istringstream lines(total_.ToString());
   for (std::string line; std::getline(lines, line);)

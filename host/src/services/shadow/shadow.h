@@ -11,10 +11,12 @@ void Accumulate(Comparison& total, Comparison more);
 // Thread-safe.
 class Shadow {
  public:
-  Shadow(ShadowConfig config, std::shared_ptr<const Generation> candidate)
-      : config_(std::move(config)), candidate_(std::move(candidate)) {}
+  Shadow(ShadowConfig config, std::shared_ptr<const Generation> active,
+         std::shared_ptr<const Generation> candidate)
+      : config_(std::move(config)), active_(std::move(active)), candidate_(std::move(candidate)) {}
 
   const ShadowConfig& config() const { return config_; }
+  const std::shared_ptr<const Generation>& active() const { return active_; }
   const std::shared_ptr<const Generation>& candidate() const { return candidate_; }
 
   // Counts a live run, and tells whether it is one to sample.
@@ -27,11 +29,12 @@ class Shadow {
 
  private:
   const ShadowConfig config_;
+  const std::shared_ptr<const Generation> active_;
   const std::shared_ptr<const Generation> candidate_;
   std::atomic<uint64_t> runs_ = 0;
-  mutable std::mutex mutex_;
-  Comparison total_;
-  int64_t runs_logged_ = 0;
+  mutable Mutex mutex_;
+  Comparison total_ OPDOCK_GUARDED_BY(mutex_);
+  int64_t runs_logged_ OPDOCK_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace opdock::internal

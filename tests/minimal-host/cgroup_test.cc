@@ -1,18 +1,25 @@
 // Limits of cgroups, read from the files of a made-up machine.
 
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <map>
+
 #include "base/machine.h"
-#include "support/support.h"
 
 namespace opdock::testing {
 namespace {
 
 internal::CgroupLimits LimitsOf(const std::map<std::string, std::string>& files) {
-  const TempFolder root;
+  const std::filesystem::path root = ::testing::TempDir() + "cgroups-" + std::to_string(getpid());
   for (const auto& [name, content] : files) {
-    std::filesystem::create_directories((root.path() / name).parent_path());
-    root.Write(name, content);
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << content;
   }
-  return internal::CgroupLimits::Read(root.path());
+  const internal::CgroupLimits limits = internal::CgroupLimits::Read(root);
+  std::filesystem::remove_all(root);
+  return limits;
 }
 
 TEST(Cgroups, OfVersion1CountTheProcesssOwnGroupAndItsAncestors) {

@@ -1,22 +1,16 @@
-#include "formats/proto.h"
+// Attributes, and the shapes and tensors in them, to and from their messages.
 
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <google/protobuf/text_format.h>
 
 #include <utility>
 
 #include "base/errors.h"
-#include "base/limits.h"
+#include "formats/proto.h"
 #include "memory/tensor_access.h"
 
 namespace opdock::internal {
 namespace {
 
-constexpr int kRefOffset = 100;
-
-DType TypeFromProto(int type) { return DType{type > kRefOffset ? type - kRefOffset : type}; }
 proto::DataType TypeToProto(DType dtype) { return static_cast<proto::DataType>(dtype); }
 
 Shape ShapeFromProto(const proto::Shape& shape) {
@@ -40,6 +34,7 @@ void Fill(Tensor& tensor, const List& list, int width = 1) {
   const int64_t total = tensor.size() * width;
   const int64_t given = std::min<int64_t>(list.size() / width * width, total);
   for (int i = 0; i < given; ++i) elements[i] = static_cast<Stored>(list[i]);
+  // A short list repeats its last element, and an empty one means zeros.
   for (int64_t i = given; i < total; ++i) elements[i] = given > 0 ? elements[i - width] : Stored();
 }
 
@@ -84,7 +79,7 @@ void FillPackedStrings(Tensor& tensor, std::string_view content) {
   TensorAccess::Seal(tensor);
 }
 
-Tensor TensorFromProto(const proto::Tensor& source, const AttrContext& context) {
+Tensor TensorFromProto(const proto::Tensor& source, const Budget& budget) {
   const DType dtype = TypeFromProto(source.dtype());
   const Shape shape = ShapeFromProto(source.tensor_shape());
   const std::string& content = source.tensor_content();
@@ -95,7 +90,7 @@ Tensor TensorFromProto(const proto::Tensor& source, const AttrContext& context) 
             shape.ToString());
   }
   Require(shape.has_rank(), "a tensor's shape must be known");
-  Tensor tensor = TensorAccess::New(dtype, shape.dims(), context.budget);
+  Tensor tensor = TensorAccess::New(dtype, shape.dims(), budget);
   auto* bytes = static_cast<char*>(TensorAccess::Raw(tensor)->data);
   if (content.empty()) {
     FillFromList(tensor, source);
@@ -139,33 +134,6 @@ proto::Tensor TensorToProto(const Tensor& tensor) {
   return result;
 }
 
-// Values that placeholders brought in are shared, so this counts them as if they were written out.
-void RequireModest(const FunctionRef& function, int depth, size_t& bytes) {
-  Require(depth < kDeepestMessage, "functions in attributes nest deeper than the limit of {}",
-          kDeepestMessage);
-  bytes += function.name.size();
-  for (const auto& [name, value] : function.attrs) {
-    bytes += name.size() + sizeof value + value.size() * sizeof(int64_t);
-    for (const std::string& text : value.strings()) bytes += text.size();
-    for (const Shape& shape : value.shapes()) bytes += shape.dims().size() * sizeof(int64_t);
-    for (const Tensor& tensor : value.tensors()) bytes += tensor.bytes().size();
-    Require(bytes <= kLargestFunctionAttr,
-            "a function's attributes take more than the limit of {} MiB; pass them as inputs",
-            kLargestFunctionAttr >> 20U);
-    for (const FunctionRef& inner : value.functions()) RequireModest(inner, depth + 1, bytes);
-  }
-}
-
-FunctionRef FunctionFromProto(const proto::FunctionRef& source, const AttrContext& context) {
-  FunctionRef function{source.name(), {}};
-  for (const auto& [name, attr] : source.attr()) {
-    function.attrs.emplace(name, FromProto(attr, context));
-  }
-  size_t bytes = 0;
-  RequireModest(function, 0, bytes);
-  return function;
-}
-
 proto::FunctionRef FunctionToProto(const FunctionRef& function) {
   proto::FunctionRef result;
   result.set_name(function.name);
@@ -181,19 +149,59 @@ auto Map(const List& list, const Convert& convert) {
   return values;
 }
 
-AttrValue ListFromProto(const proto::Attr::List& list, const AttrContext& context) {
+AttrValue ListFromProto(const proto::Attr::List& list, const Budget& budget) {
   if (list.s_size() > 0) return std::vector<std::string>(list.s().begin(), list.s().end());
   if (list.f_size() > 0) return std::vector<float>(list.f().begin(), list.f().end());
   if (list.b_size() > 0) return std::vector<bool>(list.b().begin(), list.b().end());
   if (list.type_size() > 0) return Map(list.type(), TypeFromProto);
   if (list.shape_size() > 0) return Map(list.shape(), ShapeFromProto);
   if (list.tensor_size() > 0) {
-    return Map(list.tensor(), [&](const auto& item) { return TensorFromProto(item, context); });
-  }
-  if (list.func_size() > 0) {
-    return Map(list.func(), [&](const auto& item) { return FunctionFromProto(item, context); });
+    return Map(list.tensor(), [&](const auto& item) { return TensorFromProto(item, budget); });
   }
   return std::vector<int64_t>(list.i().begin(), list.i().end());
+}
+
+// Of any attribute but a placeholder or functions.
+AttrValue PlainFromProto(const proto::Attr& attr, const Budget& budget) {
+  switch (attr.value_case()) {
+    case proto::Attr::kS: return attr.s();
+    case proto::Attr::kI: return attr.i();
+    case proto::Attr::kF: return attr.f();
+    case proto::Attr::kB: return attr.b();
+    case proto::Attr::kType: return TypeFromProto(attr.type());
+    case proto::Attr::kShape: return ShapeFromProto(attr.shape());
+    case proto::Attr::kTensor: return TensorFromProto(attr.tensor(), budget);
+    // Old writers left an empty list out altogether.
+    default: return ListFromProto(attr.list(), budget);
+  }
+}
+
+AttrDefinition FunctionsFromProto(const std::string& name, const proto::Attr& attr,
+                                  const Budget& budget) {
+  AttrDefinition::Functions functions{.is_list = attr.has_list()};
+  bool is_plain = true;
+  const auto add = [&](const proto::FunctionRef& source) {
+    functions.templates.push_back({source.name(), FromProto(source.attr(), budget)});
+    for (const AttrDefinition& inner : functions.templates.back().attrs) {
+      is_plain &= std::holds_alternative<AttrValue>(inner.value);
+    }
+  };
+  if (attr.has_func()) add(attr.func());
+  for (const proto::FunctionRef& source : attr.list().func()) add(source);
+  AttrDefinition definition{name, std::move(functions)};
+  if (is_plain) definition.value = definition.Evaluate();
+  return definition;
+}
+
+proto::Attr FunctionsToProto(const AttrDefinition::Functions& functions) {
+  proto::Attr attr;
+  for (const FunctionTemplate& source : functions.templates) {
+    proto::FunctionRef& out =
+        functions.is_list ? *attr.mutable_list()->add_func() : *attr.mutable_func();
+    out.set_name(source.name);
+    ToProto(source.attrs, *out.mutable_attr());
+  }
+  return attr;
 }
 
 proto::Attr::List ListToProto(const AttrValue& value) {
@@ -209,59 +217,44 @@ proto::Attr::List ListToProto(const AttrValue& value) {
   return list;
 }
 
-AttrSpec SpecFromProto(const proto::Signature::AttrSpec& source, const AttrContext& context) {
-  AttrSpec spec = Signature::Parse("F() -> () {a: " + source.type() + "}").attrs.at(0);
-  spec.name = source.name();
-  if (source.has_default_value()) spec.default_value = FromProto(source.default_value(), context);
-  if (source.has_minimum()) spec.minimum = source.minimum();
-  const proto::Attr::List& allowed = source.allowed_values().list();
-  spec.allowed_types = Map(allowed.type(), TypeFromProto);
-  spec.allowed_strings.assign(allowed.s().begin(), allowed.s().end());
-  return spec;
-}
-
-ArgSpec ArgFromProto(const proto::Signature::Arg& source, const Signature& signature) {
-  const auto names_attr = [&](const std::string& name, AttrKind kind, bool is_list) {
-    const AttrSpec* attr = signature.FindAttr(name);
-    return name.empty() || (attr != nullptr && attr->kind == kind && attr->is_list == is_list);
-  };
-  ArgSpec arg{source.name(), TypeFromProto(source.type()), source.type_attr(),
-              source.type_list_attr(), source.number_attr()};
-  const int ways =
-      int{SizeOf(arg.dtype) != 0} + int{!arg.type_attr.empty()} + int{!arg.type_list_attr.empty()};
-  Require(ways == 1 && names_attr(arg.type_attr, AttrKind::kType, false) &&
-              names_attr(arg.type_list_attr, AttrKind::kType, true) &&
-              names_attr(arg.count_attr, AttrKind::kInt, false) &&
-              (arg.count_attr.empty() || arg.type_list_attr.empty()),
-          "argument '{}' has no valid type", arg.name);
-  return arg;
-}
-
 }  // namespace
 
-AttrValue FromProto(const proto::Attr& attr, const AttrContext& context) {
-  switch (attr.value_case()) {
-    case proto::Attr::kS: return attr.s();
-    case proto::Attr::kI: return attr.i();
-    case proto::Attr::kF: return attr.f();
-    case proto::Attr::kB: return attr.b();
-    case proto::Attr::kType: return TypeFromProto(attr.type());
-    case proto::Attr::kShape: return ShapeFromProto(attr.shape());
-    case proto::Attr::kTensor: return TensorFromProto(attr.tensor(), context);
-    case proto::Attr::kFunc: return FunctionFromProto(attr.func(), context);
-    case proto::Attr::kPlaceholder: {
-      Require(context.bindings != nullptr && context.bindings->contains(attr.placeholder()),
-              "the caller sets no attribute '{}'", attr.placeholder());
-      return context.bindings->at(attr.placeholder());
-    }
-    // Old writers left an empty list out altogether.
-    default: return ListFromProto(attr.list(), context);
+DType TypeFromProto(int type) {
+  constexpr int kRefOffset = 100;
+  return DType{type > kRefOffset ? type - kRefOffset : type};
+}
+
+AttrDefinition FromProto(const std::string& name, const proto::Attr& attr, const Budget& budget) {
+  if (attr.value_case() == proto::Attr::kPlaceholder) {
+    return {name, AttrDefinition::Placeholder{attr.placeholder()}};
+  }
+  try {
+    if (attr.has_func() || attr.list().func_size() > 0)
+      return FunctionsFromProto(name, attr, budget);
+    return {name, PlainFromProto(attr, budget)};
+  } catch (const Error& error) {
+    if (error.code() == Code::kResourceExhausted) throw;  // that is no fault of the attribute
+    return {name, AttrDefinition::Unreadable{error, Serialize(attr)}};
   }
 }
 
+std::vector<AttrDefinition> FromProto(const google::protobuf::Map<std::string, proto::Attr>& attrs,
+                                      const Budget& budget) {
+  std::vector<AttrDefinition> definitions;
+  definitions.reserve(attrs.size());
+  for (const auto& [name, attr] : attrs) definitions.push_back(FromProto(name, attr, budget));
+  std::ranges::sort(definitions, {}, &AttrDefinition::name);
+  return definitions;
+}
+
+AttrValue ValueFromProto(const proto::Attr& attr, const Budget& budget) {
+  return FromProto("", attr, budget).Evaluate();
+}
+
 double TensorBytesIn(const proto::Attr& attr) {
-  double bytes = (attr.has_tensor() ? BytesOf(attr.tensor()) : 0) +
-                 (attr.has_func() ? BytesOf(attr.func()) : 0);
+  double bytes = 0;
+  if (attr.has_tensor()) bytes += BytesOf(attr.tensor());
+  if (attr.has_func()) bytes += BytesOf(attr.func());
   for (const proto::Tensor& tensor : attr.list().tensor()) bytes += BytesOf(tensor);
   for (const proto::FunctionRef& function : attr.list().func()) bytes += BytesOf(function);
   return bytes;
@@ -286,47 +279,19 @@ proto::Attr ToProto(const AttrValue& value) {
   return attr;
 }
 
-Signature FromProto(const proto::Signature& signature, const AttrContext& context) {
-  Signature result{.name = signature.name()};
-  result.attrs =
-      Map(signature.attr(), [&](const auto& spec) { return SpecFromProto(spec, context); });
-  const auto convert = [&](const proto::Signature::Arg& arg) { return ArgFromProto(arg, result); };
-  result.inputs = Map(signature.input_arg(), convert);
-  result.outputs = Map(signature.output_arg(), convert);
-  return result;
-}
-
-void ParseText(std::string text, std::string_view kind, google::protobuf::Message& message) {
-  struct FirstError : google::protobuf::io::ErrorCollector {
-    void AddError(int line, int column, const std::string& problem) override {
-      if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, problem);
+void ToProto(std::span<const AttrDefinition> attrs,
+             google::protobuf::Map<std::string, proto::Attr>& out) {
+  for (const auto& [name, value] : attrs) {
+    if (const auto* plain = std::get_if<AttrValue>(&value)) {
+      out[name] = ToProto(*plain);
+    } else if (const auto* placeholder = std::get_if<AttrDefinition::Placeholder>(&value)) {
+      out[name].set_placeholder(placeholder->attr);
+    } else if (const auto* functions = std::get_if<AttrDefinition::Functions>(&value)) {
+      out[name] = FunctionsToProto(*functions);
+    } else {
+      out[name].ParseFromString(std::get<AttrDefinition::Unreadable>(value).bytes);
     }
-    std::string text;
-  };
-
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.AllowUnknownField(true);  // such as debug information, which we do not keep
-  parser.SetRecursionLimit(kDeepestMessage);
-  parser.RecordErrorsTo(&error);
-  const google::protobuf::LogSilencer quiet;
-  const bool parsed = parser.ParseFromString(text, &message);
-  Require(parsed, "this is no text {}: {}", kind, error.text);
-}
-
-std::string Serialize(const google::protobuf::MessageLite& message) {
-  Require(std::in_range<int>(message.ByteSizeLong()),
-          "a GraphDef cannot exceed 2 GiB; keep large tensors in variables and checkpoints");
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream stream(&bytes);
-    google::protobuf::io::CodedOutputStream output(&stream);
-    output.SetSerializationDeterministic(true);
-    message.SerializeWithCachedSizes(&output);
   }
-  return bytes;
 }
 
 }  // namespace opdock::internal

@@ -1,0 +1,31 @@
+// The passes, which lead from a request to a plan. Each has a file, which begins with its contract,
+// and a test of the same name in tests/minimal-host/passes/. The list in pipeline.cc gives their
+// order. All need the library's mutex.
+#pragma once
+
+#include "passes/plan.h"
+
+namespace opdock::internal {
+
+// What plans are made for.
+struct Planner {
+  Library& library;
+  const Generation& generation;
+  const SessionOptions& options;
+  bool rehearses = false;  // each run has records of its own, so nothing is kept between runs
+
+  const Optimizations& optimize() const { return generation.config().optimize; }
+};
+
+void Expand(const Planner& planner, WorkGraph& graph);
+void FoldLogOfSoftmax(const Planner& planner, WorkGraph& graph);
+void MergeEqualItems(const Planner& planner, WorkGraph& graph);
+void Place(const Planner& planner, WorkGraph& graph);
+void BracketLoops(const Planner& planner, WorkGraph& graph);
+void Order(const Planner& planner, WorkGraph& graph);
+void MarkInvariants(const Planner& planner, WorkGraph& graph);
+
+// The last one, which uses the graph up.
+Planned Lower(const Planner& planner, WorkGraph& graph);
+
+}  // namespace opdock::internal

@@ -1,0 +1,61 @@
+#include "registry/complete_config.h"
+
+#include <set>
+
+#include "base/errors.h"
+#include "base/machine.h"
+#include "registry/plugin.h"
+
+namespace opdock::internal {
+
+std::vector<PluginConfig> WithDefaultPlugins(const Config& config) {
+  std::vector<PluginConfig> plugins = config.plugins;
+  if (!config.defaults) return plugins;
+  const auto lacks = [&](std::string_view name) {
+    return std::ranges::count(plugins, name, &PluginConfig::name) == 0;
+  };
+  if (lacks("std-ops")) plugins.insert(plugins.begin(), {"std-ops"});
+  std::error_code ignored;
+  if (lacks("cpu-onednn") && lacks("cpu-portable") &&
+      std::filesystem::exists(InstalledPluginPath("cpu-onednn"), ignored)) {
+    plugins.push_back({.name = "cpu-onednn", .optional = true});
+  }
+  if (lacks("checkpoint")) plugins.push_back({"checkpoint"});
+  if (lacks("cpu-portable")) plugins.push_back({"cpu-portable"});
+  return plugins;
+}
+
+Config Complete(Config config) {
+  constexpr int kMostThreads = 1024;
+  Require(config.threads >= 0 && config.threads <= kMostThreads,
+          "threads is {}, but must be from 1 to {}", config.threads, kMostThreads);
+  if (config.threads == 0) config.threads = UsableCpuCount();
+
+  config.plugins = WithDefaultPlugins(config);
+  std::set<std::string> listed;
+  for (const PluginConfig& plugin : config.plugins) {
+    Require(!plugin.name.empty() && plugin.name.find('/') == std::string::npos,
+            "'{}' is no name for a plugin; its file goes in `path`", plugin.name);
+    Require(listed.insert(plugin.name).second, "plugin '{}' is listed twice", plugin.name);
+  }
+  for (PluginConfig& plugin : config.plugins) {
+    if (plugin.path.empty()) plugin.path = InstalledPluginPath(plugin.name);
+    plugin.path = std::filesystem::absolute(plugin.path);
+  }
+  for (const PlacementRule& rule : config.rules) {
+    Require(listed.contains(rule.plugin), "a rule names plugin '{}', which is not listed{}",
+            rule.plugin, Suggestion(rule.plugin, std::vector(listed.begin(), listed.end())));
+  }
+  if (config.shadow) {
+    ShadowConfig& shadow = *config.shadow;
+    Require(listed.contains(shadow.plugin), "the shadow names plugin '{}', which is not listed{}",
+            shadow.plugin, Suggestion(shadow.plugin, std::vector(listed.begin(), listed.end())));
+    Require(!shadow.path.empty() && shadow.every >= 1 && shadow.tolerance >= 0,
+            "the shadow needs a path, `every` from 1 and a tolerance from 0");
+    shadow.path = std::filesystem::absolute(shadow.path);
+  }
+  if (config.memory_limit == 0) config.memory_limit = UsableMemory();
+  return config;
+}
+
+}  // namespace opdock::internal

@@ -73,9 +73,9 @@ TEST(Training, ACheckpointOfOneBackendResumesOnTheOther) {
 TEST(Training, ASwapKeepsTheVariables) {
   const Runtime runtime(GpuConfig());
   DeviceModel swapped(runtime, ConvolveAndPool);
-  DeviceModel steady(Gpu(), ConvolveAndPool);
+  DeviceModel unswapped(Gpu(), ConvolveAndPool);
   for (int step = 0; step < 15; step += 5) {
-    EXPECT_TRUE(Same(swapped.Train(step, step + 5), steady.Train(step, step + 5)));
+    EXPECT_TRUE(Same(swapped.Train(step, step + 5), unswapped.Train(step, step + 5)));
     runtime.Swap("cuda");
   }
 }

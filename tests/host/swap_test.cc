@@ -219,11 +219,11 @@ TEST_F(Swapping, ThousandSwapsLoseNoRunAndLeakNothing) {
   EXPECT_EQ(footprint(), early);
   GetCapturedStderr();
 
-  Training steady(unwatched_);
-  for (int i = 0; i < steps; ++i) steady.session.Run({}, {}, {steady.step});
+  Training unswapped(unwatched_);
+  for (int i = 0; i < steps; ++i) unswapped.session.Run({}, {}, {unswapped.step});
   EXPECT_GT(steps, 1000);
-  EXPECT_TRUE(
-      Same(swapped.session.Run({}, {swapped.value})[0], steady.session.Run({}, {steady.value})[0]));
+  EXPECT_TRUE(Same(swapped.session.Run({}, {swapped.value})[0],
+                   unswapped.session.Run({}, {unswapped.value})[0]));
 }
 
 }  // namespace

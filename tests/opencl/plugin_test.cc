@@ -98,9 +98,9 @@ TEST(OpenCl, RunsAChainOfElementwiseOpsAsOneKernel) {
 TEST(OpenCl, ASwapKeepsTheVariables) {
   const Runtime runtime(OpenClConfig());
   DeviceModel swapped(runtime, Features);
-  DeviceModel steady(OpenCl(), Features);
+  DeviceModel unswapped(OpenCl(), Features);
   for (int step = 0; step < 9; step += 3) {
-    EXPECT_TRUE(Same(swapped.Train(step, step + 3), steady.Train(step, step + 3)));
+    EXPECT_TRUE(Same(swapped.Train(step, step + 3), unswapped.Train(step, step + 3)));
     runtime.Swap("opencl");
   }
 }

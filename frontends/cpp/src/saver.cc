@@ -4,8 +4,8 @@
 
 #include "checkpoint_folder.h"
 #include "checkpoint_io.h"
+#include "communicator.h"
 #include "shards.h"
-#include "teamwork.h"
 #include "variable_list.h"
 
 namespace opdock::train {
@@ -75,14 +75,14 @@ class Saver::Impl {
         folder_(std::move(folder)),
         keep_(options.keep),
         ranks_(options.ranks),
-        team_(scope, options.ranks),
+        communicator_(scope, options.ranks),
         io_(scope) {}
 
   fs::path Save(Session& session, int64_t step) const {
     const std::string name = fmt::format("{}{}", kCheckpointStem, step);
     fs::path prefix = folder_ / name;
     const std::vector<Variable> variables = list_->Snapshot();
-    team_.OnAll(session, [&] {
+    communicator_.OnAll(session, [&] {
       MakeFolder(folder_);
       if (ranks_.rank() == 0) RequireReplaceable(session, name);
     });
@@ -92,7 +92,7 @@ class Saver::Impl {
     } else {
       WriteInShards(session, prefix, variables);
     }
-    team_.OnFirst(session, [&] {
+    communicator_.OnFirst(session, [&] {
       RecordCheckpoint(folder_, name, keep_);
       return "";
     });
@@ -101,12 +101,12 @@ class Saver::Impl {
 
   // `set` gives rank 0's variables their values, and returns the prefix that they came from.
   std::string SetEverywhere(Session& session, const std::function<std::string()>& set) const {
-    std::string prefix = team_.OnFirst(session, set);
+    std::string prefix = communicator_.OnFirst(session, set);
     if (ranks_.size() == 1) return prefix;
     const std::vector<Variable> variables = list_->Snapshot();
-    team_.OnAll(session, [&] { io_.InitializeEmpty(session, variables); });
+    communicator_.OnAll(session, [&] { io_.InitializeEmpty(session, variables); });
     io_.Broadcast(session, ranks_, variables);
-    team_.OnAll(session, [&] {
+    communicator_.OnAll(session, [&] {
       if (ranks_.rank() == 0 || prefix.empty()) return;
       io_.Restore(session, prefix, OwnEntries(io_.List(session, prefix), variables, ranks_.rank()));
     });
@@ -181,11 +181,11 @@ class Saver::Impl {
   void WriteInShards(Session& session, const fs::path& prefix,
                      const std::vector<Variable>& variables) const {
     std::vector<int64_t> fingerprints;
-    team_.OnAll(session, [&] { fingerprints = FingerprintsOf(session, variables); });
-    const auto shards = ShareOut(variables, team_.Exchange(session, fingerprints));
-    team_.OnAll(session,
-                [&] { io_.Write(session, ShardPrefix(ranks_.rank()), shards[ranks_.rank()]); });
-    team_.OnFirst(session, [&] {
+    communicator_.OnAll(session, [&] { fingerprints = FingerprintsOf(session, variables); });
+    const auto shards = ShareOut(variables, communicator_.Exchange(session, fingerprints));
+    communicator_.OnAll(
+        session, [&] { io_.Write(session, ShardPrefix(ranks_.rank()), shards[ranks_.rank()]); });
+    communicator_.OnFirst(session, [&] {
       std::vector<std::string> parts;
       for (size_t shard = 0; shard < shards.size(); ++shard) {
         if (!shards[shard].empty()) parts.push_back(ShardPrefix(shard));
@@ -238,7 +238,7 @@ class Saver::Impl {
   const fs::path folder_;
   const int keep_;
   const Ranks ranks_;
-  const Teamwork team_;
+  const Communicator communicator_;
   mutable CheckpointIo io_;
 
   mutable std::mutex mutex_;

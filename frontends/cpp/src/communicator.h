@@ -8,9 +8,9 @@
 
 namespace opdock::train {
 
-class Teamwork {
+class Communicator {
  public:
-  Teamwork(const Scope& scope, const Ranks& ranks);
+  Communicator(const Scope& scope, const Ranks& ranks);
 
   // Runs `step` on every rank, and returns when all are done. If it throws on one, all throw.
   void OnAll(Session& session, const std::function<void()>& step) const;

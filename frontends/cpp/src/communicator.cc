@@ -1,11 +1,11 @@
-#include "teamwork.h"
+#include "communicator.h"
 
 #include <fmt/core.h>
 #include <opdock/ops.h>
 
 namespace opdock::train {
 
-Teamwork::Teamwork(const Scope& scope, const Ranks& ranks) : ranks_(ranks) {
+Communicator::Communicator(const Scope& scope, const Ranks& ranks) : ranks_(ranks) {
   if (ranks.size() == 1) return;
   own_report_ = ops::Placeholder(scope, DType::kUInt8, {.shape = {-1}});
   all_reports_ = ranks.Gather(scope, own_report_);
@@ -15,7 +15,7 @@ Teamwork::Teamwork(const Scope& scope, const Ranks& ranks) : ranks_(ranks) {
   all_numbers_ = ranks.Gather(scope, own_numbers_);
 }
 
-void Teamwork::OnAll(Session& session, const std::function<void()>& step) const {
+void Communicator::OnAll(Session& session, const std::function<void()>& step) const {
   if (ranks_.size() == 1) {
     step();
     return;
@@ -36,7 +36,8 @@ void Teamwork::OnAll(Session& session, const std::function<void()>& step) const 
   throw Error(static_cast<Code>(bytes[0]), reinterpret_cast<const char*>(&bytes[1]));
 }
 
-std::string Teamwork::OnFirst(Session& session, const std::function<std::string()>& step) const {
+std::string Communicator::OnFirst(Session& session,
+                                  const std::function<std::string()>& step) const {
   std::string text;
   OnAll(session, [&] {
     if (ranks_.rank() == 0) text = step();
@@ -46,8 +47,8 @@ std::string Teamwork::OnFirst(Session& session, const std::function<std::string(
   return std::string(first.scalar<String>().view());
 }
 
-std::vector<std::vector<int64_t>> Teamwork::Exchange(Session& session,
-                                                     const std::vector<int64_t>& numbers) const {
+std::vector<std::vector<int64_t>> Communicator::Exchange(
+    Session& session, const std::vector<int64_t>& numbers) const {
   if (ranks_.size() == 1) return {numbers};
   const Tensor own = Tensor::Of({1, std::ssize(numbers)}, numbers);
   const Tensor all = session.Run({{own_numbers_, own}}, {all_numbers_})[0];

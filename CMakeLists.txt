@@ -9,6 +9,7 @@ option(OPDOCK_WERROR "Treat warnings as errors" OFF)
 set(OPDOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/settings.cmake)
+include(cmake/precompile.cmake)
 include(cmake/install.cmake)
 
 add_subdirectory(plugin-api)

@@ -12,6 +12,8 @@ function(opdock_add_layers target)
     PUBLIC "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/include" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/src")
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_link_libraries(${target} PUBLIC opdock::plugin-api fmt::fmt)
+  opdock_precompile(${target} <opdock/session.h> <fmt/core.h>
+    <condition_variable> <deque> <functional> <set> <shared_mutex> <thread> <unordered_map>)
 endfunction()
 
 # The minimal host loads plugins and runs graphs. tests/minimal-host links nothing else.

@@ -1,6 +1,7 @@
 # What the bundled plugins' builds share. Each is also a project of its own, which builds against an
 # installed plugin-api:  cmake -S plugins/NAME -B DIR -DCMAKE_PREFIX_PATH=PREFIX
 
+include("${CMAKE_CURRENT_LIST_DIR}/../cmake/precompile.cmake")
 if(NOT TARGET opdock::plugin-api)
   find_package(opdock REQUIRED)
   include("${CMAKE_CURRENT_LIST_DIR}/../cmake/version.cmake")
@@ -66,17 +67,4 @@ function(opdock_camel_case result text)
     string(APPEND joined "${initial}${rest}")
   endforeach()
   set(${result} "${joined}" PARENT_SCOPE)
-endfunction()
-
-# Reading the headers of plugin-api and of the standard library takes longer than compiling most
-# files of a plugin, so this precompiles them.
-function(opdock_precompile_api target)
-  target_precompile_headers(${target} PRIVATE <opdock/plugin/registration.hpp>)
-  if(CCACHE_PROGRAM)
-    # ccache asks for the first setting. With the second it tells headers apart by their own text.
-    set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER
-      "env;CCACHE_SLOPPINESS=pch_defines,time_macros;CCACHE_DEPEND=1;${CCACHE_PROGRAM}")
-    target_compile_options(${target} PRIVATE
-      "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-  endif()
 endfunction()

@@ -31,5 +31,7 @@ target_include_directories(opdock-cpp
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${generated}>
   PRIVATE src)
 target_link_libraries(opdock-cpp PUBLIC opdock::opdock PRIVATE fmt::fmt)
+opdock_precompile(opdock-cpp <opdock/opdock.h>)
 # Each builder only passes its arguments on, so there is nothing to optimize.
-set_source_files_properties("${generated}/ops.cc" PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties("${generated}/ops.cc"
+  PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -9,6 +9,7 @@ target_include_directories(tensorflow PUBLIC include)
 target_compile_definitions(tensorflow PRIVATE TENSORFLOW_VERSION="${OPDOCK_TENSORFLOW_VERSION}")
 target_compile_options(tensorflow PRIVATE -fno-semantic-interposition)
 target_link_libraries(tensorflow PRIVATE opdock::opdock fmt::fmt protobuf::libprotobuf)
+opdock_precompile(tensorflow <opdock/opdock.h> <fmt/core.h>)
 # Like the host, it is never unmapped: the host may hold its log sink and its tensors' owners.
 target_link_options(tensorflow PRIVATE "LINKER:-z,nodelete" "LINKER:-Bsymbolic-functions"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tensorflow.map")

@@ -8,7 +8,7 @@ find_library(SNAPPY_LIBRARY snappy REQUIRED)
 
 opdock_add_bundled_plugin(checkpoint)
 opdock_list_op_files(checkpoint checkpoint)
-opdock_precompile_api(checkpoint)
+opdock_precompile(checkpoint <opdock/plugin/registration.hpp>)
 target_sources(checkpoint PRIVATE opdock_checkpoint.proto)
 protobuf_generate(TARGET checkpoint IMPORT_DIRS "${CMAKE_CURRENT_SOURCE_DIR}")
 target_include_directories(checkpoint SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -12,7 +12,7 @@ opdock_list_op_files(cpu-onednn tuned Context)
 target_include_directories(cpu-onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
 target_link_libraries(cpu-onednn PRIVATE "${DNNL_LIBRARY}" hwy::hwy ${CMAKE_DL_LIBS})
 target_compile_options(cpu-onednn PRIVATE -fopenmp-simd)
-opdock_precompile_api(cpu-onednn)
+opdock_precompile(cpu-onednn <opdock/plugin/registration.hpp>)
 
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON

@@ -4,7 +4,7 @@ include(../bundled-plugin.cmake)
 
 opdock_add_bundled_plugin(cpu-portable)
 opdock_list_op_files(cpu-portable portable)
-opdock_precompile_api(cpu-portable)
+opdock_precompile(cpu-portable <opdock/plugin/registration.hpp>)
 
 find_library(FARMHASH_LIBRARY farmhash)
 if(NOT FARMHASH_LIBRARY)

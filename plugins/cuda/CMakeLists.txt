@@ -18,7 +18,7 @@ set(OPDOCK_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS device/*.cc drivers/*.cc ops/*.cc)
 add_library(cuda-host STATIC ${host_sources})
 opdock_list_op_files(cuda-host gpu Settings)
-opdock_precompile_api(cuda-host)
+opdock_precompile(cuda-host <opdock/plugin/registration.hpp>)
 target_link_libraries(cuda-host PUBLIC opdock::plugin-api ${CMAKE_DL_LIBS})
 target_include_directories(cuda-host PUBLIC . ..)
 target_include_directories(cuda-host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} "${CUDNN_INCLUDE_DIR}")

@@ -27,6 +27,7 @@ class Elimination {
 
   // False if A is singular. Otherwise B has become X.
   bool Run() {
+    if (n_ <= kLargestTiny) return RunTiny();
     for (int64_t first = 0; first < n_; first += kPanel) {
       const int64_t end = std::min(first + kPanel, n_);
       if (!DecomposePanel(first, end)) return false;
@@ -42,6 +43,23 @@ class Elimination {
  private:
   static constexpr int64_t kPanel = 32;
   static constexpr int64_t kStrip = 64;
+  static constexpr int64_t kLargestTiny = 8;
+
+  // Eigen's triangular solves take longer to set up than such a system takes to solve.
+  bool RunTiny() {
+    if (!DecomposePanel(0, n_)) return false;
+    for (int64_t side = n_; side < m_.cols(); ++side) {
+      T* x = &m_(0, side);
+      for (int64_t i = 0; i < n_; ++i) {
+        for (int64_t j = 0; j < i; ++j) x[i] -= m_(i, j) * x[j];
+      }
+      for (int64_t i = n_ - 1; i >= 0; --i) {
+        for (int64_t j = i + 1; j < n_; ++j) x[i] -= m_(i, j) * x[j];
+        x[i] /= m_(i, i);
+      }
+    }
+    return true;
+  }
 
   bool DecomposePanel(int64_t first, int64_t end) {
     for (int64_t i = first; i < end; ++i) {

@@ -127,7 +127,7 @@ TEST(Exactness, TheZerosOfAnAbsorbedPadAreTerms) {
   }
 }
 
-TEST(Exactness, ATailKeepsWhatItsStepsCancel) {
+TEST(Exactness, AnEpilogueKeepsWhatItsStepsCancel) {
   struct Step {
     const char* op;
     float operand;

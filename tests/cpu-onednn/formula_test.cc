@@ -95,7 +95,7 @@ TEST(Formulas, NodesOfDifferentBranchesStayApart) {
   }
 }
 
-TEST(Formulas, ATailThatIsNotPerChannelStillBroadcasts) {
+TEST(Formulas, AnEpilogueThatIsNotPerChannelStillBroadcasts) {
   const auto run = [](const Runtime& runtime) {
     Graph graph(runtime);
     const Output a = graph.Add("Placeholder", {}, {{"dtype", DType::kFloat32}});

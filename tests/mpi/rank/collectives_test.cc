@@ -140,8 +140,16 @@ TEST_F(Endings, Finalize) {
   ASSERT_TRUE(Fails(Code::kUnavailable, {"MPI_Finalize"}, [&] { CountRanks(); }));
 }
 
+// The launcher kills all ranks once one is gone, so the early one lingers until the other has
+// reported. This handler runs after the plugin's, since it is registered before.
+bool lingers = false;
+[[maybe_unused]] const int kLingering = std::atexit([] {
+  if (lingers) sleep(60);
+});
+
 TEST_F(Endings, EarlyExit) {
-  if (rank != 0) std::exit(0);
+  lingers = rank != 0;
+  if (lingers) std::exit(0);
   ASSERT_TRUE(Fails(Code::kAborted, {"rank 1 has exited"}, [&] { CountRanks(); }));
 }
 

@@ -303,6 +303,7 @@ Binary LoopOf(Operation operation) {
     case kElu: return Map<Elu>;
     case kTanh: return Map<Tanh>;
     case kSigmoid: return Map<Sigmoid>;
+    case kCount: break;
   }  // clang-format on
   return nullptr;
 }

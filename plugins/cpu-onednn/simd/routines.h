@@ -149,6 +149,7 @@ enum class Operation : uint8_t {
   kElu,
   kTanh,
   kSigmoid,
+  kCount,  // of those above
 };
 
 using Binary = void (*)(const float* a, const float* b, float* y, int64_t count);
@@ -161,7 +162,7 @@ struct ElementwiseRoutines {
     return operations[static_cast<size_t>(operation)];
   }
 
-  std::array<Binary, static_cast<size_t>(Operation::kSigmoid) + 1> operations;
+  std::array<Binary, static_cast<size_t>(Operation::kCount)> operations;
   // Fills y with copies of the first `period` elements of x. `count` is a multiple of that.
   void (*repeat)(const float* x, int64_t period, float* y, int64_t count);
   // Fills row i of y with x[i].

@@ -14,14 +14,34 @@ namespace opdock::cli {
 namespace {
 
 const CLI::Validator kPositive = CLI::PositiveNumber.description("");
+const CLI::Validator kNotNegative = CLI::NonNegativeNumber.description("");
+
+// `form` stands for the value in the help.
+template <class Value>
+CLI::Option* AddValue(CLI::App& command, const char* flag, Value& value, const char* form,
+                      const char* summary) {
+  return command.add_option(flag, value, summary)->type_name(form);
+}
+
+// May be given many times, each with one value.
+void AddNames(CLI::App& command, const char* flag, std::vector<std::string>& names,
+              const char* form, const char* summary) {
+  AddValue(command, flag, names, form, summary)->allow_extra_args(false);
+}
+
+// The help shows its default.
+template <class Number>
+void AddNumber(CLI::App& command, const char* flag, Number& number, const CLI::Validator& range,
+               const char* summary) {
+  command.add_option(flag, number, summary)->check(range)->capture_default_str();
+}
 
 class Program {
  public:
   Program() {
     app_.set_version_flag("--version", "opdock " + std::string(Version()));
-    app_.add_option("--config", config_,
-                    "TOML file that chooses the plugins (default: $OPDOCK_CONFIG)")
-        ->type_name("FILE");
+    AddValue(app_, "--config", config_, "FILE",
+             "TOML file that chooses the plugins (default: $OPDOCK_CONFIG)");
     app_.require_subcommand(1);
     app_.fallthrough();
     AddPlugins();
@@ -55,11 +75,6 @@ class Program {
     });
   }
 
-  static void AddNames(CLI::App& command, const char* flag, std::vector<std::string>& names,
-                       const char* form, const char* summary) {
-    command.add_option(flag, names, summary)->type_name(form)->allow_extra_args(false);
-  }
-
   CLI::App& AddModelCommand(const char* name, const char* summary, Action action) {
     CLI::App& command = AddCommand(app_, name, summary, std::move(action));
     command.add_option("MODEL", model_.model, "SavedModel folder, .meta file or GraphDef file")
@@ -69,7 +84,7 @@ class Program {
   }
 
   void AddSelection(CLI::App& command) {
-    command.add_option("--signature", model_.signature, "Signature to call")->type_name("NAME");
+    AddValue(command, "--signature", model_.signature, "NAME", "Signature to call");
     AddNames(command, "--fetch", model_.fetches, "NAME", "Tensor to compute: node or node:index");
     AddNames(command, "--target", model_.targets, "NAME", "Node to run for its effect");
   }
@@ -82,28 +97,23 @@ class Program {
     AddSelection(command);
     AddNames(command, "--feed", model_.feeds, "NAME=FILE.npy|FILE.npz", "Values for inputs");
     AddNames(command, "--init", model_.initializers, "NAME", "Node to run first, on its own");
-    command.add_option("--restore", model_.restore, "Checkpoint to start from")
-        ->type_name("PREFIX");
-    command
-        .add_option("--timeout", model_.timeout, "Ends a run that takes longer, also in loading")
-        ->type_name("SECONDS")
+    AddValue(command, "--restore", model_.restore, "PREFIX", "Checkpoint to start from");
+    AddValue(command, "--timeout", model_.timeout, "SECONDS",
+             "Ends a run that takes longer, also in loading")
         ->check(CLI::Range(0.001, 1e9).description(""));
     return command;
   }
 
   void AddSeeding(CLI::App& command) {
     AddNames(command, "--shape", model_.shapes, "NAME=SIZE,...", "Shape of a seeded input");
-    command.add_option("--batch", model_.batch, "First size of seeded inputs, where it is open")
-        ->check(kPositive)
-        ->capture_default_str();
+    AddNumber(command, "--batch", model_.batch, kPositive,
+              "First size of seeded inputs, where it is open");
     command.add_option("--seed", model_.seed, "For inputs that are not fed")->capture_default_str();
   }
 
   void AddProfile(CLI::App& command) {
-    command
-        .add_option("--profile", model_.profile,
-                    "Write a trace for Perfetto, and print the costliest nodes")
-        ->type_name("FILE");
+    AddValue(command, "--profile", model_.profile, "FILE",
+             "Write a trace for Perfetto, and print the costliest nodes");
   }
 
   void AddPlugins() {
@@ -119,13 +129,9 @@ class Program {
 
   void AddRun() {
     CLI::App& command = AddRunningCommand("run", "Run a model on .npy or .npz files", Run);
-    command.add_option("--steps", model_.steps, "How often to run it")
-        ->check(kPositive)
-        ->capture_default_str();
-    command.add_option("--save", model_.save, "Checkpoint to write at the end")
-        ->type_name("PREFIX");
-    command.add_option("--out", model_.out, "Gets the last step's results")
-        ->type_name("DIR|FILE.npz");
+    AddNumber(command, "--steps", model_.steps, kPositive, "How often to run it");
+    AddValue(command, "--save", model_.save, "PREFIX", "Checkpoint to write at the end");
+    AddValue(command, "--out", model_.out, "DIR|FILE.npz", "Gets the last step's results");
     AddProfile(command);
   }
 
@@ -133,29 +139,21 @@ class Program {
     CLI::App& command =
         AddRunningCommand("bench", "Measure a model's latency and throughput", Bench);
     AddSeeding(command);
-    command.add_option("--seconds", model_.seconds, "How long to measure")
-        ->check(kPositive)
-        ->capture_default_str();
-    command.add_option("--callers", model_.callers, "Threads that run the model at once")
-        ->check(CLI::Range(1, 1024))
-        ->capture_default_str();
+    AddNumber(command, "--seconds", model_.seconds, kPositive, "How long to measure");
+    AddNumber(command, "--callers", model_.callers, CLI::Range(1, 1024),
+              "Threads that run the model at once");
     AddProfile(command);
   }
 
   void AddCompare() {
     CLI::App& command = AddRunningCommand(
         "compare", "Hold another config's kernels against this one's, node by node", Compare);
-    command.add_option("--against", model_.against, "The other config")
-        ->type_name("FILE")
-        ->required();
+    AddValue(command, "--against", model_.against, "FILE", "The other config")->required();
     AddSeeding(command);
-    command
-        .add_option("--tolerance", model_.tolerance,
-                    "Largest difference, relative to a tensor's largest value")
-        ->check(CLI::NonNegativeNumber.description(""))
-        ->capture_default_str();
-    command.add_option("--case", model_.out, "Gets the first node that diverges, with its inputs")
-        ->type_name("DIR");
+    AddNumber(command, "--tolerance", model_.tolerance, kNotNegative,
+              "Largest difference, relative to a tensor's largest value");
+    AddValue(command, "--case", model_.out, "DIR",
+             "Gets the first node that diverges, with its inputs");
   }
 
   void AddExplain() {
@@ -187,21 +185,17 @@ class Program {
     CLI::App& show = add("show", "Print a tensor, or write it to a .npy file", ShowTensor);
     add_path(show, "CHECKPOINT", checkpoint_.path);
     show.add_option("NAME", checkpoint_.name, "Tensor, as `ls` names it")->required();
-    show.add_option("--slice", checkpoint_.slice, "START,LENGTH or - for each axis, as in 0,10:-")
-        ->type_name("EXTENTS");
-    show.add_option("--limit", checkpoint_.limit, "Most elements to print")
-        ->check(CLI::NonNegativeNumber.description(""))
-        ->capture_default_str();
-    show.add_option("--out", checkpoint_.out, "File to write")->type_name("FILE.npy");
+    AddValue(show, "--slice", checkpoint_.slice, "EXTENTS",
+             "START,LENGTH or - for each axis, as in 0,10:-");
+    AddNumber(show, "--limit", checkpoint_.limit, kNotNegative, "Most elements to print");
+    AddValue(show, "--out", checkpoint_.out, "FILE.npy", "File to write");
 
     add_path(add("verify", "Read every tensor and check its checksum", VerifyCheckpoint),
              "CHECKPOINT", checkpoint_.path);
 
     CLI::App& merge = add("merge", "Copy V2 checkpoints into one", MergeCheckpoints);
     merge.add_option("INPUT", checkpoint_.inputs, "V2 prefixes")->required();
-    merge.add_option("--out", checkpoint_.out, "Prefix of the result")
-        ->type_name("PREFIX")
-        ->required();
+    AddValue(merge, "--out", checkpoint_.out, "PREFIX", "Prefix of the result")->required();
     merge.add_flag("--move", checkpoint_.moves, "Take the inputs' files, which are then gone");
     merge.add_flag("--replace", checkpoint_.replaces, "Allow an --out that exists");
 
@@ -226,18 +220,17 @@ class Program {
     command.add_option("PLUGIN", conform_.plugin, "The plugin's .so file")->required();
     AddNames(command, "--option", conform_.plugin_options, "KEY=VALUE", "Option for the plugin");
     AddNames(command, "--op", conform_.ops, "PATTERN", "Test only these ops");
-    command.add_option("--case", conform_.only_case, "Run only these cases")->type_name("PATTERN");
+    AddValue(command, "--case", conform_.only_case, "PATTERN", "Run only these cases");
     AddNames(command, "--cases", conform_.case_files, "FILE",
              "Run these instead: a file of recipes, or a folder that `compare` wrote");
-    command.add_option("--reference", conform_.reference, "Plugin to ask before cpu-portable")
-        ->type_name("PLUGIN");
+    AddValue(command, "--reference", conform_.reference, "PLUGIN",
+             "Plugin to ask before cpu-portable");
     command.add_option("--precision", conform_.precision, "Hold floats only to this precision")
         ->check(CLI::IsMember({"tf32", "half", "bfloat16"}));
     command.add_option("--seed", conform_.seed, "Decides all inputs")->capture_default_str();
-    command.add_option("--timeout", conform_.timeout, "Seconds after which a case counts as hung")
-        ->check(CLI::Range(0.001, 1e6).description(""))
-        ->capture_default_str();
-    command.add_option("--junit", conform_.junit, "Also write JUnit XML")->type_name("FILE");
+    AddNumber(command, "--timeout", conform_.timeout, CLI::Range(0.001, 1e6).description(""),
+              "Seconds after which a case counts as hung");
+    AddValue(command, "--junit", conform_.junit, "FILE", "Also write JUnit XML");
     command.add_flag("--timings", conform_.timings, "Time each op, and the reference");
     command.add_flag("--verbose", conform_.verbose, "List every case");
     command.add_flag("--in-process", conform_.in_process, "Do not fork, for a debugger's sake");

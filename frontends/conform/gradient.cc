@@ -42,7 +42,7 @@ Case Nudged(Case test, int input, int64_t element, double step) {
 // Some standard gradients are no derivatives, on purpose: they assume labels that sum to one, say.
 bool MatchesReference(const Harness& harness, const Case& test, const std::vector<Tensor>& weights,
                       int input, const Tensor& gradient) try {
-  const Tensor wanted = Trial(harness.reference, test).Gradients(test, weights, {input})[0];
+  const Tensor wanted = Trial(harness.reference, test).Gradient(test, weights, input);
   if (!wanted || !gradient) return !wanted && !gradient;
   return Mismatch(gradient, wanted, {.at_least = DeclaredTolerance(harness.options)}).empty();
 } catch (const Error&) {
@@ -72,7 +72,7 @@ Verdict CheckGradient(Harness& harness, const std::string& op, const Case& test,
     if (test.inputs[input].role != Case::Role::kFed || !IsPrecise(x.dtype())) continue;
     Tensor gradient;
     try {
-      gradient = trial.Gradients(test, weights, {input})[0];
+      gradient = trial.Gradient(test, weights, input);
     } catch (const Error& error) {
       const std::string why = fmt::format("input {} has no gradient: {}", input, error.what());
       return is_own ? Verdict::Failed(why) : Verdict::Skipped(why);

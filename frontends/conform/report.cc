@@ -1,6 +1,6 @@
 #include "conform/report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "io/elements.h"
 #include "io/files.h"
@@ -46,9 +46,7 @@ std::string NoteOn(const UnitResult& unit) {
   for (const CaseResult& result : unit.cases) {
     if (result.verdict.kind == Kind::kTimed) notes.push_back(result.verdict.note);
   }
-  std::string text;
-  for (const std::string& note : notes) text += (text.empty() ? "" : "; ") + note;
-  return text;
+  return fmt::to_string(fmt::join(notes, "; "));
 }
 
 }  // namespace

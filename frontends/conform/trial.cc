@@ -151,8 +151,7 @@ std::string Trial::AgainstStaticShapes(const Outcome& outcome) const {
   return "";
 }
 
-std::vector<Tensor> Trial::Gradients(const Case& test, const std::vector<Tensor>& weights,
-                                     const std::vector<int>& inputs) {
+Tensor Trial::Gradient(const Case& test, const std::vector<Tensor>& weights, int input) {
   std::vector<Output> ys;
   std::vector<Output> seeds;
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -160,14 +159,8 @@ std::vector<Tensor> Trial::Gradients(const Case& test, const std::vector<Tensor>
     ys.push_back(outputs_[i]);
     seeds.push_back(graph_.Constant(weights[i]));
   }
-  std::vector<Output> xs;
-  xs.reserve(inputs.size());
-  for (const int input : inputs) xs.push_back(placeholders_[input]);
-  std::vector<Tensor> gradients;
-  for (const Output& gradient : graph_.AddGradients(ys, xs, seeds)) {
-    gradients.push_back(gradient ? session_.Run(FeedsOf(test), {gradient})[0] : Tensor());
-  }
-  return gradients;
+  const Output gradient = graph_.AddGradients(ys, {placeholders_[input]}, seeds)[0];
+  return gradient ? session_.Run(FeedsOf(test), {gradient})[0] : Tensor();
 }
 
 }  // namespace opdock::conform

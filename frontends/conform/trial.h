@@ -54,10 +54,9 @@ class Trial {
   std::string ChangedVariable(const Case& test);
   // How a run's outputs contradict what the shape functions said, or nothing.
   std::string AgainstStaticShapes(const Outcome& outcome) const;
-  // For each of `inputs`, the gradient of the sum of weights[i] * values[i]. A weight that holds
-  // nothing leaves its value out, and a gradient that holds nothing is zero.
-  std::vector<Tensor> Gradients(const Case& test, const std::vector<Tensor>& weights,
-                                const std::vector<int>& inputs);
+  // By one input, the gradient of the sum of weights[i] * values[i]. A weight that holds nothing
+  // leaves its value out, and a gradient that holds nothing is zero.
+  Tensor Gradient(const Case& test, const std::vector<Tensor>& weights, int input);
 
  private:
   Output AddInput(const Case::Input& input, bool hides_shape);

@@ -97,8 +97,6 @@ bool IsFloat(DType dtype) {
 
 bool IsComplex(DType dtype) { return dtype == DType::kComplex64 || dtype == DType::kComplex128; }
 
-bool IsUnsigned(DType dtype) { return NameOf(dtype).find("uint") != std::string_view::npos; }
-
 std::vector<double> ToNumbers(const Tensor& tensor) {
   std::vector<double> numbers;
   WithStorage(tensor, [&]<class T>(T /*type*/) {
@@ -147,7 +145,8 @@ Tensor RandomTensor(Random& random, DType dtype, const Shape& shape, double low,
 
 Tensor RandomTensor(Random& random, DType dtype, const Shape& shape) {
   if (IsFloat(dtype) || IsComplex(dtype)) return RandomTensor(random, dtype, shape, -2, 2);
-  return RandomTensor(random, dtype, shape, IsUnsigned(dtype) ? 0 : -9, 10);
+  const bool is_unsigned = NameOf(dtype).find("uint") != std::string_view::npos;
+  return RandomTensor(random, dtype, shape, is_unsigned ? 0 : -9, 10);
 }
 
 double ToleranceOf(DType dtype) {

@@ -25,7 +25,6 @@ class Random {
 
 bool IsFloat(DType dtype);  // complex numbers are not
 bool IsComplex(DType dtype);
-bool IsUnsigned(DType dtype);
 inline bool IsHandle(DType dtype) { return dtype == DType::kResource || dtype == DType::kVariant; }
 
 // For numbers and bools. A complex element is two numbers, and integers are rounded down.

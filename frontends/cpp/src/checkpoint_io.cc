@@ -15,6 +15,15 @@ Tensor ListOf(const std::vector<std::string>& texts) {
   return Tensor::Strings({std::ssize(texts)}, texts);
 }
 
+std::vector<Operation> Assign(const Scope& scope, const std::vector<Variable>& variables,
+                              const std::vector<Output>& values) {
+  std::vector<Operation> assignments(variables.size());
+  for (size_t i = 0; i < variables.size(); ++i) {
+    assignments[i] = ops::AssignVariableOp(scope, variables[i].handle, values[i]);
+  }
+  return assignments;
+}
+
 }  // namespace
 
 CheckpointIo::CheckpointIo(const Scope& scope)
@@ -23,11 +32,10 @@ CheckpointIo::CheckpointIo(const Scope& scope)
       texts_(ops::Placeholder(scope, DType::kString, {.shape = {-1}})) {}
 
 std::map<std::string, Shape> CheckpointIo::List(Session& session, const Path& prefix) {
-  std::unique_lock lock(mutex_);
-  if (!list_) list_ = scope_.NewOperation("ListCheckpoint").Input(prefix_).Finish();
-  const std::vector<Output> columns = {list_.output(0), list_.output(2)};
-  lock.unlock();
-  const std::vector<Tensor> listed = session.Run({FeedOf(prefix)}, columns);
+  const Operation list =
+      Once(list_, [&] { return scope_.NewOperation("ListCheckpoint").Input(prefix_).Finish(); });
+  const std::vector<Tensor> listed =
+      session.Run({FeedOf(prefix)}, {list.output(0), list.output(2)});
   const size_t width = listed[1].dims()[1];
   std::map<std::string, Shape> shapes;
   for (int64_t i = 0; i < listed[0].size(); ++i) {
@@ -39,10 +47,8 @@ std::map<std::string, Shape> CheckpointIo::List(Session& session, const Path& pr
 }
 
 bool CheckpointIo::IsSound(Session& session, const Path& prefix) {
-  std::unique_lock lock(mutex_);
-  if (!verify_) verify_ = scope_.NewOperation("VerifyCheckpoint").Input(prefix_).Finish();
-  const Output verify = verify_;
-  lock.unlock();
+  const Output verify = Once(
+      verify_, [&] { return scope_.NewOperation("VerifyCheckpoint").Input(prefix_).Finish(); });
   try {
     const Tensor problems = session.Run({FeedOf(prefix)}, {verify})[0];
     return std::ranges::all_of(problems.values<String>(),
@@ -56,37 +62,36 @@ bool CheckpointIo::IsSound(Session& session, const Path& prefix) {
 void CheckpointIo::Write(Session& session, const Path& prefix, const std::vector<Keyed>& entries) {
   if (entries.empty()) return;
   const std::vector<Variable> variables = VariablesOf(entries);
-  std::unique_lock lock(mutex_);
-  Nodes& nodes = NodesFor(variables);
-  if (!nodes.save) {
+  const Operation save = Once(NodesFor(variables).save, [&] {
     const std::vector<std::string> no_slices(entries.size());
-    nodes.save = ops::SaveV2(scope_, prefix_, texts_, no_slices, variables);
-  }
-  const Operation save = nodes.save;
-  lock.unlock();
+    return ops::SaveV2(scope_, prefix_, texts_, no_slices, variables);
+  });
   session.Run(FeedsOf(prefix, entries), {}, {save});
 }
 
 void CheckpointIo::Check(Session& session, const Path& prefix, const std::vector<Keyed>& entries) {
   if (entries.empty()) return;
-  session.Run(FeedsOf(prefix, entries), {}, {RestoreNodes(entries).read});
+  session.Run(FeedsOf(prefix, entries), {}, {StoredValues(VariablesOf(entries))[0].operation()});
 }
 
 void CheckpointIo::Restore(Session& session, const Path& prefix,
                            const std::vector<Keyed>& entries) {
   if (entries.empty()) return;
-  session.Run(FeedsOf(prefix, entries), {}, RestoreNodes(entries).assignments);
+  const std::vector<Variable> variables = VariablesOf(entries);
+  const std::vector<Output> stored = StoredValues(variables);
+  const std::vector<Operation> assignments =
+      Once(NodesFor(variables).restore, [&] { return Assign(scope_, variables, stored); });
+  session.Run(FeedsOf(prefix, entries), {}, assignments);
 }
 
 void CheckpointIo::InitializeEmpty(Session& session, const std::vector<Variable>& variables) {
   if (variables.empty()) return;
-  std::unique_lock lock(mutex_);
-  std::vector<Output>& cached = NodesFor(variables).are_initialized;
-  for (const Variable& variable : std::span(variables).subspan(cached.size())) {
-    cached.push_back(ops::VarIsInitializedOp(scope_, variable.handle));
-  }
-  const std::vector<Output> questions = cached;
-  lock.unlock();
+  const std::vector<Output> questions = Once(NodesFor(variables).are_initialized, [&] {
+    std::vector<Output> flags(variables.size());
+    for (size_t i = 0; i < flags.size(); ++i)
+      flags[i] = ops::VarIsInitializedOp(scope_, variables[i].handle);
+    return flags;
+  });
   const std::vector<Tensor> answers = session.Run({}, questions);
   std::vector<Operation> initializers;
   for (size_t i = 0; i < variables.size(); ++i) {
@@ -97,52 +102,33 @@ void CheckpointIo::InitializeEmpty(Session& session, const std::vector<Variable>
 
 void CheckpointIo::Merge(Session& session, const std::vector<std::string>& parts,
                          const Path& prefix) {
-  std::unique_lock lock(mutex_);
-  if (!merge_) merge_ = ops::MergeV2Checkpoints(scope_, texts_, prefix_);
-  const Operation merge = merge_;
-  lock.unlock();
+  const Operation merge =
+      Once(merge_, [&] { return ops::MergeV2Checkpoints(scope_, texts_, prefix_); });
   session.Run({FeedOf(prefix), {texts_, ListOf(parts)}}, {}, {merge});
 }
 
 void CheckpointIo::Broadcast(Session& session, const Ranks& ranks,
                              const std::vector<Variable>& variables) {
-  std::unique_lock lock(mutex_);
-  std::vector<Operation>& cached = NodesFor(variables).broadcast;
-  if (cached.empty()) {
-    const std::vector<Output> values =
-        ranks.FromFirst(scope_, {variables.begin(), variables.end()});
-    for (size_t i = 0; i < variables.size(); ++i) {
-      cached.push_back(ops::AssignVariableOp(scope_, variables[i].handle, values[i]));
-    }
-  }
-  const std::vector<Operation> assignments = cached;
-  lock.unlock();
+  const std::vector<Operation> assignments = Once(NodesFor(variables).broadcast, [&] {
+    return Assign(scope_, variables, ranks.FromFirst(scope_, {variables.begin(), variables.end()}));
+  });
   session.Run({}, {}, assignments);
 }
 
 CheckpointIo::Nodes& CheckpointIo::NodesFor(const std::vector<Variable>& variables) {
   std::vector<std::string> names(variables.size());
   std::ranges::transform(variables, names.begin(), &Variable::name);
+  const std::lock_guard lock(mutex_);
   return nodes_[names];
 }
 
-CheckpointIo::Nodes CheckpointIo::RestoreNodes(const std::vector<Keyed>& entries) {
-  const std::vector<Variable> variables = VariablesOf(entries);
-  const std::lock_guard lock(mutex_);
-  Nodes& nodes = NodesFor(variables);
-  if (nodes.read) return nodes;
-  std::vector<DType> dtypes(variables.size());
-  std::ranges::transform(variables, dtypes.begin(), &Variable::dtype);
-  const std::vector<std::string> no_slices(variables.size());
-  const std::vector<Output> values = ops::RestoreV2(scope_, prefix_, texts_, no_slices, dtypes);
-  std::vector<Operation> assignments;
-  assignments.reserve(variables.size());
-  for (size_t i = 0; i < variables.size(); ++i) {
-    assignments.push_back(ops::AssignVariableOp(scope_, variables[i].handle, values[i]));
-  }
-  nodes.read = values[0].operation();
-  nodes.assignments = std::move(assignments);
-  return nodes;
+std::vector<Output> CheckpointIo::StoredValues(const std::vector<Variable>& variables) {
+  return Once(NodesFor(variables).stored, [&] {
+    std::vector<DType> dtypes(variables.size());
+    std::ranges::transform(variables, dtypes.begin(), &Variable::dtype);
+    const std::vector<std::string> no_slices(variables.size());
+    return ops::RestoreV2(scope_, prefix_, texts_, no_slices, dtypes);
+  });
 }
 
 Feed CheckpointIo::FeedOf(const Path& prefix) const {

@@ -6,6 +6,7 @@
 #include <opdock/train/variables.h>
 
 #include <mutex>
+#include <optional>
 
 namespace opdock::train {
 
@@ -41,18 +42,26 @@ class CheckpointIo {
   void Broadcast(Session& session, const Ranks& ranks, const std::vector<Variable>& variables);
 
  private:
-  // Null until they are needed.
+  // Those for one list of variables.
   struct Nodes {
-    Operation save;
-    Operation read;
-    std::vector<Operation> assignments;
-    std::vector<Output> are_initialized;
-    std::vector<Operation> broadcast;
+    std::optional<Operation> save;
+    std::optional<std::vector<Output>> stored;
+    std::optional<std::vector<Operation>> restore;
+    std::optional<std::vector<Output>> are_initialized;
+    std::optional<std::vector<Operation>> broadcast;
   };
 
-  // Needs the mutex.
+  // What `slot` holds. If it is empty, `add` first adds the nodes, under the mutex.
+  template <class T, class Add>
+  T Once(std::optional<T>& slot, const Add& add) {
+    const std::lock_guard lock(mutex_);
+    if (!slot) slot = add();
+    return *slot;
+  }
+
   Nodes& NodesFor(const std::vector<Variable>& variables);
-  Nodes RestoreNodes(const std::vector<Keyed>& entries);
+  // The variables' values as the checkpoint has them.
+  std::vector<Output> StoredValues(const std::vector<Variable>& variables);
   Feed FeedOf(const Path& prefix) const;
   std::vector<Feed> FeedsOf(const Path& prefix, const std::vector<Keyed>& entries) const;
 
@@ -61,9 +70,9 @@ class CheckpointIo {
   const Output texts_;  // keys, or the prefixes to merge
 
   std::mutex mutex_;  // guards the rest
-  Operation list_;
-  Operation verify_;
-  Operation merge_;
+  std::optional<Operation> list_;
+  std::optional<Operation> verify_;
+  std::optional<Operation> merge_;
   std::map<std::vector<std::string>, Nodes> nodes_;  // by the variables' names
 };
 

@@ -12,10 +12,6 @@ namespace {
 
 using namespace nb::literals;
 
-std::optional<DType> IfAny(DType dtype) {
-  return dtype == DType::kNone ? std::nullopt : std::optional(dtype);
-}
-
 template <class T>
 bool Equal(const InGraph<T>& self, nb::handle other) {
   return nb::isinstance<InGraph<T>>(other) &&
@@ -48,10 +44,10 @@ void BindNodes(nb::module_& module) {
           "operation",
           [](const PyOutput& self) { return PyOperation{self.graph, self.handle.operation()}; })
       .def_prop_ro("index", [](const PyOutput& self) { return self.handle.index(); })
-      .def_prop_ro("dtype", [](const PyOutput& self) { return IfAny(self.handle.dtype()); })
+      .def_prop_ro("dtype", [](const PyOutput& self) { return FromDType(self.handle.dtype()); })
       .def_prop_ro("shape", [](const PyOutput& self) { return FromShape(self.handle.shape()); })
       .def_prop_ro("held_dtype",
-                   [](const PyOutput& self) { return IfAny(self.handle.held_dtype()); })
+                   [](const PyOutput& self) { return FromDType(self.handle.held_dtype()); })
       .def_prop_ro("held_shape",
                    [](const PyOutput& self) { return FromShape(self.handle.held_shape()); })
       .def("__eq__", Equal<Output>, "other"_a.none())

@@ -104,8 +104,8 @@ nb::object FromPlugin(const PluginInfo& it) {
 
 nb::object FromOp(const OpInfo& op) {
   const auto argument = [](const ArgSpec& it) {
-    return Record("ArgSpec", it.name, it.dtype == DType::kNone ? nb::none() : nb::cast(it.dtype),
-                  it.type_attr, it.type_list_attr, it.count_attr, it.is_ref);
+    return Record("ArgSpec", it.name, FromDType(it.dtype), it.type_attr, it.type_list_attr,
+                  it.count_attr, it.is_ref);
   };
   const auto attribute = [](const AttrSpec& it) {
     return Record("AttrSpec", it.name, FromText(NameOf(it.kind)), it.is_list,

@@ -85,14 +85,10 @@ std::vector<Feed> ToFeeds(const Graph& graph, nb::handle mapping) {
   return feeds;
 }
 
-bool IsList(nb::handle value) {
-  return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
-}
-
 nb::object Run(const PySession& self, nb::handle fetches, nb::handle feeds, nb::handle targets,
                Timeout timeout, Trace* trace) {
   const RunsDeferred at_the_end;
-  const bool is_list = IsList(fetches);
+  const bool is_list = IsSequence(fetches);
   const std::vector<Output> outputs =
       is_list ? ToOutputs(self.graph, fetches) : std::vector{ToOutput(self.graph, fetches)};
   std::vector<Tensor> values;

@@ -5,10 +5,6 @@
 namespace opdock::python {
 namespace {
 
-bool IsSequence(nb::handle value) {
-  return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
-}
-
 template <class T>
 T ToNumber(nb::handle value) {
   T number{};
@@ -71,10 +67,16 @@ void RefuseType(nb::handle value, const std::string& wanted) {
   throw nb::type_error(("expected " + wanted + ", not " + nb::inst_name(value).c_str()).c_str());
 }
 
+bool IsSequence(nb::handle value) {
+  return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
+}
+
 DType ToDType(nb::handle value) {
   if (nb::isinstance<DType>(value)) return nb::cast<DType>(value);
   return nb::cast<DType>(Import("opdock._arrays", "as_dtype")(value));
 }
+
+nb::object FromDType(DType dtype) { return dtype == DType::kNone ? nb::none() : nb::cast(dtype); }
 
 Shape ToShape(nb::handle value) {
   if (value.is_none()) return Shape::Unknown();
@@ -132,8 +134,7 @@ nb::object FromAttr(const AttrValue& value) {
   for (const float item : value.floats()) items.append(item);
   for (const uint8_t item : value.bools()) items.append(item != 0);
   for (const std::string& item : value.strings()) items.append(FromText(item));
-  for (const DType item : value.types())
-    items.append(item == DType::kNone ? nb::none() : nb::cast(item));
+  for (const DType item : value.types()) items.append(FromDType(item));
   for (const Shape& item : value.shapes()) items.append(FromShape(item));
   for (const Tensor& item : value.tensors()) items.append(FromTensor(item));
   for (const FunctionRef& item : value.functions()) {

@@ -16,6 +16,8 @@ nb::object Record(const char* name, const Fields&... fields) {
   return Import("opdock._records", name)(fields...);
 }
 [[noreturn]] void RefuseType(nb::handle value, const std::string& wanted);
+// Whether it is a list or a tuple.
+bool IsSequence(nb::handle value);
 
 // Shares the memory of a dense array that has the dtype, and converts anything else. kNone takes
 // the value's own dtype. The array is let go by the first RunDeferred after the tensor's end.
@@ -24,6 +26,8 @@ Tensor ToTensor(nb::handle value, DType dtype);
 nb::object FromTensor(Tensor tensor);
 
 DType ToDType(nb::handle value);
+// None for kNone.
+nb::object FromDType(DType dtype);
 Shape ToShape(nb::handle value);
 nb::object FromShape(const Shape& shape);
 

@@ -77,9 +77,7 @@ const char* TF_DeviceListType(const TF_DeviceList* list, int index, TF_Status* s
 }
 
 int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index, TF_Status* status) {
-  int64_t bytes = -1;
-  Guard(status, [&] { bytes = list->At(index).memory_bytes; });
-  return bytes;
+  return GuardSize(status, [&] { return list->At(index).memory_bytes; });
 }
 
 uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index, TF_Status* status) {

@@ -167,10 +167,12 @@ void TFE_Context::ClearCaches() {
 namespace opdock::tf {
 namespace {
 
-const TF_Tensor& TensorOf(const TFE_TensorHandle* handle) {
+const TFE_TensorHandle& Checked(const TFE_TensorHandle* handle) {
   Require(handle != nullptr, "the tensor handle is null");
-  return *handle->tensor;
+  return *handle;
 }
+
+const TF_Tensor& TensorOf(const TFE_TensorHandle* handle) { return *Checked(handle).tensor; }
 
 }  // namespace
 
@@ -181,10 +183,7 @@ void TFE_DeleteContextOptions(TFE_ContextOptions* options) { delete options; }
 
 void TFE_ContextOptionsSetConfig(TFE_ContextOptions* options, const void* proto, size_t length,
                                  TF_Status* status) {
-  Guard(status, [&] {
-    CheckConfig(BytesOf(proto, length));
-    options->config = BytesOf(proto, length);
-  });
+  Guard(status, [&] { options->config = CheckedConfig(BytesOf(proto, length)); });
 }
 
 void TFE_ContextOptionsSetAsync(TFE_ContextOptions* options, unsigned char is_async) {
@@ -228,17 +227,13 @@ TF_Tensor* TFE_TensorHandleResolve(TFE_TensorHandle* handle, TF_Status* status) 
 }
 
 TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* handle, TF_Status* status) {
-  return Guard(status, [&] {
-    TensorOf(handle);
-    return new TFE_TensorHandle(*handle);
-  });
+  return Guard(status, [&] { return new TFE_TensorHandle(Checked(handle)); });
 }
 
 TFE_TensorHandle* TFE_TensorHandleCopyToDevice(TFE_TensorHandle* handle, TFE_Context* context,
                                                const char* device, TF_Status* status) {
   return Guard(status, [&] {
-    TensorOf(handle);
-    return new TFE_TensorHandle{handle->tensor, FindDevice(context->options(), device)};
+    return new TFE_TensorHandle{Checked(handle).tensor, FindDevice(context->options(), device)};
   });
 }
 
@@ -247,36 +242,29 @@ TF_DataType TFE_TensorHandleDataType(TFE_TensorHandle* handle) {
 }
 
 int TFE_TensorHandleNumDims(TFE_TensorHandle* handle, TF_Status* status) {
-  int rank = -1;
-  Guard(status, [&] { rank = TF_NumDims(&TensorOf(handle)); });
-  return rank;
+  return GuardSize(status, [&] { return TF_NumDims(&TensorOf(handle)); });
 }
 
 int64_t TFE_TensorHandleDim(TFE_TensorHandle* handle, int axis, TF_Status* status) {
-  int64_t size = -1;
-  Guard(status, [&] {
-    size = TF_Dim(&TensorOf(handle), axis);
+  return GuardSize(status, [&] {
+    const int64_t size = TF_Dim(&TensorOf(handle), axis);
     Require(size >= 0, "the tensor has no axis {}", axis);
+    return size;
   });
-  return size;
 }
 
 int64_t TFE_TensorHandleNumElements(TFE_TensorHandle* handle, TF_Status* status) {
-  int64_t count = -1;
-  Guard(status, [&] { count = TF_TensorElementCount(&TensorOf(handle)); });
-  return count;
+  return GuardSize(status, [&] { return TF_TensorElementCount(&TensorOf(handle)); });
 }
 
 const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* handle, TF_Status* status) {
-  return Guard(status, [&] {
-    TensorOf(handle);
-    return handle->device.empty() ? kCpuName : handle->device.c_str();
-  });
+  return Guard(status,
+               [&] { return Checked(handle).device.empty() ? kCpuName : handle->device.c_str(); });
 }
 
 const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* handle, TF_Status* status) {
   return Guard(status, [&] {
-    TensorOf(handle);
+    Checked(handle);
     return kCpuName;
   });
 }

@@ -28,9 +28,7 @@ TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* position) {
 }
 
 int TF_GraphGetTensorNumDims(TF_Graph* /*graph*/, TF_Output output, TF_Status* status) {
-  int rank = -1;
-  Guard(status, [&] { rank = Unwrap(output).shape().rank(); });
-  return rank;
+  return GuardSize(status, [&] { return Unwrap(output).shape().rank(); });
 }
 
 void TF_GraphGetTensorShape(TF_Graph* /*graph*/, TF_Output output, int64_t* dims, int rank,

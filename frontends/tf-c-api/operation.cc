@@ -16,15 +16,13 @@ int SizeOf(const ArgSpec& arg, Operation node) {
 
 int ListLength(TF_Operation* operation, std::vector<ArgSpec> Signature::* side, const char* name,
                TF_Status* status) {
-  int length = -1;
-  Guard(status, [&] {
+  return GuardSize(status, [&] {
     const Operation node = Unwrap(operation);
     const std::vector<ArgSpec>& args = node.signature().*side;
     const auto arg = std::ranges::find(args, name, &ArgSpec::name);
     Require(arg != args.end(), "op {} has no such argument '{}'", node.op(), name);
-    length = SizeOf(*arg, node);
+    return SizeOf(*arg, node);
   });
-  return length;
 }
 
 bool TakesRef(Operation node, int index) {

@@ -109,9 +109,10 @@ std::vector<int> ParseConfig(std::string_view config, SessionOptions& options) {
 
 }  // namespace
 
-void CheckConfig(std::string_view config) {
+std::string_view CheckedConfig(std::string_view config) {
   SessionOptions options;
   ParseConfig(config, options);
+  return config;
 }
 
 SessionOptions ReadConfig(std::string_view config, bool soft_placement) {

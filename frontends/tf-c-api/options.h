@@ -5,8 +5,8 @@
 
 namespace opdock::tf {
 
-// Throws unless these bytes are a ConfigProto.
-void CheckConfig(std::string_view config);
+// Gives these bytes back. Throws unless they are a ConfigProto.
+std::string_view CheckedConfig(std::string_view config);
 // `soft_placement` is the default.
 SessionOptions ReadConfig(std::string_view config, bool soft_placement);
 RunOptions ReadRunOptions(std::string_view bytes);

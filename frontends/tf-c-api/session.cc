@@ -61,10 +61,7 @@ void TF_DeleteSessionOptions(TF_SessionOptions* options) { delete options; }
 void TF_SetTarget(TF_SessionOptions* options, const char* target) { options->target = target; }
 
 void TF_SetConfig(TF_SessionOptions* options, const void* proto, size_t length, TF_Status* status) {
-  Guard(status, [&] {
-    CheckConfig(BytesOf(proto, length));
-    options->config = BytesOf(proto, length);
-  });
+  Guard(status, [&] { options->config = CheckedConfig(BytesOf(proto, length)); });
 }
 
 TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options, TF_Status* status) {

@@ -41,7 +41,15 @@ auto Guard(TF_Status* status, const Body& body) noexcept {
   }
 }
 
-// The same for a call without a status.
+// The same for a call that gives -1 on failure.
+template <class Body>
+auto GuardSize(TF_Status* status, const Body& body) noexcept {
+  decltype(body()) size = -1;
+  Guard(status, [&] { size = body(); });
+  return size;
+}
+
+// Like Guard, for a call without a status.
 template <class Body>
 auto OrZero(const Body& body) noexcept {
   TF_Status ignored;

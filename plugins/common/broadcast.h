@@ -33,17 +33,6 @@ inline od::DimVector BroadcastDims(od::Dims a, od::Dims b) {
   return result;
 }
 
-// The axes of `result` along which `operand` repeats: those to sum its gradient over.
-inline od::DimVector RepeatedAxes(od::Dims operand, od::Dims result) {
-  od::DimVector axes;
-  for (size_t axis = 0; axis < result.size(); ++axis) {
-    if (AlignedSize(operand, result.size(), axis) == 1 && result[axis] != 1) {
-      axes.push_back(static_cast<int64_t>(axis));
-    }
-  }
-  return axes;
-}
-
 // A walk over the result of broadcasting N operands, in as few and as long rows as they allow. All
 // sizes must be known. It stays off the heap up to DimVector's rank.
 template <size_t N>

@@ -3,6 +3,7 @@ project(opdock-cpu-portable LANGUAGES CXX)
 include(../bundled-plugin.cmake)
 
 opdock_add_bundled_plugin(cpu-portable)
+target_sources(cpu-portable PRIVATE ../common/arguments.cc)
 opdock_list_op_files(cpu-portable portable)
 opdock_precompile(cpu-portable <opdock/plugin/registration.hpp>)
 

@@ -16,7 +16,7 @@ set(OPDOCK_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
 
 # All that runs on the host. The tests link it with other builds of the kernels.
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS device/*.cc drivers/*.cc ops/*.cc)
-add_library(cuda-host STATIC ${host_sources})
+add_library(cuda-host STATIC ${host_sources} ../common/arguments.cc)
 opdock_list_op_files(cuda-host gpu Settings)
 opdock_precompile(cuda-host <opdock/plugin/registration.hpp>)
 target_link_libraries(cuda-host PUBLIC opdock::plugin-api ${CMAKE_DL_LIBS})

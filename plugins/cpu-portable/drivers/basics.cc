@@ -1,46 +1,6 @@
 #include "drivers/basics.h"
 
 namespace portable {
-namespace {
-
-// Lists of sizes and axes live on the heap and appear in messages, so they may not be any length.
-od::DimVector ShortList(od::Tensor tensor, std::string_view what) {
-  constexpr int64_t kLongest = 1 << 16;
-  od::Require(tensor.size() <= kLongest, what, " has ", tensor.size(),
-              " elements, more than the limit of ", kLongest);
-  return tensor.Indices();
-}
-
-}  // namespace
-
-int Axis(int64_t axis, int rank, std::string_view what) {
-  od::Require(axis >= -rank && axis < rank, what, " ", axis, " is not in [", -rank, ", ", rank,
-              ")");
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
-int64_t OneIndex(od::Tensor tensor, std::string_view what) {
-  od::Require(tensor.size() == 1, what, " must be a scalar, but has shape ", tensor.dims());
-  return tensor.Index(0);
-}
-
-od::DimVector IndexVector(od::Tensor tensor, std::string_view what, int64_t count) {
-  tensor.RequireRank(1, what);
-  od::Require(count == od::kUnknown || tensor.size() == count, what, " must have ", count,
-              " elements, but has ", tensor.size());
-  return count == od::kUnknown ? ShortList(tensor, what) : tensor.Indices();
-}
-
-od::DimVector ShapeArgument(od::Tensor tensor, std::string_view what) {
-  od::Require(tensor.rank() <= 1, what, " must be a vector, but has shape ", tensor.dims());
-  od::DimVector dims = ShortList(tensor, what);
-  int64_t bound = 1;
-  for (const int64_t size : dims) {
-    od::Require(size >= 0, what, " ", dims, " has a negative size");
-    bound = CheckedMultiply(bound, size);
-  }
-  return dims;
-}
 
 std::span<const int64_t> AllIndices(od::Call& call, od::Tensor tensor) {
   const auto count = static_cast<size_t>(tensor.size());
@@ -80,21 +40,6 @@ void OutputIndices(od::Call& call, int index, od::Dims dims, std::span<const int
 void OutputVector(od::Call& call, int index, std::span<const int64_t> values) {
   const auto count = static_cast<int64_t>(values.size());
   OutputIndices(call, index, {&count, 1}, values);
-}
-
-od::Record LockVariable(od::Call& call, od::Access access) {
-  const od::Record variable = call.Handle(0);
-  call.Lock(variable, access);
-  return variable;
-}
-
-od::Tensor ReadVariable(od::Record variable, od_dtype dtype) {
-  const od::Tensor value = variable.Read();
-  if (value.dtype() != dtype) {
-    od::Fail(OD_INVALID_ARGUMENT, "variable '", variable.name(), "' holds ",
-             od::NameOf(value.dtype()), ", not ", od::NameOf(dtype));
-  }
-  return value;
 }
 
 bool Fits(od::Dims dims, od::Dims declared) {

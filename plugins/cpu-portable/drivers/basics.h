@@ -5,7 +5,15 @@
 
 #include <cstring>
 
+#include "common/arguments.h"
+
 namespace portable {
+
+using common::Axis, common::IndexVector, common::OneIndex, common::ShapeArgument;
+using common::BroadcastStrides, common::BroadcastsTo, common::DenseStrides, common::JoinDims;
+using common::CheckedAdd, common::CheckedMultiply;
+using common::ForwardRef, common::LockVariable, common::ReadVariable;
+using common::RequireDims, common::RequireMinRank;
 
 inline constexpr auto kIntegers = od::kSigned + od::kUnsigned;
 inline constexpr auto kReals = od::kFloats + kIntegers;
@@ -57,49 +65,15 @@ constexpr int64_t Grain(int64_t cost, int64_t chunk = kChunkCost) {
 }
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
 
-// Arithmetic on sizes that come from a tensor's values, and so may overflow.
-inline int64_t CheckedAdd(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  od::Require(!__builtin_add_overflow(a, b, &sum), "the size ", a, " + ", b, " is too large");
-  return sum;
-}
-inline int64_t CheckedMultiply(int64_t a, int64_t b) {
-  int64_t product = 0;
-  od::Require(!__builtin_mul_overflow(a, b, &product), "the size ", a, " * ", b, " is too large");
-  return product;
-}
-
-// In all of these, `what` names the argument for the message.
-
-// `axis` counted from the front. A negative one counts from the back.
-int Axis(int64_t axis, int rank, std::string_view what = "axis");
-// The value of an index tensor with one element.
-int64_t OneIndex(od::Tensor tensor, std::string_view what);
-// The elements of an index vector, which must be `count` if that is given.
-od::DimVector IndexVector(od::Tensor tensor, std::string_view what, int64_t count = od::kUnknown);
-// A shape given as a vector. A scalar counts as a vector of one.
-od::DimVector ShapeArgument(od::Tensor tensor, std::string_view what);
 // The elements of an index tensor of any size, valid until the kernel returns.
 std::span<const int64_t> AllIndices(od::Call& call, od::Tensor tensor);
-// The same, after checking that each is in [0, limit).
+// The same, after checking that each is in [0, limit). `what` names the argument for the message.
 std::span<const int64_t> IndicesBelow(od::Call& call, od::Tensor tensor, int64_t limit,
                                       std::string_view what);
 // Outputs `values` in the node's integer dtype, which must be able to hold them.
 void OutputIndices(od::Call& call, int index, od::Dims dims, std::span<const int64_t> values);
 void OutputVector(od::Call& call, int index, std::span<const int64_t> values);
 
-inline void RequireDims(od::Tensor tensor, od::Dims wanted, std::string_view what) {
-  od::Require(od::SameDims(tensor.dims(), wanted), what, " must have shape ", wanted,
-              ", but has shape ", tensor.dims());
-}
-inline void RequireMinRank(od::Tensor tensor, int64_t rank, std::string_view what) {
-  od::Require(tensor.rank() >= rank, what, " must have at least rank ", rank, ", but has shape ",
-              tensor.dims());
-}
-// The variable behind input 0.
-od::Record LockVariable(od::Call& call, od::Access access);
-// A variable's value, which must have the dtype that the node expects. The record must be locked.
-od::Tensor ReadVariable(od::Record variable, od_dtype dtype);
 // Whether `dims` agrees with `declared`, in which any size may be unknown.
 bool Fits(od::Dims dims, od::Dims declared);
 

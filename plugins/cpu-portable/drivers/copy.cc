@@ -85,25 +85,6 @@ class Box {
 
 }  // namespace
 
-od::DimVector DenseStrides(od::Dims dims) {
-  od::DimVector strides(dims.size(), 1);
-  for (size_t i = dims.size(); i > 1; --i) strides[i - 2] = strides[i - 1] * dims[i - 1];
-  return strides;
-}
-
-bool BroadcastsTo(od::Dims dims, od::Dims target) {
-  const auto fits = [](int64_t size, int64_t wanted) { return size == 1 || size == wanted; };
-  return dims.size() <= target.size() && std::ranges::equal(dims, target.last(dims.size()), fits);
-}
-
-od::DimVector BroadcastStrides(od::Dims dims, size_t rank) {
-  const od::DimVector dense = DenseStrides(dims);
-  od::DimVector strides(rank - dims.size(), 0);
-  for (size_t axis = 0; axis < dims.size(); ++axis)
-    strides.push_back(dims[axis] == 1 ? 0 : dense[axis]);
-  return strides;
-}
-
 Layout Within(od::Dims dims, od::Dims begin, od::Dims steps) {
   Layout layout{.strides = DenseStrides(dims)};
   for (size_t axis = 0; axis < dims.size(); ++axis) {

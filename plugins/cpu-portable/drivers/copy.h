@@ -11,13 +11,6 @@ struct Layout {
   od::DimVector strides;
 };
 
-// The strides of a dense tensor.
-od::DimVector DenseStrides(od::Dims dims);
-
-// Whether each size of `dims` is 1 or that of `target`, when both are aligned at the back.
-bool BroadcastsTo(od::Dims dims, od::Dims target);
-// The strides under which a dense tensor repeats itself to fill a shape of this rank.
-od::DimVector BroadcastStrides(od::Dims dims, size_t rank);
 // The box that starts at `begin` in a dense tensor of shape `dims`, and takes these steps.
 Layout Within(od::Dims dims, od::Dims begin, od::Dims steps = {});
 

@@ -21,12 +21,6 @@ void WithWidth(int64_t bytes, const Body& body) {
 
 }  // namespace
 
-od::DimVector JoinDims(od::Dims front, od::Dims back) {
-  od::DimVector dims(front);
-  dims.append(back);
-  return dims;
-}
-
 int64_t RowBytes(od::Tensor tensor, int64_t axes) {
   return od::Product(tensor.dims().subspan(axes)) * ElementSize(tensor);
 }

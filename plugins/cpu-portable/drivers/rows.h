@@ -11,7 +11,6 @@ std::array<int64_t, sizeof...(Integers)> Sizes(Integers... sizes) {
   return {static_cast<int64_t>(sizes)...};
 }
 
-od::DimVector JoinDims(od::Dims front, od::Dims back);
 // The bytes of a slice of `tensor` in which the first `axes` axes are fixed.
 int64_t RowBytes(od::Tensor tensor, int64_t axes = 1);
 

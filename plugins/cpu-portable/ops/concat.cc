@@ -136,8 +136,7 @@ class Unpack {
     const int axis = Axis(axis_, value.rank());
     od::Require(value.dim(axis) == call.output_count(), "axis ", axis, " of shape ", value.dims(),
                 " must have size num = ", call.output_count());
-    od::DimVector dims(value.dims().first(axis));
-    dims.append(value.dims().subspan(axis + 1));
+    const od::DimVector dims = JoinDims(value.dims().first(axis), value.dims().subspan(axis + 1));
     for (int i = 0; i < call.output_count(); ++i) Cut(call, i, dims, value, axis, i);
   }
 

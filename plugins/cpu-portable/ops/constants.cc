@@ -16,8 +16,6 @@ void Fill(od::Call& call, od::Tensor dims, od::Tensor value) {
 
 void ZerosLike(od::Call& call, od::Tensor x) { ZeroOutput(call, 0, x.dims()); }
 
-// NOLINTEND(misc-no-recursion)
-
 void ZerosLikeVariants(od::Call& call, od::Tensor x) {
   WriteZeros(call, x, call.Output(0, x.dims()));
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/convolution.h"
+#include "common/op_shapes.h"
 #include "drivers/gemm.h"
 #include "drivers/volume.h"
 
@@ -137,26 +138,12 @@ const std::byte* ReadImages(od::Call& call, const Geometry& g, od::Tensor images
   return permuted;
 }
 
-// The node's inputs are the forward op's input, filter and output, with the goal as a list of
-// sizes.
 class Convolution {
  public:
-  Convolution(const od::Node& node, const Goal& goal)
-      : window_(node), goal_(goal), depthwise_(node.op().starts_with("Depthwise")) {}
+  Convolution(const od::Node& node, const Goal& goal) : attrs_(node), goal_(goal) {}
 
   void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const {
-    const od::DimVector filter_dims = goal_ == Goal::kFilterGradient
-                                          ? od::DimVector(common::ReadDims4(filter, "filter_sizes"))
-                                          : od::DimVector(filter.dims());
-    const od::DimVector input_dims = InputDims(call, input, filter_dims);
-    const Geometry g = depthwise_ ? window_.Depthwise(input_dims, filter_dims)
-                                  : window_.Conv(input_dims, filter_dims);
-    if (goal_ != Goal::kOutput) g.RequireOutput(call.input(2).dims(), "out_backprop");
-
-    const od::DimVector output_dims(g.OutputDims());
-    od::Dims result_dims = output_dims;
-    if (goal_ == Goal::kInputGradient) result_dims = input_dims;
-    if (goal_ == Goal::kFilterGradient) result_dims = filter_dims;
+    const auto [g, result_dims] = attrs_.Resolve(call);
     const od::MutableTensor result = call.Output(0, result_dims);
     if (result.size() == 0) return;
     const WideResult wide(call, result);
@@ -164,7 +151,7 @@ class Convolution {
     const bool permutes = g.channels_first && goal_ != Goal::kFilterGradient;
     std::byte* sums = permutes ? call.Scratch<std::byte>(result.size() * size).data() : wide.data();
     ZeroBytes(call, sums, result.size() * size);
-    if (od::Product(output_dims) > 0) {
+    if (od::Product(g.OutputDims()) > 0) {
       Accumulate(call, g, result,
                  {goal_ == Goal::kInputGradient ? nullptr : ReadImages(call, g, input),
                   goal_ == Goal::kFilterGradient ? nullptr : Widen(call, filter),
@@ -178,18 +165,6 @@ class Convolution {
   }
 
  private:
-  // Conv2DBackpropInput may be given only the height and width.
-  od::DimVector InputDims(od::Call& call, od::Tensor input, od::Dims filter) const {
-    if (goal_ != Goal::kInputGradient) return input.dims();
-    if (depthwise_ || input.size() != 2 || filter.size() != 4 || call.input(2).rank() != 4) {
-      return od::Dims(common::ReadDims4(input, "input_sizes"));
-    }
-    const od::DimVector sizes = ShapeArgument(input, "input_sizes");
-    const int64_t batch = call.input(2).dim(0);
-    return window_.channels_first() ? od::DimVector{batch, filter[2], sizes[0], sizes[1]}
-                                    : od::DimVector{batch, sizes[0], sizes[1], filter[2]};
-  }
-
   void Accumulate(od::Call& call, const Geometry& g, od::Tensor result,
                   const Operands<std::byte>& bytes) const {
     Dispatch(WideDType(result.dtype()), kWideFloats + od::Types<int32_t>{}, [&]<class T>() {
@@ -205,9 +180,8 @@ class Convolution {
     });
   }
 
-  common::Window window_;
+  common::ConvolutionAttrs attrs_;
   Goal goal_;
-  bool depthwise_;
 };
 
 // As in Dense, the windows of a block of pixels become the rows of a matrix.

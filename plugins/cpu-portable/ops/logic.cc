@@ -1,7 +1,7 @@
 // Comparisons and tests, Boolean and bitwise algebra, and selection.
 #include <cmath>
 
-#include "common/broadcast.h"
+#include "common/op_shapes.h"
 #include "drivers/elementwise.h"
 #include "drivers/rows.h"
 
@@ -89,16 +89,8 @@ void SelectBroadcast(od::Call& call, const Operand& condition, od::Tensor t, od:
   Map(call, loop, {condition, {t}, {e}}, call.Output(0, dims, od::Reuse(1, 2)));
 }
 
-// The condition is a scalar, a vector that chooses rows, or as large as the branches.
 void Select(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
-  RequireDims(e, t.dims(), "e");
-  od::DimVector aligned(condition.dims());
-  if (condition.rank() == 1 && t.rank() > 1) {
-    RequireDims(condition, t.dims().first(1), "condition");
-    while (std::cmp_less(aligned.size(), t.rank())) aligned.push_back(1);
-  } else if (condition.rank() > 0) {
-    RequireDims(condition, t.dims(), "condition");
-  }
+  const od::DimVector aligned = common::AlignCondition(condition, t, e);
   SelectBroadcast(call, {condition, aligned}, t, e, t.dims());
 }
 

@@ -1,6 +1,6 @@
 // Matrix products, single and batched, and Einsum: one batch of them between changes of layout.
-#include "common/broadcast.h"
 #include "common/einsum.h"
+#include "common/op_shapes.h"
 #include "drivers/copy.h"
 #include "drivers/product.h"
 #include "drivers/rows.h"
@@ -37,33 +37,22 @@ const int64_t* Picks(od::Call& call, const common::Broadcast<2>& batches, size_t
   return picks;
 }
 
-class MatMul {
+class MatMul : common::MatMulAttrs {
  public:
-  explicit MatMul(const od::Node& node)
-      : batched_(node.op() != "MatMul"),
-        broadcasts_(node.op() != "BatchMatMul"),
-        transpose_a_(node.Bool(batched_ ? "adj_x" : "transpose_a")),
-        transpose_b_(node.Bool(batched_ ? "adj_y" : "transpose_b")) {}
+  explicit MatMul(const od::Node& node) : MatMulAttrs(node) {}
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
-    for (const od::Tensor input : {x, y}) {
-      if (!batched_) input.RequireRank(2, "each input");
-      RequireMinRank(input, 2, "each input");
-    }
-    const Factor a(x, transpose_a_);
-    const Factor b(y, transpose_b_);
+    const common::Broadcast<2> batches = Batches(x, y);
+    const Factor a(x, transpose_a);
+    const Factor b(y, transpose_b);
     od::Require(a.columns == b.rows, "the inner sizes of shapes ", x.dims(), " and ", y.dims(),
                 " differ: ", a.columns, " and ", b.rows);
-    od::Require(broadcasts_ || od::SameDims(a.batch, b.batch), "the batch sizes ", a.batch, " and ",
-                b.batch, " differ; BatchMatMulV2 broadcasts them");
-    const common::Broadcast<2> batches({a.batch, b.batch});
-    od::DimVector dims(batches.result());
-    dims.append(std::array{a.rows, b.columns});
-    const od::MutableTensor output = call.Output(0, dims);
+    const od::MutableTensor output =
+        call.Output(0, JoinDims(batches.result(), Sizes(a.rows, b.columns)));
     if (output.size() == 0) return;
 
-    Factors left{Prepare(call, a), transpose_a_};
-    Factors right{Prepare(call, b), transpose_b_};
+    Factors left{Prepare(call, a), transpose_a};
+    Factors right{Prepare(call, b), transpose_b};
     if (!od::SameDims(a.batch, b.batch)) {
       left.picks = Picks(call, batches, 0);
       right.picks = Picks(call, batches, 1);
@@ -78,7 +67,7 @@ class MatMul {
   // The elements in their wide dtype. The batched ops conjugate what they transpose.
   const std::byte* Prepare(od::Call& call, const Factor& factor) const {
     const od::Tensor x = factor.tensor;
-    if (!IsAmong(x.dtype(), od::kComplex) || !batched_ || !factor.transposed) return Widen(call, x);
+    if (!IsAmong(x.dtype(), od::kComplex) || !batched || !factor.transposed) return Widen(call, x);
     std::byte* copy = call.Scratch<std::byte>(x.byte_size()).data();
     Dispatch(x.dtype(), od::kComplex, [&]<class T>() {
       std::transform(Elements<T>(x), Elements<T>(x) + x.size(), reinterpret_cast<T*>(copy),
@@ -86,11 +75,6 @@ class MatMul {
     });
     return copy;
   }
-
-  bool batched_;
-  bool broadcasts_;
-  bool transpose_a_;
-  bool transpose_b_;
 };
 
 using common::EinsumAxes;

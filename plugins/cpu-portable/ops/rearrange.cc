@@ -46,15 +46,13 @@ void Reverse(od::Call& call, od::Tensor x, od::Tensor axes) {
 
 void ReverseFlagged(od::Call& call, od::Tensor x, od::In<bool> flags) {
   RequireDims(flags, Sizes(x.rank()), "dims");
-  const Layout to{.strides = DenseStrides(x.dims())};
-  Layout from = to;
+  od::DimVector begin;
+  od::DimVector steps;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!flags[axis]) continue;
-    from.first += (x.dim(axis) - 1) * from.strides[axis];
-    from.strides[axis] *= -1;
+    begin.push_back(flags[axis] ? x.dim(axis) - 1 : 0);
+    steps.push_back(flags[axis] ? -1 : 1);
   }
-  CopyBox(call, x.dims(), ElementSize(x), x.bytes(), from, call.Output(0, x.dims()).mutable_bytes(),
-          to);
+  OutputBox(call, x, Within(x.dims(), begin, steps), x.dims(), x.dims());
 }
 
 class ReverseSequence {

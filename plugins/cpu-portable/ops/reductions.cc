@@ -77,8 +77,7 @@ template <bool kGreatest>
 void ArgExtreme(od::Call& call, od::Tensor input, od::Tensor dimension) {
   const int axis = Axis(OneIndex(dimension, "dimension"), input.rank(), "dimension");
   od::Require(input.dim(axis) > 0, "axis ", axis, " of shape ", input.dims(), " is empty");
-  od::DimVector dims(input.dims().first(axis));
-  dims.append(input.dims().subspan(axis + 1));
+  const od::DimVector dims = JoinDims(input.dims().first(axis), input.dims().subspan(axis + 1));
   const std::span<int64_t> positions = call.Scratch<int64_t>(od::Product(dims));
   void (*find)(od::Tensor, const Lines&, int64_t*) = nullptr;
   Dispatch(input.dtype(), kReals + kBool, [&]<class T>() { find = &FindExtremes<T, kGreatest>; });

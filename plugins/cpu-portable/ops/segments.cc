@@ -40,9 +40,7 @@ void AddRows(const Routes& routes, const T* data, int64_t width, int64_t first_t
 
 // Outputs `count` sums of rows of shape `row`.
 void SumRows(od::Call& call, od::Tensor data, od::Dims row, int64_t count, const Routes& routes) {
-  od::DimVector dims{count};
-  dims.append(row);
-  const od::MutableTensor output = call.Output(0, dims);
+  const od::MutableTensor output = call.Output(0, JoinDims(Sizes(count), row));
   if (output.size() == 0) return;
   const WideResult sums(call, output);
   sums.Zero();
@@ -148,8 +146,7 @@ void SegmentMean(od::Call& call, od::Tensor data) {
 std::span<const double> Divisors(od::Call& call, Weight weight, std::span<const int64_t> ids,
                                  int64_t segments) {
   if (weight == Weight::kSum) return {};
-  const std::span<double> sizes = call.Scratch<double>(segments);
-  std::fill(sizes.begin(), sizes.end(), 0);
+  const std::span<double> sizes = ZeroScratch<double>(call, segments);
   for (const int64_t id : ids) ++sizes[id];
   const std::span<double> divisors = call.Scratch<double>(ids.size());
   std::transform(ids.begin(), ids.end(), divisors.begin(), [&](int64_t id) {
@@ -178,8 +175,7 @@ template <Weight kWeight>
 void SparseSegmentGrad(od::Call& call, od::Tensor gradient, od::Tensor indices,
                        od::Tensor segment_ids, od::Tensor output_dim0) {
   RequireSparseShapes(gradient, indices, segment_ids);
-  const int64_t count = OneIndex(output_dim0, "output_dim0");
-  od::Require(count >= 0, "output_dim0 ", count, " is negative");
+  const int64_t count = CountArgument(output_dim0, "output_dim0");
   const std::span<const int64_t> ids =
       IndicesBelow(call, segment_ids, gradient.dim(0), "segment_ids");
   SumRows(call, gradient, gradient.dims().subspan(1), count,

@@ -42,11 +42,6 @@ class OpenVariable {
   std::string name_;
 };
 
-// The ref form of an op outputs its variable; the resource form has no output.
-void ForwardRef(od::Call& call) {
-  if (call.output_count() > 0) call.Share(0, call.input(0));
-}
-
 class Read {
  public:
   explicit Read(const od::Node& node) : dtype_(node.Type("dtype")) {}

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "common/broadcast.h"
 #include "device/status.h"
 
 namespace gpu {
@@ -17,44 +16,6 @@ struct ZeroBytes {
 };
 
 }  // namespace
-
-od::DimVector DenseStrides(od::Dims dims) {
-  od::DimVector strides(dims.size(), 1);
-  for (size_t axis = dims.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * dims[axis];
-  return strides;
-}
-
-void RequireDims(od::Tensor tensor, od::Dims wanted, std::string_view what) {
-  od::Require(od::SameDims(tensor.dims(), wanted), what, " must have shape ", wanted,
-              ", but has shape ", tensor.dims());
-}
-
-void RequireMinRank(od::Tensor tensor, int rank, std::string_view what) {
-  od::Require(tensor.rank() >= rank, what, " must have at least rank ", rank, ", but has shape ",
-              tensor.dims());
-}
-
-int Axis(int64_t axis, int rank, std::string_view what) {
-  od::Require(axis >= -rank && axis < rank, what, " ", axis, " is not in [", -rank, ", ", rank,
-              ")");
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
-od::DimVector ShapeArgument(od::Tensor tensor, std::string_view what) {
-  od::Require(tensor.rank() <= 1, what, " must be a vector, but has shape ", tensor.dims());
-  od::DimVector dims = tensor.Indices();
-  for (const int64_t size : dims) od::Require(size >= 0, what, " ", dims, " has a negative size");
-  return dims;
-}
-
-od::Tensor ReadVariable(od::Record variable, od_dtype dtype) {
-  const od::Tensor value = variable.Read();
-  if (value.dtype() != dtype) {
-    od::Fail(OD_INVALID_ARGUMENT, "variable '", variable.name(), "' holds ",
-             od::NameOf(value.dtype()), ", not ", od::NameOf(dtype));
-  }
-  return value;
-}
 
 Stream& StreamOf(const od::Call& call) {
   Stream& stream = *static_cast<Stream*>(call.stream());
@@ -93,12 +54,7 @@ void CopyStrided(const od::Call& call, od_dtype dtype, od::Dims dims, const View
 }
 
 void CopyBroadcast(const od::Call& call, od::Tensor source, od::Tensor target) {
-  View from{Address(source), od::DimVector(target.rank(), 0)};
-  for (int64_t axis = target.rank() - 1, stride = 1; axis >= 0; --axis) {
-    const int64_t size = common::AlignedSize(source.dims(), target.rank(), axis);
-    if (size != 1) from.strides[axis] = stride;
-    stride *= size;
-  }
+  const View from{Address(source), BroadcastStrides(source.dims(), target.rank())};
   CopyStrided(call, target.dtype(), target.dims(), from,
               {Address(target), DenseStrides(target.dims())});
 }

@@ -3,9 +3,15 @@
 
 #include <opdock/plugin/registration.hpp>
 
+#include "common/arguments.h"
 #include "device/stream.h"
 
 namespace gpu {
+
+using common::Axis, common::ShapeArgument;
+using common::BroadcastStrides, common::BroadcastsTo, common::DenseStrides, common::JoinDims;
+using common::ForwardRef, common::LockVariable, common::ReadVariable;
+using common::RequireDims, common::RequireMinRank;
 
 struct Settings {
   bool tf32;
@@ -36,17 +42,6 @@ inline bool AllowsVectors(Array array) {
 inline bool HasVectorKernels(od_dtype dtype) {
   return dtype == OD_FLOAT32 || dtype == OD_FLOAT16 || dtype == OD_BFLOAT16;
 }
-od::DimVector DenseStrides(od::Dims dims);
-
-// In these, `what` names the argument for the message.
-void RequireDims(od::Tensor tensor, od::Dims wanted, std::string_view what);
-void RequireMinRank(od::Tensor tensor, int rank, std::string_view what);
-// Counts a negative axis from the back.
-int Axis(int64_t axis, int rank, std::string_view what);
-// From a vector in host memory.
-od::DimVector ShapeArgument(od::Tensor tensor, std::string_view what);
-// The record must be locked.
-od::Tensor ReadVariable(od::Record variable, od_dtype dtype);
 
 template <size_t N>
 void AddAxis(Walk<N>& walk, int64_t size, const typename Walk<N>::Offsets& strides) {

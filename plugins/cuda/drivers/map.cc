@@ -7,8 +7,6 @@
 namespace gpu {
 namespace {
 
-// clang-format on
-
 class Elementwise {
  public:
   Elementwise(const od::Node& node, const MapEntry& entry)

@@ -61,8 +61,8 @@ class UpdateBuilder {
 
  private:
   // A bitonic sort of keys that hold an index above its position. Equal indices thus end up
-  // together,
-  // in their old order. Steps within a tile share one launch, and each longer step has its own.
+  // together, in their old order. Steps within a tile share one launch, and each longer step has
+  // its own.
   static SortArgs Sort(const od::Call& call, od::Tensor indices, int64_t limit) {
     const int64_t bits = std::bit_width<uint64_t>(indices.size() - 1);
     if (bits + std::bit_width<uint64_t>(limit) > 64) {
@@ -95,10 +95,5 @@ class UpdateBuilder {
   size_t scalars_ = 0;
   size_t reads_ = 1;
 };
-
-// The ref form of an op outputs its variable; the resource form has no output.
-inline void ForwardRef(od::Call& call) {
-  if (call.output_count() > 0) call.Share(0, call.input(0));
-}
 
 }  // namespace gpu

@@ -1,4 +1,5 @@
 // Conv2D, DepthwiseConv2dNative and their gradients.
+#include "common/op_shapes.h"
 #include "drivers/basics.h"
 #include "drivers/cudnn_convolution.h"
 
@@ -41,33 +42,22 @@ class Operand {
   std::optional<View> copy_;
 };
 
-// The node's inputs are x, w and dy in that order, with the goal as a list of sizes.
 class Convolution {
  public:
-  Convolution(const od::Node& node, const Settings& settings)
-      : window_(node), depthwise_(node.op().starts_with("Depthwise")) {
+  Convolution(const od::Node& node, const Settings& settings) : attrs_(node) {
     if (node.Type("T") == OD_BFLOAT16 && !settings.has_bfloat16) {
       od::Decline("cuDNN has bfloat16 from compute capability 8.0 on");
     }
-    cudnn_.goal = node.op().ends_with("Input")    ? Goal::kInput
-                  : node.op().ends_with("Filter") ? Goal::kFilter
-                                                  : Goal::kOutput;
+    cudnn_.goal = Goal::kOutput;
+    if (node.op().ends_with("Input")) cudnn_.goal = Goal::kInput;
+    if (node.op().ends_with("Filter")) cudnn_.goal = Goal::kFilter;
     cudnn_.tf32 = settings.tf32 ? 1 : 0;
   }
 
   void operator()(od::Call& call, od::Tensor input, od::Tensor filter) {
     const Goal goal = cudnn_.goal;
-    const od::DimVector filter_dims = goal == Goal::kFilter
-                                          ? od::DimVector(common::ReadDims4(filter, "filter_sizes"))
-                                          : od::DimVector(filter.dims());
-    const od::DimVector input_dims = InputDims(call, input, filter_dims);
-    const common::WindowGeometry geometry = depthwise_ ? window_.Depthwise(input_dims, filter_dims)
-                                                       : window_.Conv(input_dims, filter_dims);
-    if (goal != Goal::kOutput) geometry.RequireOutput(call.input(2).dims(), "out_backprop");
-    const od::Tensor result =
-        call.Output(0, goal == Goal::kInput    ? input_dims
-                       : goal == Goal::kFilter ? filter_dims
-                                               : od::DimVector(geometry.OutputDims()));
+    const auto [geometry, result_dims] = attrs_.Resolve(call);
+    const od::Tensor result = call.Output(0, result_dims);
     const od::Tensor x = goal == Goal::kInput ? result : input;
     const od::Tensor w = goal == Goal::kFilter ? result : filter;
     const od::Tensor y = goal == Goal::kOutput ? result : call.input(2);
@@ -76,18 +66,6 @@ class Convolution {
   }
 
  private:
-  // Conv2DBackpropInput may be given only the height and width.
-  od::DimVector InputDims(od::Call& call, od::Tensor input, od::Dims filter) const {
-    if (cudnn_.goal != Goal::kInput) return input.dims();
-    if (depthwise_ || input.size() != 2 || filter.size() != 4 || call.input(2).rank() != 4) {
-      return od::Dims(common::ReadDims4(input, "input_sizes"));
-    }
-    const od::DimVector sizes = ShapeArgument(input, "input_sizes");
-    const int64_t batch = call.input(2).dim(0);
-    return window_.channels_first() ? od::DimVector{batch, filter[2], sizes[0], sizes[1]}
-                                    : od::DimVector{batch, sizes[0], sizes[1], filter[2]};
-  }
-
   void Convolve(od::Call& call, const common::WindowGeometry& geometry, od::Tensor x, od::Tensor w,
                 od::Tensor y) {
     const auto [problem, top, left] = PlanConvolution(geometry, x.dtype());
@@ -141,8 +119,7 @@ class Convolution {
     Launch(call, ResumKernel(x.dtype()), BlocksFor(resum.count), resum);
   }
 
-  common::Window window_;
-  bool depthwise_;
+  common::ConvolutionAttrs attrs_;
   CudnnConvolution cudnn_;  // with the algorithm for the last shapes
 };
 

@@ -1,20 +1,12 @@
 // Comparisons and selection.
-#include "common/broadcast.h"
+#include "common/op_shapes.h"
 #include "drivers/map.h"
 
 namespace gpu {
 namespace {
 
-// The condition is a scalar, a vector that chooses rows, or as large as the branches.
 void Select(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
-  RequireDims(e, t.dims(), "e");
-  od::DimVector aligned(condition.dims());
-  if (condition.rank() == 1 && t.rank() > 1) {
-    RequireDims(condition, t.dims().first(1), "condition");
-    aligned.append(od::DimVector(t.rank() - 1, 1));
-  } else if (condition.rank() > 0) {
-    RequireDims(condition, t.dims(), "condition");
-  }
+  const od::DimVector aligned = common::AlignCondition(condition, t, e);
   Map(call, MapOp::kSelect, t.dtype(), {{condition, aligned}, t, e}, call.Output(0, t.dims()));
 }
 

@@ -1,5 +1,5 @@
 // Matrix products, single and batched, through cuBLAS.
-#include "common/broadcast.h"
+#include "common/op_shapes.h"
 #include "device/libraries.h"
 #include "drivers/basics.h"
 #include "drivers/problems.h"
@@ -43,32 +43,20 @@ struct Gemm {
   int64_t a_stride, b_stride, count;  // from one product to the next
 };
 
-class MatMul {
+class MatMul : common::MatMulAttrs {
  public:
   MatMul(const od::Node& node, const Settings& settings)
-      : batched_(node.op() != "MatMul"),
-        broadcasts_(node.op() != "BatchMatMul"),
-        transpose_a_(node.Bool(batched_ ? "adj_x" : "transpose_a")),
-        transpose_b_(node.Bool(batched_ ? "adj_y" : "transpose_b")),
-        tf32_(settings.tf32 && node.Type("T") == OD_FLOAT32) {
+      : MatMulAttrs(node), tf32_(settings.tf32 && node.Type("T") == OD_FLOAT32) {
     if (node.Type("T") == OD_BFLOAT16 && !settings.has_bfloat16) {
       od::Decline("cuBLAS has bfloat16 from compute capability 8.0 on");
     }
   }
 
   void operator()(od::Call& call, od::Tensor a, od::Tensor b) const {
-    for (const od::Tensor input : {a, b}) {
-      batched_ ? RequireMinRank(input, 2, "each input") : input.RequireRank(2, "each input");
-    }
-    const GemmProblem problem = PlanGemm(a.dims(), transpose_a_, b.dims(), transpose_b_);
-    const od::Dims a_batch = a.dims().first(a.rank() - 2);
-    const od::Dims b_batch = b.dims().first(b.rank() - 2);
-    od::Require(broadcasts_ || od::SameDims(a_batch, b_batch), "the batch sizes ", a_batch, " and ",
-                b_batch, " differ; BatchMatMulV2 broadcasts them");
-    const common::Broadcast<2> batches({a_batch, b_batch});
-    od::DimVector dims(batches.result());
-    dims.append(std::array{problem.n, problem.m});
-    const od::Tensor c = call.Output(0, dims);
+    const common::Broadcast<2> batches = Batches(a, b);
+    const GemmProblem problem = PlanGemm(a.dims(), transpose_a, b.dims(), transpose_b);
+    const od::Tensor c =
+        call.Output(0, JoinDims(batches.result(), std::array{problem.n, problem.m}));
     if (c.size() == 0 || problem.k == 0) return Zero(call, c);
 
     // Within a row of the batch, each input moves by one matrix or stands still.
@@ -90,10 +78,6 @@ class MatMul {
   }
 
  private:
-  bool batched_;
-  bool broadcasts_;
-  bool transpose_a_;
-  bool transpose_b_;
   bool tf32_;
 };
 

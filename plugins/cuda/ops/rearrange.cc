@@ -1,5 +1,4 @@
 // Broadcasts and transposes.
-#include "common/broadcast.h"
 #include "drivers/basics.h"
 
 namespace gpu {
@@ -8,8 +7,8 @@ namespace {
 void BroadcastTo(od::Call& call, od::Tensor input, od::Tensor shape) {
   const od::DimVector dims = ShapeArgument(shape, "shape");
   if (od::SameDims(input.dims(), dims)) return call.Share(0, input);
-  od::Require(od::SameDims(common::BroadcastDims(input.dims(), dims), dims), "shape ", input.dims(),
-              " does not broadcast to ", dims);
+  od::Require(BroadcastsTo(input.dims(), dims), "shape ", input.dims(), " does not broadcast to ",
+              dims);
   CopyBroadcast(call, input, call.Output(0, dims));
 }
 

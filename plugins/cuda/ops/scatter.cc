@@ -6,12 +6,10 @@ namespace {
 
 template <KernelFinder kFind>
 void Scatter(od::Call& call, od::Tensor /*handle*/, od::Tensor indices, od::Tensor updates) {
-  const od::Record variable = call.Handle(0);
-  call.Lock(variable, od::Access::kWrite);
+  const od::Record variable = LockVariable(call, od::Access::kWrite);
   RequireMinRank(ReadVariable(variable, updates.dtype()), 1, "the variable");
   const od::DimVector dims(variable.Read().dims());
-  od::DimVector wanted(indices.dims());
-  wanted.append(od::Dims(dims).subspan(1));
+  const od::DimVector wanted = JoinDims(indices.dims(), od::Dims(dims).subspan(1));
   if (updates.rank() > 0) RequireDims(updates, wanted, "updates");
   const od::Tensor rows = UploadIndices(call, indices, dims[0], "indices");
   ForwardRef(call);

@@ -6,8 +6,7 @@ namespace {
 
 template <KernelFinder kFind>
 void Assign(od::Call& call, od::Tensor /*handle*/, od::Tensor value) {
-  const od::Record variable = call.Handle(0);
-  call.Lock(variable, od::Access::kWrite);
+  const od::Record variable = LockVariable(call, od::Access::kWrite);
   RequireDims(value, ReadVariable(variable, value.dtype()).dims(), "value");
   ForwardRef(call);
   if (value.size() == 0) return;

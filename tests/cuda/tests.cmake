@@ -2,6 +2,7 @@ add_subdirectory(cuda/emulator)
 
 # This program also runs on a GPU, so it must not link the emulator.
 opdock_add_tests(cuda opdock::cpp)
+target_sources(cuda-test PRIVATE support/device_tests.cc)
 add_dependencies(cuda-test cuda-emulated)
 if(OPDOCK_SANITIZE)
   # A sanitizer's dlopen knows nothing of the caller's RPATH.

@@ -1,6 +1,4 @@
 // Updates that fail on the device, and whole training runs against cpu-portable.
-#include <thread>
-
 #include "cuda/backend.h"
 
 namespace opdock::testing {
@@ -38,14 +36,6 @@ TEST(Updates, ABadIndexStopsAPlainAssignment) {
   EXPECT_TRUE(Same(session.Run({}, {x})[0], start));
 }
 
-TEST(Training, FollowsTheCpuWithEveryComputationOnTheGpu) {
-  DeviceModel gpu(Gpu(), ConvolveAndPool);
-  EXPECT_THAT(DeviceModel(Gpu(), ConvolveAndPool).OpsOutside("cuda"), ::testing::IsEmpty());
-  const Tensor losses = gpu.Train(0, 30);
-  EXPECT_TRUE(Near(losses, DeviceModel(Portable(), ConvolveAndPool).Train(0, 30), 1e-4));
-  EXPECT_LT(losses.values<float>()[27], losses.values<float>()[0]);
-}
-
 TEST(Training, ABadLabelChangesNoVariable) {
   DeviceModel model(Gpu(), ConvolveAndPool);
   model.Train(0, 4);
@@ -56,41 +46,6 @@ TEST(Training, ABadLabelChangesNoVariable) {
   DeviceModel unharmed(Gpu(), ConvolveAndPool);
   unharmed.Train(0, 4);
   EXPECT_TRUE(Same(model.Train(4, 8), unharmed.Train(4, 8)));
-}
-
-TEST(Training, ACheckpointOfOneBackendResumesOnTheOther) {
-  for (const auto& [from, to] : {std::pair{Gpu(), Portable()}, {Portable(), Gpu()}}) {
-    const TempFolder folder;
-    DeviceModel first(from, ConvolveAndPool);
-    first.Train(0, 5);
-    train::Saver(first.scope, first.variables, folder.path()).Save(first.session, 5);
-    DeviceModel second(to, ConvolveAndPool);
-    train::Saver(second.scope, second.variables, folder.path()).RestoreOrInitialize(second.session);
-    EXPECT_TRUE(Near(second.Train(5, 10), first.Train(5, 10), 1e-4));
-  }
-}
-
-TEST(Training, ASwapKeepsTheVariables) {
-  const Runtime runtime(GpuConfig());
-  DeviceModel swapped(runtime, ConvolveAndPool);
-  DeviceModel unswapped(Gpu(), ConvolveAndPool);
-  for (int step = 0; step < 15; step += 5) {
-    EXPECT_TRUE(Same(swapped.Train(step, step + 5), unswapped.Train(step, step + 5)));
-    runtime.Swap("cuda");
-  }
-}
-
-TEST(Training, ConcurrentRunsGetTheirOwnResults) {
-  DeviceModel model(Gpu(), ConvolveAndPool);
-  std::vector<std::jthread> threads;
-  for (int seed = 0; seed < 4; ++seed) {
-    const Tensor alone = model.session.Run(model.Batch(seed), {model.loss})[0];
-    threads.emplace_back([&model, seed, alone] {
-      for (int i = 0; i < 25; ++i) {
-        EXPECT_TRUE(Same(model.session.Run(model.Batch(seed), {model.loss})[0], alone));
-      }
-    });
-  }
 }
 
 TEST(Training, AReplayDrawsNewRandomNumbers) {
@@ -106,4 +61,7 @@ TEST(Training, AReplayDrawsNewRandomNumbers) {
 }
 
 }  // namespace
+
+const TestedDevice kDevice = {"cuda", GpuConfig, Gpu, ConvolveAndPool, 1};
+
 }  // namespace opdock::testing

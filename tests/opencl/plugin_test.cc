@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 
 #include <atomic>
-#include <thread>
 
 #include "support/device_model.h"
 
@@ -23,8 +22,6 @@ cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks
 
 namespace opdock::testing {
 namespace {
-
-using ::testing::IsEmpty;
 
 Config OpenClConfig() {
   return Config::FromFile(OPDOCK_BUILD_DIR "/tests/opencl/build/opencl.toml");
@@ -45,35 +42,12 @@ Output Features(const Scope& scope, train::Variables& variables, Output images) 
   return ops::Reshape(scope, x, {-1, 18});
 }
 
-TEST(OpenCl, TrainsAsTheCpuDoesWithEveryComputationOnTheDevice) {
-  DeviceModel device(OpenCl(), Features);
-  EXPECT_THAT(DeviceModel(OpenCl(), Features).OpsOutside("opencl"), IsEmpty());
-  const Tensor losses = device.Train(0, 30);
-  EXPECT_TRUE(Near(losses, DeviceModel(Portable(), Features).Train(0, 30), 1e-4));
-  EXPECT_LT(losses.values<float>()[27], losses.values<float>()[0] / 2);
-}
-
 TEST(OpenCl, VariablesStayOnTheDevice) {
   DeviceModel model(OpenCl(), Features);
   bytes_downloaded = 0;
   model.Train(0, 5);
   constexpr size_t kLossAndFault = sizeof(float) + 3 * sizeof(int64_t);
   EXPECT_EQ(bytes_downloaded, 5 * kLossAndFault);
-}
-
-TEST(OpenCl, ACheckpointOfOneBackendResumesOnTheOther) {
-  for (const auto& [from, to] : {std::pair{OpenCl(), Portable()}, {Portable(), OpenCl()}}) {
-    const TempFolder folder;
-    DeviceModel first(from, Features);
-    first.Train(0, 5);
-    train::Saver(first.scope, first.variables, folder.path()).Save(first.session, 5);
-    DeviceModel second(to, Features);
-    train::Saver(second.scope, second.variables, folder.path()).RestoreOrInitialize(second.session);
-    const std::vector<Tensor> saved = first.State();
-    const std::vector<Tensor> restored = second.State();
-    for (size_t i = 0; i < saved.size(); ++i) EXPECT_TRUE(Same(restored[i], saved[i]));
-    EXPECT_TRUE(Near(second.Train(5, 10), first.Train(5, 10), 1e-4));
-  }
 }
 
 TEST(OpenCl, RunsAChainOfElementwiseOpsAsOneKernel) {
@@ -95,29 +69,6 @@ TEST(OpenCl, RunsAChainOfElementwiseOpsAsOneKernel) {
   EXPECT_EQ(std::ranges::count(fused, "cpu-portable", &Span::plugin), 0);
 }
 
-TEST(OpenCl, ASwapKeepsTheVariables) {
-  const Runtime runtime(OpenClConfig());
-  DeviceModel swapped(runtime, Features);
-  DeviceModel unswapped(OpenCl(), Features);
-  for (int step = 0; step < 9; step += 3) {
-    EXPECT_TRUE(Same(swapped.Train(step, step + 3), unswapped.Train(step, step + 3)));
-    runtime.Swap("opencl");
-  }
-}
-
-TEST(OpenCl, ConcurrentRunsGetTheirOwnResults) {
-  DeviceModel model(OpenCl(), Features);
-  std::vector<std::jthread> threads;
-  for (int seed = 0; seed < 4; ++seed) {
-    const Tensor alone = model.session.Run(model.Batch(seed), {model.loss})[0];
-    threads.emplace_back([&model, seed, alone] {
-      for (int i = 0; i < 25; ++i) {
-        EXPECT_TRUE(Same(model.session.Run(model.Batch(seed), {model.loss})[0], alone));
-      }
-    });
-  }
-}
-
 TEST(OpenCl, ALateFaultFailsItsRunAndChangesNoVariable) {
   DeviceModel model(OpenCl(), Features);
   std::vector<Feed> batch = model.Batch(0);
@@ -134,4 +85,7 @@ TEST(OpenCl, DeclinesAMachineWithoutTheDevice) {
 }
 
 }  // namespace
+
+const TestedDevice kDevice = {"opencl", OpenClConfig, OpenCl, Features, 0.5};
+
 }  // namespace opdock::testing

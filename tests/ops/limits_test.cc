@@ -104,6 +104,7 @@ TEST(Limits, LongKernelsHeedTheTimeout) {
                    {{"ksize", Ints({1, 100'000, 1, 1})}, {"strides", steps}, {"padding", "SAME"}}));
   EXPECT_TRUE(
       ends("NonMaxSuppression", {zeros({1 << 20, 4}), zeros({1 << 20}), Tensor::Scalar(1 << 20)}));
+  EXPECT_TRUE(ends("MatrixInverse", {Random(DType::kFloat32, {2500, 2500}, 1)}));
 }
 
 TEST(Limits, FourierTransformsOfPrimeSizesAreQuick) {

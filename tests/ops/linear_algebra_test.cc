@@ -18,14 +18,5 @@ TEST(LinearAlgebra, SolvesLargeSystemsAlikeOnAnyNumberOfThreads) {
   }
 }
 
-TEST(LinearAlgebra, HeedsTheTimeout) {
-  Graph graph(Portable());
-  const Output matrix = graph.Constant(Random(DType::kFloat32, {2500, 2500}, 1));
-  const Output inverse = graph.Add("MatrixInverse", {matrix});
-  EXPECT_TRUE(Fails(Code::kDeadlineExceeded, {"MatrixInverse"}, [&] {
-    Session(graph).Run({}, {inverse}, {}, {.timeout = std::chrono::milliseconds(200)});
-  }));
-}
-
 }  // namespace
 }  // namespace opdock::testing

@@ -75,4 +75,14 @@ struct DeviceModel {
   train::Training training;
 };
 
+// The plugin that device_tests.cc tests.
+struct TestedDevice {
+  const char* plugin;
+  Config (*config)();
+  const Runtime& (*runtime)();  // with that config, and shared among the tests
+  Output (*features)(const Scope&, train::Variables&, Output images);
+  float loss_left;  // the share of the first loss that 27 steps must get below
+};
+extern const TestedDevice kDevice;
+
 }  // namespace opdock::testing

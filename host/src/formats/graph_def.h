@@ -11,6 +11,6 @@ namespace opdock::internal {
 // Its constants count against `budget`.
 GraphDefinition ReadGraphDef(std::string_view bytes, GraphFormat format,
                              const std::shared_ptr<MemoryBudget>& budget);
-std::string WriteGraphDef(const GraphDefinition& graph, GraphFormat format);
+std::string WriteGraphDef(const GraphDefinition& definition, GraphFormat format);
 
 }  // namespace opdock::internal

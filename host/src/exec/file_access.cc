@@ -159,8 +159,8 @@ void FileRules::Refuse(const std::string& path, const fs::path& place, bool writ
   if (config_.is_set()) {
     Fail(Code::kPermissionDenied,
          "ops may not {0} '{1}': it leads outside the folders that `{0}` lists under [files] in "
-         "the config",
-         verb, path);
+         "the config. To allow it, add {2:?} there",
+         verb, path, place.parent_path().string());
   }
   // The table replaces the model's default, so it must list the model's own files too.
   std::vector<std::string> read;
@@ -175,7 +175,8 @@ void FileRules::Refuse(const std::string& path, const fs::path& place, bool writ
     read.push_back(place.parent_path());
   }
   Fail(Code::kPermissionDenied,
-       "a loaded model may not {} '{}': {}. If you trust it, put this in the config:\n"
+       "a loaded model may not {} '{}': {}. If you trust it, put this in the config, and "
+       "add the folders of any checkpoints and paths that you name:\n"
        "[files]\nread = {}\nwrite = {}",
        verb, path, rule, read, write);
 }

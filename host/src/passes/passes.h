@@ -1,6 +1,6 @@
-// The passes, which lead from a request to a plan. Each has a file, which begins with its contract,
-// and a test of the same name in tests/minimal-host/passes/. The list in pipeline.cc gives their
-// order. All need the library's mutex.
+// The passes, which lead from a request to a plan. Each has a file or a folder, which begins with
+// its contract, and a test of the same name in tests/minimal-host/passes/. The list in pipeline.cc
+// gives their order. All need the library's mutex.
 #pragma once
 
 #include "passes/plan.h"

@@ -208,7 +208,7 @@ class RandomNetwork {
     const Bounded rows = Rearrange("Reshape", x, graph_.Constant(dims));
     const Output w = Filter(x, {channels_, channels_});
     const Bounded y = Product("MatMul", rows, w, {{"transpose_b", Below(2) == 0}});
-    return Rearrange("Reshape", Tail(y, false), graph_.Add("Shape", {x.value}));
+    return Rearrange("Reshape", Epilogue(y, false), graph_.Add("Shape", {x.value}));
   }
 
   Bounded BatchNorm(const Bounded& x, Output mean) {
@@ -221,7 +221,7 @@ class RandomNetwork {
     return {y, Plus(x.bound, Plus(Roundings(8, y), Roundings(8, offset)))};
   }
   // Steps for each channel, some of which cancel the images' offset.
-  Bounded Tail(Bounded x, bool is_image = true) {
+  Bounded Epilogue(Bounded x, bool is_image = true) {
     for (size_t count = Below(5); count > 0; --count) {
       const Shape shape = {channels_};
       const bool cancels = Below(2) == 0;
@@ -255,12 +255,12 @@ class RandomNetwork {
     const std::string binary = kBinary[Below(kBinary.size())];
     switch (Below(12)) {
       case 0:
-      case 1: return Tail(Convolve(x, size, size, "SAME", x));
-      case 2: return Tail(PadAndConvolve(x));
+      case 1: return Epilogue(Convolve(x, size, size, "SAME", x));
+      case 2: return Epilogue(PadAndConvolve(x));
       case 3:
-      case 4: return Tail(Rotate(x));
+      case 4: return Epilogue(Rotate(x));
       case 5: return Dense(x);
-      case 6: return Tail(Unary("Neg", x));
+      case 6: return Epilogue(Unary("Neg", x));
       case 7: {
         const Output root =
             graph_.Add("Rsqrt", {Weights(size == 1 ? Shape{channels_} : Shape{}, 1)});

@@ -19,6 +19,29 @@ inline od::DimVector AlignCondition(od::Tensor condition, od::Tensor t, od::Tens
   return condition.dims();
 }
 
+// Of BiasAdd: the shape under which the bias broadcasts to `value`.
+inline od::DimVector AlignBias(od::Tensor value, od::Tensor bias, bool channels_first) {
+  RequireMinRank(value, 2, "value");
+  const int axis = channels_first ? 1 : value.rank() - 1;
+  RequireDims(bias, value.dims().subspan(axis, 1), "bias");
+  od::DimVector aligned(value.rank() - axis, 1);
+  aligned[0] = bias.size();
+  return aligned;
+}
+
+// BiasAddGrad sums over all axes but that of the channels.
+struct BiasGradientShape {
+  BiasGradientShape(od::Tensor gradient, bool channels_first) : reduced(gradient.rank(), 1) {
+    RequireMinRank(gradient, 2, "out_backprop");
+    const int axis = channels_first ? 1 : gradient.rank() - 1;
+    reduced[axis] = 0;
+    result = gradient.dims().subspan(axis, 1);
+  }
+
+  od::DimVector reduced;  // for each axis, 1 if it is summed
+  od::Dims result;
+};
+
 // Of Gather, GatherV2 and ResourceGather. The first `batch_dims` axes of params and indices run in
 // step.
 struct GatherShape {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "common/broadcast.h"
+#include "common/op_shapes.h"
 #include "drivers/combine.h"
 #include "drivers/reduce.h"
 #include "drivers/text.h"
@@ -127,11 +128,7 @@ class BiasAdd {
       : channels_first_(node.op() == "BiasAdd" && node.Str("data_format") == "NCHW") {}
 
   void operator()(od::Call& call, od::Tensor value, od::Tensor bias) const {
-    RequireMinRank(value, 2, "value");
-    const int axis = channels_first_ ? 1 : value.rank() - 1;
-    RequireDims(bias, value.dims().subspan(axis, 1), "bias");
-    od::DimVector aligned(value.rank() - axis, 1);
-    aligned[0] = bias.size();
+    const od::DimVector aligned = common::AlignBias(value, bias, channels_first_);
     Map(call, AddLoop(value.dtype()), {{value}, {bias, aligned}},
         call.Output(0, value.dims(), od::Reuse(0)));
   }
@@ -145,12 +142,8 @@ class BiasAddGrad {
   explicit BiasAddGrad(const od::Node& node) : channels_first_(node.Str("data_format") == "NCHW") {}
 
   void operator()(od::Call& call, od::Tensor gradient) const {
-    RequireMinRank(gradient, 2, "out_backprop");
-    const int axis = channels_first_ ? 1 : gradient.rank() - 1;
-    od::DimVector reduced(gradient.rank(), 1);
-    reduced[axis] = 0;
-    Reduce(call, ReduceRule::kSum, gradient, gradient.dims(), reduced,
-           gradient.dims().subspan(axis, 1));
+    const common::BiasGradientShape shape(gradient, channels_first_);
+    Reduce(call, ReduceRule::kSum, gradient, gradient.dims(), shape.reduced, shape.result);
   }
 
  private:

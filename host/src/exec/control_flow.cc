@@ -75,8 +75,8 @@ void Frame::RunStructure(RunContext& run, const Step& step, StepState& state) {
     }
     case Kind::kMerge: {
       int32_t live = 0;
-      while (!slots_[step.inputs[live]]) ++live;  // a Merge without a live input is dead
-      assert(live < std::ssize(step.inputs));
+      assert(!IsDead(step));  // so some input is live
+      while (!slots_[step.inputs[live]]) ++live;
       outputs[0] = TakeInput(step, live);
       if (step.output_is_read[1]) outputs[1] = Tensor::Scalar(live);
       break;

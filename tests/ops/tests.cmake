@@ -1,7 +1,7 @@
 opdock_add_tests(ops opdock::cpp opdock-conform)
 add_dependencies(ops-test plugins)
 # The families' files are short, and would each spend their time on the same headers.
-target_precompile_headers(ops-test PRIVATE ops/bench.h)
+opdock_precompile(ops-test ops/bench.h)
 
 set(on_cuda 0)
 if(TARGET cuda-emulated AND NOT OPDOCK_SANITIZE MATCHES "thread")

@@ -21,6 +21,7 @@ struct ModelOptions {
   double timeout = 0;  // of each run, in seconds; 0 means none
   bool as_dot = false;
   bool shows_passes = false;
+  bool shows_program = false;
 
   // For seeded inputs.
   std::vector<std::string> shapes;  // NAME=SIZE,...

@@ -1,4 +1,4 @@
-// `opdock explain`, as a table, as JSON, as a drawing and pass by pass.
+// `opdock explain`, as a table, as JSON, as a drawing, pass by pass and as a program.
 
 #include <fmt/format.h>
 
@@ -142,9 +142,27 @@ void PrintDot(const std::vector<Placement>& placements) {
   fmt::print("}}\n");
 }
 
+void PrintProgram(const Runtime& runtime, const ModelOptions& options) {
+  constexpr int kRunsToSettle = 3;
+  Job job(runtime, options, Unfed::kSeed);
+  for (int i = 0; i < kRunsToSettle; ++i) job.Run();
+  const std::string program =
+      job.model.session().ExplainProgram(job.feeds, job.fetches, job.targets);
+  if (program.empty()) {
+    throw Error(Code::kFailedPrecondition,
+                "this run has no program: it waits for other runs, or the config sets "
+                "`programs = false`. --passes shows its plan");
+  }
+  fmt::print("{}", program);
+}
+
 }  // namespace
 
 int Explain(const Runtime& runtime, const ModelOptions& options, bool as_json) {
+  if (options.shows_program) {
+    PrintProgram(runtime, options);
+    return 0;
+  }
   LoadOptions load = LoadOptionsOf(options);
   load.initializes = false;
   Model model(runtime, options.model, load);

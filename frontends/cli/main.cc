@@ -167,6 +167,11 @@ class Program {
     dot->excludes(json);
     command.add_flag("--passes", model_.shows_passes, "Print the graph after each planning pass")
         ->excludes(json, dot);
+    command
+        .add_flag("--program", model_.shows_program,
+                  "Run on seeded inputs, and print the steps, shapes and arena of a warm run")
+        ->excludes(json, dot, "--passes", "--feed");
+    AddSeeding(command);
   }
 
   void AddCheckpoint() {

@@ -53,6 +53,8 @@ class Optimizations:
     fold: bool = True
     fuse: bool = True
     reuse: bool = True
+    programs: bool = True
+    branches: bool = True
 
 
 @dataclass

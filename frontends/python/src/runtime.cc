@@ -85,11 +85,12 @@ nb::object FromConfig(const Config& config) {
     shadow =
         Record("ShadowConfig", it->plugin, FromPath(it->path), it->every, it->tolerance, it->watch);
   }
-  const auto& [merge, fold, fuse, reuse] = config.optimize;
+  const auto& [merge, fold, fuse, reuse, programs, branches] = config.optimize;
   return Record("Config", Each(config.plugins, plugin), config.threads,
                 FromText(kFallbacks.at(static_cast<size_t>(config.fallback))), config.defaults,
                 Each(config.rules, rule), FromOptionalPath(config.watched_file), shadow,
-                Record("Optimizations", merge, fold, fuse, reuse), config.memory_limit,
+                Record("Optimizations", merge, fold, fuse, reuse, programs, branches),
+                config.memory_limit,
                 Record("FileAccess", FromPaths(config.files.read), FromPaths(config.files.write)),
                 FromOptionalPath(config.profile));
 }
@@ -173,7 +174,8 @@ Config ToConfig(nb::handle value) {
       .defaults = Field<bool>(value, "defaults"),
       .watched_file = PathField(value, "watched_file"),
       .optimize = {Field<bool>(optimize, "merge"), Field<bool>(optimize, "fold"),
-                   Field<bool>(optimize, "fuse"), Field<bool>(optimize, "reuse")},
+                   Field<bool>(optimize, "fuse"), Field<bool>(optimize, "reuse"),
+                   Field<bool>(optimize, "programs"), Field<bool>(optimize, "branches")},
       .memory_limit = Field<size_t>(value, "memory_limit"),
       .files = {PathsField(files, "read"), PathsField(files, "write")},
       .profile = PathField(value, "profile"),

@@ -36,10 +36,12 @@ struct ShadowConfig {
 
 // None of these changes what a graph means, so each can be turned off to find a fault.
 struct Optimizations {
-  bool merge = true;  // run equal nodes once
-  bool fold = true;   // keep what depends only on constants, shapes and unchanged variables
-  bool fuse = true;   // let plugins claim subgraphs
-  bool reuse = true;  // let kernels write into inputs that nothing else will read
+  bool merge = true;     // run equal nodes once
+  bool fold = true;      // keep what depends only on constants, shapes and unchanged variables
+  bool fuse = true;      // let plugins claim subgraphs
+  bool reuse = true;     // let kernels write into inputs that nothing else will read
+  bool programs = true;  // give warm runs a flat list of steps and one arena
+  bool branches = true;  // let a program run independent branches side by side
 };
 
 // The folders, with all below them, in which ops may open files. With neither list, a loaded model

@@ -38,6 +38,9 @@ struct RunOptions {
   std::map<std::string, std::string>* builds = nullptr;
   // If set, the run ends with CANCELLED soon after this turns true. A signal handler may set it.
   const std::atomic<bool>* cancel = nullptr;
+  // With `trace`: the caller runs all tasks that kernels share out, one after another. Each set of
+  // them adds a span named "tasks", and then one named "task" for each.
+  bool traces_tasks = false;
 };
 
 // What the nodes of a loaded model may do with the paths in a fed string tensor.
@@ -101,6 +104,11 @@ class Session {
   std::vector<PassOutput> ExplainPasses(const std::vector<Output>& feeds,
                                         const std::vector<Output>& fetches,
                                         const std::vector<Operation>& targets = {});
+
+  // The program that the last such runs have left, for people to read: its steps, their shapes and
+  // its arena. It is empty if there is none; the third run makes one.
+  std::string ExplainProgram(const std::vector<Feed>& feeds, const std::vector<Output>& fetches,
+                             const std::vector<Operation>& targets = {});
 
   // Rehearses a run on copies of the session's state, once with the runtime's plugins and once with
   // those of `against`. No variable and no file changes. Throws if the runtime's own side fails.

@@ -39,6 +39,13 @@ enum class DType : od_dtype {
   kQInt32 = OD_QINT32,
   kResource = OD_RESOURCE,
   kVariant = OD_VARIANT,
+  kFloat8E5M2 = OD_FLOAT8_E5M2,
+  kFloat8E4M3FN = OD_FLOAT8_E4M3FN,
+  kFloat8E4M3FNUZ = OD_FLOAT8_E4M3FNUZ,
+  kFloat8E4M3B11FNUZ = OD_FLOAT8_E4M3B11FNUZ,
+  kFloat8E5M2FNUZ = OD_FLOAT8_E5M2FNUZ,
+  kInt4 = OD_INT4,
+  kUInt4 = OD_UINT4,
 };
 
 using od::BFloat16;

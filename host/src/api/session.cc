@@ -55,6 +55,12 @@ std::vector<PassOutput> Session::ExplainPasses(const std::vector<Output>& feeds,
   return state_->plans()->ExplainPasses({EdgesOf(feeds), EdgesOf(fetches), NodesOf(targets)});
 }
 
+std::string Session::ExplainProgram(const std::vector<Feed>& feeds,
+                                    const std::vector<Output>& fetches,
+                                    const std::vector<Operation>& targets) {
+  return state_->plans()->FindOrPlan({feeds, fetches, targets})->DescribeProgram();
+}
+
 Comparison Session::Compare(const Config& against, const std::vector<Feed>& feeds,
                             const std::vector<Output>& fetches,
                             const std::vector<Operation>& targets, double tolerance) {

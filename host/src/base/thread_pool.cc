@@ -126,6 +126,7 @@ void ThreadPool::ParallelFor(int threads, int64_t count, int64_t grain, od_chunk
   const int lanes = static_cast<int>(std::min<int64_t>(threads, places));
   job->unfinished.store(static_cast<uint32_t>(places), std::memory_order_relaxed);
   job->lane_count.store(lanes, std::memory_order_relaxed);
+  job->threads.store(threads, std::memory_order_relaxed);
   for (int i = 0; i < lanes; ++i) {
     job->lanes[i].range.store(Pack(places * i / lanes, places * (i + 1) / lanes),
                               std::memory_order_release);
@@ -146,9 +147,10 @@ void ThreadPool::ParallelFor(int threads, int64_t count, int64_t grain, od_chunk
 
 void ThreadPool::Drain(Job& job, int worker) {
   const int lanes = job.lane_count.load(std::memory_order_relaxed);
-  if (worker >= lanes) return;
+  if (worker >= job.threads.load(std::memory_order_relaxed)) return;
   for (int i = 0; i < lanes; ++i) {
-    while (const auto place = Take(job.lanes[(worker + i) % lanes].range, i == 0)) {
+    const int lane = (worker + i) % lanes;
+    while (const auto place = Take(job.lanes[lane].range, /*from_front=*/lane == worker)) {
       const int64_t begin = *place * job.stride;
       const int64_t end = begin + std::min(job.stride, job.count - begin);
       RunChunks(job.chunk, job.context, begin, end, job.grain, worker);

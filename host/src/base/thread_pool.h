@@ -4,6 +4,7 @@
 // begun, so a worker that is asleep, or has lost its core to another process, delays nobody.
 // Chunks are dealt into one lane for each thread. A thread takes from the front of its own lane,
 // which keeps repeated work in the same core's cache, and then steals from the backs of the others.
+// With fewer chunks than threads, those without a lane steal, so any idle one can help.
 #pragma once
 
 #include <opdock/plugin.h>
@@ -39,6 +40,7 @@ class ThreadPool {
   struct Job {
     std::atomic<bool> in_use = false;
     std::atomic<int> lane_count = 0;
+    std::atomic<int> threads = 0;  // workers with lower numbers may help
     std::vector<Lane> lanes;
     od_chunk_fn chunk = nullptr;
     void* context = nullptr;

@@ -31,15 +31,16 @@ void RunContext::CheckAliveSlowly() const {
   }
 }
 
-void Call::Run(RunContext& run, const Step& step, void* instance, const od_tensor* const* inputs,
-               std::shared_ptr<Record>& queue) {
+std::optional<Error> Call::Run(RunContext& run, const Step& step, const Site& site) {
   assert(!needs_finish_ && locked_.empty());
   run_ = &run;
   step_ = &step;
-  queue_ = &queue;
-  waits_ = made_record_ = false;
+  queue_ = site.queue;
+  last_reads_ = site.last_reads;
+  waits_ = made_record_ = has_effects_ = false;
   od_call& raw = handle_.raw;
-  raw.inputs = inputs;
+  raw.inputs = site.inputs;
+  raw.compiled = site.compiled;
   raw.input_count = static_cast<int32_t>(step.inputs.size());
   raw.output_count = static_cast<int32_t>(step.outputs.size());
   raw.threads = run.session.worker_limit();
@@ -48,13 +49,20 @@ void Call::Run(RunContext& run, const Step& step, void* instance, const od_tenso
 
   od_status* status = nullptr;
   try {
-    status = step.kernel->abi.compute(instance, &raw);
+    status = step.kernel->abi.compute(site.instance, &raw);
   } catch (...) {
     status = CurrentStatus();
   }
   if (needs_finish_) Finish();
-  if (waits_) return FreeStatus(status);
-  if (queue != nullptr) LeaveQueue(queue);
+  if (waits_) {
+    FreeStatus(status);
+    return std::nullopt;
+  }
+  if (*queue_ != nullptr) LeaveQueue(*queue_);
+  if (status != nullptr && status->code == OD_UNIMPLEMENTED && MayDecline()) {
+    const std::unique_ptr<od_status, void (*)(od_status*)> owned(status, FreeStatus);
+    return Error(Code::kUnimplemented, status->message);
+  }
   Check(status);
   for (int i = 0; i < raw.output_count; ++i) {
     if (!slots_[step.first_output + i] && step.output_is_read[i]) {
@@ -62,6 +70,11 @@ void Call::Run(RunContext& run, const Step& step, void* instance, const od_tenso
            step.kernel->plugin->name(), i);
     }
   }
+  return std::nullopt;
+}
+
+bool Call::MayDecline() const {
+  return step_->fusion != nullptr && !has_effects_ && step_->fusion->is_complete();
 }
 
 void Call::Finish() {
@@ -84,6 +97,7 @@ void Call::Finish() {
 
 Tensor& Call::EmptyOutput(int index) {
   Require(index >= 0 && index < handle_.raw.output_count, "there is no output {}", index);
+  has_effects_ = true;
   Tensor& output = slots_[step_->first_output + index];
   if (output) TensorAccess::Recycle(output, cache_);
   return output;
@@ -101,11 +115,19 @@ Tensor& Call::AllocateOutput(int index, Dims dims, uint64_t reusable) {
   Device* device = nullptr;
   if (step_->residence.outputs[index] == Memory::kDevice) device = step_->residence.device;
   // An input that the kernel offers, and that nothing reads afterwards, can become the output.
-  for (reusable &= step_->last_reads; reusable != 0; reusable &= reusable - 1) {
+  for (reusable &= last_reads_; reusable != 0; reusable &= reusable - 1) {
     const Tensor& input = slots_[step_->inputs[std::countr_zero(reusable)]];
     if (SizeOf(input.dtype()) == SizeOf(dtype) && input.size() == ElementCount(dims) &&
         DeviceOf(input) == device && TensorAccess::BufferOf(input)->BeginWrite()) {
       TensorAccess::Alias(output, input, dtype, dims);
+      return output;
+    }
+  }
+  const int seat = arena_ != nullptr ? seats_[step_->first_output + index] : kNone;
+  if (seat != kNone && device == nullptr) {
+    const int64_t count = ElementCount(dims);
+    if (Buffer* buffer = arena_->Take(seat, BytesFor(dtype, dims, count))) {
+      TensorAccess::Attach(output, buffer, dtype, dims, count);
       return output;
     }
   }
@@ -135,6 +157,26 @@ void* Call::AllocateScratch(size_t bytes) {
   const size_t taken = (bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
   scratch_left_ = scratch_left_.subspan(std::min(taken, scratch_left_.size()));
   return memory;
+}
+
+void Call::ParallelFor(int64_t count, int64_t grain, od_chunk_fn chunk, void* context) {
+  grain = std::max<int64_t>(grain, 1);
+  if (count > grain) ++share_count_;
+  if (run_->trace == nullptr || !run_->traces_tasks) {
+    return run_->session.pool().ParallelFor(run_->session.threads(), count, grain, chunk, context);
+  }
+  const auto note = [&](const char* name, RunContext::Clock::time_point start) {
+    const auto duration = RunContext::Clock::now() - start;
+    FreeStatus(Guard(
+        [&] { run_->trace->push_back({.name = name, .start = start, .duration = duration}); }));
+  };
+  note("tasks", RunContext::Clock::now());
+  for (int64_t begin = 0; begin < count;) {
+    const int64_t end = begin + std::min(grain, count - begin);
+    const auto start = RunContext::Clock::now();
+    chunk(context, std::exchange(begin, end), end, 0);
+    note("task", start);
+  }
 }
 
 void AddCallEntries(od_host& host) {
@@ -175,8 +217,7 @@ void AddCallEntries(od_host& host) {
   };
   host.parallel_for = [](od_call* call, int64_t count, int64_t grain, od_chunk_fn chunk,
                          void* context) {
-    const SessionState& session = Call::Of(call).run_->session;
-    session.pool().ParallelFor(session.threads(), count, grain, chunk, context);
+    Call::Of(call).ParallelFor(count, grain, chunk, context);
   };
   host.check_cancelled = [](od_call* call) {
     return Guard([&] { Call::Of(call).run_->CheckAlive(); });

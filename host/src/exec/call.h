@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/run_context.h"
+#include "memory/arena.h"
 #include "memory/tensor_access.h"
 #include "memory/transfer.h"
 
@@ -14,9 +15,24 @@ class Call {
 
   static Call& Of(od_call* raw) { return *reinterpret_cast<Handle*>(raw)->call; }
 
-  // Runs the step's kernel. `queue` is the record on which it waits, if any, before and after.
-  void Run(RunContext& run, const Step& step, void* instance, const od_tensor* const* inputs,
-           std::shared_ptr<Record>& queue);
+  // What a frame has for one step.
+  struct Site {
+    void* instance;
+    const od_tensor* const* inputs;
+    std::shared_ptr<Record>* queue;  // on which the kernel waits, if any, before and after
+    uint64_t last_reads;             // see Step
+    void* compiled = nullptr;
+  };
+
+  // Runs the step's kernel. Returns the reason if it is a claim that declines these inputs.
+  std::optional<Error> Run(RunContext& run, const Step& step, const Site& site);
+  // From now on, new outputs go to these seats, of which there is one or kNone for each slot.
+  void UseArena(Arena* arena, std::span<const int> seats) {
+    arena_ = arena;
+    seats_ = seats;
+  }
+  // How often kernels have shared out work.
+  uint64_t share_count() const { return share_count_; }
   // Whether the last call made a record that only its handles reach.
   bool made_record() const { return made_record_; }
   // Takes a call off the queue on which it waits.
@@ -36,7 +52,9 @@ class Call {
   Tensor& AllocateOutput(int index, Dims dims, uint64_t reusable);
   void ShareOutput(int index, const Tensor& source, Dims dims);
   void* AllocateScratch(size_t bytes);
+  void ParallelFor(int64_t count, int64_t grain, od_chunk_fn chunk, void* context);
   void Finish();
+  bool MayDecline() const;
 
   void Lock(std::span<Record* const> records, bool exclusive);
   void Acquire(bool exclusive);
@@ -54,6 +72,11 @@ class Call {
   RunContext* run_ = nullptr;
   const Step* step_ = nullptr;
   std::shared_ptr<Record>* queue_ = nullptr;  // its address identifies the call across retries
+  uint64_t last_reads_ = 0;
+  Arena* arena_ = nullptr;
+  std::span<const int> seats_;
+  uint64_t share_count_ = 0;
+  bool has_effects_ = false;  // the kernel has set an output, or locked a record
 
   // What must be undone or completed when the kernel returns.
   bool needs_finish_ = false;

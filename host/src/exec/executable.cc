@@ -1,5 +1,7 @@
 #include "exec/executable.h"
 
+#include "exec/plan_set.h"
+
 namespace opdock::internal {
 namespace {
 
@@ -17,7 +19,29 @@ size_t BytesOf(const Plan& plan) {
 
 Executable::Executable(Planned planned, BufferPool& pool)
     : plan_(std::move(planned.plan)), charge_(pool.budget(), BytesOf(plan_)), pool_(pool) {
-  idle_.push_back({.frame = std::make_unique<Frame>(plan_, pool_, std::move(planned.instances))});
+  for (const Step& step : plan_.steps) {
+    const bool compiles = step.fusion != nullptr && step.fusion->abi.compile != nullptr;
+    if (compiles) compilers_.try_emplace(&step, step);
+  }
+  idle_.push_back({.frame = std::make_unique<Frame>(*this, pool_, std::move(planned.instances))});
+}
+
+ClaimCompiler* Executable::CompilerOf(const Step& claim) {
+  const auto found = compilers_.find(&claim);
+  return found != compilers_.end() ? &found->second : nullptr;
+}
+
+Executable& Executable::PlainNodes(PlanSet& plans, const Step& claim, const Error& cause) {
+  const MutexLock lock(plain_mutex_);
+  std::unique_ptr<Executable>& nodes = plain_nodes_[&claim];
+  if (nodes == nullptr) nodes = plans.PlanPlainNodes(claim, cause);
+  return *nodes;
+}
+
+std::string Executable::DescribeProgram() {
+  const MutexLock lock(mutex_);
+  if (idle_.empty() || idle_.back().frame->program() == nullptr) return "";
+  return idle_.back().frame->program()->Describe(plan_);
 }
 
 void Executable::DropIdleFrames() {
@@ -39,7 +63,7 @@ std::unique_ptr<Frame> Executable::TakeIdleFrame() {
 
 Executable::Lease::Lease(Executable& owner) : owner_(owner), frame_(owner.TakeIdleFrame()) {
   if (frame_ != nullptr) return;
-  frame_ = std::make_unique<Frame>(owner.plan_, owner.pool_, std::vector<KernelInstance>());
+  frame_ = std::make_unique<Frame>(owner, owner.pool_, std::vector<KernelInstance>());
 }
 
 Executable::Lease::~Lease() {

@@ -14,6 +14,12 @@ class Executable {
 
   const Plan& plan() const { return plan_; }
   void DropIdleFrames();
+  // That of the frame that was used last. Empty if it has none.
+  std::string DescribeProgram();
+
+  // What the frames share for a step that is a claim. The first is null if it does not compile.
+  ClaimCompiler* CompilerOf(const Step& claim);
+  Executable& PlainNodes(PlanSet& plans, const Step& claim, const Error& cause);
 
   // Borrows a frame for one run.
   class Lease {
@@ -40,6 +46,9 @@ class Executable {
   const Plan plan_;
   MemoryCharge charge_;
   BufferPool& pool_;
+  std::map<const Step*, ClaimCompiler> compilers_;  // constant but for its values
+  Mutex plain_mutex_;
+  std::map<const Step*, std::unique_ptr<Executable>> plain_nodes_ OPDOCK_GUARDED_BY(plain_mutex_);
   Mutex mutex_;
   std::vector<IdleFrame> idle_ OPDOCK_GUARDED_BY(mutex_);
 };

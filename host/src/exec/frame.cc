@@ -3,6 +3,7 @@
 // One thread runs a plan from its first step to its last, and a loop's end jumps back to its start.
 // A step with a dead input is skipped, and its empty slots make its readers dead in turn. Only a
 // plan with kernels that wait for other runs is walked differently: see RunAroundWaits.
+// After a few runs, the frame has a program, which says which of the steps are still needed.
 
 #include "exec/frame.h"
 
@@ -13,19 +14,21 @@
 
 namespace opdock::internal {
 
-Frame::Frame(const Plan& plan, BufferPool& pool, std::vector<KernelInstance> instances)
-    : plan_(plan),
-      charge_(pool.budget(), sizeof(Frame) + plan.slot_count * sizeof(Tensor) +
-                                 plan.steps.size() * sizeof(StepState)),
+Frame::Frame(Executable& owner, BufferPool& pool, std::vector<KernelInstance> instances)
+    : owner_(owner),
+      plan_(owner.plan()),
+      charge_(pool.budget(), sizeof(Frame) + plan_.slot_count * sizeof(Tensor) +
+                                 plan_.steps.size() * sizeof(StepState)),
       cache_(pool),
-      slots_(plan.slot_count),
-      is_kept_(plan.is_lasting),
-      states_(plan.steps.size()),
+      slots_(plan_.slot_count),
+      is_kept_(plan_.is_lasting),
+      states_(plan_.steps.size()),
       call_(slots_, cache_) {
-  assert(instances.empty() || instances.size() == plan.steps.size());
-  for (const auto& [slot, value] : plan.constants) slots_[slot] = value;
+  assert(instances.empty() || instances.size() == plan_.steps.size());
+  for (const auto& [slot, value] : plan_.constants) slots_[slot] = value;
   for (size_t i = 0; i < states_.size(); ++i) {
-    const Step& step = plan.steps[i];
+    const Step& step = plan_.steps[i];
+    states_[i].compiler = owner.CompilerOf(step);
     states_[i].first_input = inputs_.size();
     for (const int slot : step.inputs) inputs_.push_back(TensorAccess::Raw(slots_[slot]));
     if (!instances.empty()) {
@@ -52,9 +55,14 @@ void Frame::Run(RunContext& run) {
   }
   if (plan_.reorders) {
     RunAroundWaits(run);
+  } else if (program_ != nullptr) {
+    RunProgram(run);
+  } else if (plan_.gets_programs && runs_ >= runs_to_wait_) {
+    RunAndRecord(run);
   } else {
     RunInOrder(run, 0, states_.size());
   }
+  ++runs_;
   has_failed_ = false;
 }
 
@@ -89,6 +97,10 @@ void Frame::Reset() {
   for (int slot = 0; slot < plan_.slot_count; ++slot) {
     if (!plan_.is_lasting[slot]) TensorAccess::Recycle(slots_[slot], cache_);
   }
+  // The steps that a program leaves out must run again.
+  call_.UseArena(nullptr, {});
+  program_.reset();
+  runs_ = 0;
   has_failed_ = false;
 }
 
@@ -133,7 +145,17 @@ void Frame::RunAroundWaits(RunContext& run) {
   }
 }
 
+std::string Frame::LabelOf(const Step& step) {
+  return Label(step.name, step.fusion != nullptr ? step.kernel->op : step.node->op_name);
+}
+
 bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
+  if (!Perform(run, step, state)) return false;
+  Release(step.releases);
+  return true;
+}
+
+bool Frame::Perform(RunContext& run, const Step& step, StepState& state) {
   if (state.has_handles) return true;
   if (step.may_be_dead) state.is_dead = IsDead(step);
   if (!state.is_dead) {
@@ -148,14 +170,13 @@ bool Frame::TryStep(RunContext& run, const Step& step, StepState& state) {
     } catch (...) {
       // One message for each level of a deep recursion would drown the cause.
       if (step.node == nullptr || (step.kind != Kind::kKernel && run.depth > 2)) throw;
-      RethrowIn(Label(step.name, step.fusion != nullptr ? step.kernel->op : step.node->op_name));
+      RethrowIn(LabelOf(step));
     }
     if (state.queue != nullptr) return false;
     run.has_used_state |= step.uses_state;
     // An anonymous variable is a new one each time.
     state.has_handles = step.runs_once && !call_.made_record();
   }
-  Release(step.releases);
   return true;
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "exec/frame.h"
+#include "exec/plan_set.h"
 
 namespace opdock::internal {
 namespace {
@@ -40,18 +41,31 @@ void Frame::RunKernel(RunContext& run, const Step& step, StepState& state) {
     if (is_unchanged && IsCurrent(step, state)) return;
     state.is_remembered = false;
   }
+  ++state.calls;
+  state.folded.reset();
+  FoldedValues::Key key;
+  if (step.is_invariant) NoteInputs(step, state);
+  if (step.is_frozen) {
+    key = FoldedValues::KeyOf(step, state.seen);
+    if (auto found = run.plans.folded().Find(key)) return Adopt(step, state, std::move(found));
+  }
   if (run.trace != nullptr || run.probe != nullptr) {
     RunWatched(run, step, state);
   } else {
     if (plan_.has_devices) StageInputs(run, step, state);
-    call_.Run(run, step, state.instance.get(), inputs_.data() + state.first_input, state.queue);
+    CallKernel(run, step, state);
   }
   staged_.clear();
   if (step.is_invariant) Remember(step, state, is_unchanged && MayKeep(step));
+  if (step.is_frozen && state.is_remembered) {
+    const std::span outputs(slots_.data() + step.first_output, step.outputs.size());
+    Adopt(step, state, run.plans.folded().Add(std::move(key), outputs));
+  }
 }
 
 void Frame::RunWatched(RunContext& run, const Step& step, StepState& state) {
-  if (run.probe != nullptr && !run.probe->Before(run, step, slots_)) return;
+  Probe* const probe = run.is_in_claim ? nullptr : run.probe;
+  if (probe != nullptr && !probe->Before(run, step, slots_)) return;
   if (plan_.has_devices) StageInputs(run, step, state);
   // A device's time shows only if its queue is empty before and after.
   const Device* device = step.residence.device;
@@ -66,11 +80,11 @@ void Frame::RunWatched(RunContext& run, const Step& step, StepState& state) {
   }
   const auto start = RunContext::Clock::now();
   if (run.trace != nullptr) (*run.trace)[span].start = start;
-  call_.Run(run, step, state.instance.get(), inputs_.data() + state.first_input, state.queue);
+  CallKernel(run, step, state);
   if (device != nullptr) device->Synchronize();
   const auto duration = RunContext::Clock::now() - start;
   if (run.trace != nullptr) (*run.trace)[span].duration = duration;
-  if (run.probe != nullptr) run.probe->After(run, step, slots_, duration);
+  if (probe != nullptr) probe->After(run, step, slots_, duration);
 }
 
 void Frame::StageInputs(RunContext& run, const Step& step, const StepState& state) {
@@ -116,12 +130,7 @@ bool Frame::MayKeep(const Step& step) const {
   return output_bytes <= std::max(kAlwaysKeptBytes, kMostGrowth * input_bytes);
 }
 
-void Frame::Remember(const Step& step, StepState& state, bool may_keep) {
-  for (int slot = step.first_output; slot < step.first_output + std::ssize(step.outputs); ++slot) {
-    is_kept_[slot] = may_keep;
-    if (!may_keep) unremembered_.push_back(slot);
-  }
-  if (!may_keep) return;
+void Frame::NoteInputs(const Step& step, StepState& state) const {
   std::vector<int64_t>& seen = state.seen;
   seen.clear();
   for (const int slot : step.inputs) {
@@ -129,7 +138,20 @@ void Frame::Remember(const Step& step, StepState& state, bool may_keep) {
     seen.insert(seen.end(), {StampOf(step, input), input.rank()});
     seen.insert(seen.end(), input.dims().begin(), input.dims().end());
   }
-  state.is_remembered = true;
+}
+
+void Frame::Remember(const Step& step, StepState& state, bool may_keep) {
+  for (int slot = step.first_output; slot < step.first_output + std::ssize(step.outputs); ++slot) {
+    is_kept_[slot] = may_keep;
+    if (!may_keep) unremembered_.push_back(slot);
+  }
+  state.is_remembered = may_keep;
+}
+
+void Frame::Adopt(const Step& step, StepState& state, FoldedValues::Outputs outputs) {
+  std::ranges::copy(*outputs, slots_.begin() + step.first_output);
+  state.folded = std::move(outputs);
+  Remember(step, state, true);
 }
 
 }  // namespace opdock::internal

@@ -88,6 +88,28 @@ Executable& PlanSet::Callee(const Node& caller, size_t index) {
   return PlanOf(body);
 }
 
+std::unique_ptr<Executable> PlanSet::PlanPlainNodes(const Step& claim, const Error& cause) {
+  const std::string& plugin = claim.kernel->plugin->name();
+  const std::string reason = fmt::format("the claim of {} failed: {}", plugin, cause.what());
+  const bool is_quiet = (claim.fusion->abi.flags & OD_CLAIM_QUIET) != 0;
+  const Fallback fallback = is_quiet ? Fallback::kAllow : generation_->config().fallback;
+  if (fallback == Fallback::kError) {
+    Fail(Code::kFailedPrecondition, R"({}. Set fallback = "warn" to run its nodes one by one)",
+         reason);
+  }
+  const MutexLock lock(library_.mutex);
+  Planned planned = MakePlan(planner_, *claim.fusion);
+  if (fallback == Fallback::kWarn) {
+    Log(LogLevel::kWarning,
+        fmt::format("the nodes up to '{}' run one by one, since {}", claim.name, reason));
+  }
+  for (const Step& step : planned.plan.steps) {
+    if (is_quiet || planner_.rehearses) break;
+    session_.observer().OnFallback({step.node->op_name, step.kernel->plugin->name(), reason});
+  }
+  return std::make_unique<Executable>(std::move(planned), session_.buffers());
+}
+
 Executable& PlanSet::PlanOf(const std::shared_ptr<const Body>& body) {
   if (!callees_.contains(body)) callees_.emplace(body, Make(RequestFor(*body)));
   return *callees_.at(body);

@@ -23,6 +23,9 @@ class PlanSet {
   std::shared_ptr<Executable> FindOrPlan(const RunArguments& arguments);
   // The plan of the index-th function that a branch or a loop calls.
   Executable& Callee(const Node& caller, size_t index);
+  // The plan of the nodes of a claim that has failed. Throws if the config forbids the fallback.
+  std::unique_ptr<Executable> PlanPlainNodes(const Step& claim, const Error& cause);
+  FoldedValues& folded() { return folded_; }
   std::vector<Placement> ExplainPlacements(const Request& request) const;
   std::vector<PassOutput> ExplainPasses(const Request& request) const;
 
@@ -53,6 +56,7 @@ class PlanSet {
       OPDOCK_GUARDED_BY(mutex_);  // by a hash of the request
   std::map<std::shared_ptr<const Body>, std::unique_ptr<Executable>> callees_
       OPDOCK_GUARDED_BY(library_.mutex);
+  FoldedValues folded_;
 };
 
 }  // namespace opdock::internal

@@ -26,6 +26,7 @@ void Resize(Record& record, int64_t size, const std::shared_ptr<MemoryBudget>& b
 void Call::Lock(std::span<Record* const> records, bool exclusive) {
   if (!locked_.empty()) Fail(Code::kInternal, "the kernel locked records twice in one call");
   Require(std::ranges::count(records, nullptr) == 0, "a handle is empty");
+  has_effects_ = true;
   locked_.assign(records.begin(), records.end());
   std::ranges::sort(locked_);
   locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
@@ -101,6 +102,7 @@ Record& Call::Change(Record* record) {
   if (!is_locked && std::ranges::count(opened_, record, &std::shared_ptr<Record>::get) == 0) {
     Fail(Code::kInternal, "the kernel changed '{}' without locking it for writing", record->name);
   }
+  has_effects_ = true;
   record->version.store(record->version.load(std::memory_order_relaxed) + 1,
                         std::memory_order_release);
   return *record;

@@ -32,6 +32,8 @@ struct RunContext {
   std::map<std::string, std::string>* builds = nullptr;
   Probe* probe = nullptr;
   RestoreGate::Pass* pass = nullptr;  // none in a rehearsal, which has its own state
+  bool traces_tasks = false;
+  bool is_in_claim = false;  // among the plain nodes of one, which the probe sees as one kernel
   bool has_used_state = false;
   FedPaths fed_paths;
   DeviceTurns turns;

@@ -50,7 +50,8 @@ std::vector<Tensor> SessionState::Run(const RunArguments& arguments, const RunOp
                  .closing = closing_,
                  .cancel = options.cancel,
                  .trace = options.trace,
-                 .builds = options.builds};
+                 .builds = options.builds,
+                 .traces_tasks = options.traces_tasks};
   run.CheckAlive();
   run.deadline = DeadlineOf(options, options_);
   const std::shared_ptr<Executable> executable = plans->FindOrPlan(arguments);

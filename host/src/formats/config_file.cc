@@ -249,9 +249,10 @@ class Reader {
   }
 
   Optimizations ReadOptimizations(const toml::table& table) const {
-    RequireKeys(table, {"merge", "fold", "fuse", "reuse"});
-    return {Flag(table, "merge", true), Flag(table, "fold", true), Flag(table, "fuse", true),
-            Flag(table, "reuse", true)};
+    RequireKeys(table, {"merge", "fold", "fuse", "reuse", "programs", "branches"});
+    return {Flag(table, "merge", true),    Flag(table, "fold", true),
+            Flag(table, "fuse", true),     Flag(table, "reuse", true),
+            Flag(table, "programs", true), Flag(table, "branches", true)};
   }
 
   // Once the table is there, what it does not list is forbidden.

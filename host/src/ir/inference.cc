@@ -52,14 +52,7 @@ void InferConst(Node& node) {
   ValueInfo& output = node.outputs[0];
   Require(value.dtype() == output.dtype, "its value is {}, but its dtype is {}",
           NameOf(value.dtype()), NameOf(output.dtype));
-  output.shape = value.shape();
-  output.constant = value;
-  if (value.size() > kMostValues) return;
-  if (value.dtype() == DType::kInt32) {
-    output.values.emplace(value.values<int32_t>().begin(), value.values<int32_t>().end());
-  } else if (value.dtype() == DType::kInt64) {
-    output.values.emplace(value.values<int64_t>().begin(), value.values<int64_t>().end());
-  }
+  output = InfoOfConstant(value);
 }
 
 void InferForward(Node& node, bool copies_shapes) {
@@ -162,6 +155,17 @@ void InferByRole(Library& library, Node& node) {
 }
 
 }  // namespace
+
+ValueInfo InfoOfConstant(const Tensor& value) {
+  ValueInfo info{.dtype = value.dtype(), .shape = value.shape(), .constant = value};
+  if (value.size() > kMostValues) return info;
+  if (value.dtype() == DType::kInt32) {
+    info.values.emplace(value.values<int32_t>().begin(), value.values<int32_t>().end());
+  } else if (value.dtype() == DType::kInt64) {
+    info.values.emplace(value.values<int64_t>().begin(), value.values<int64_t>().end());
+  }
+  return info;
+}
 
 void InferOutputs(Library& library, Node& node) {
   InferByRole(library, node);

@@ -80,6 +80,8 @@ void RequireKnownOp(const Node& node);
 // Throws unless a GraphDef may use this as a node's name.
 void RequireValidName(std::string_view name);
 
+ValueInfo InfoOfConstant(const Tensor& value);
+
 // Fills in what is known of the outputs, beyond their dtypes.
 void InferOutputs(Library& library, Node& node);
 

@@ -61,9 +61,20 @@ Buffer* Buffer::Borrow(const void* data, std::shared_ptr<void> owner) {
   return buffer;
 }
 
+Buffer* Buffer::NewPinned() {
+  Buffer* buffer = New(0);
+  buffer->references_ = kPinned;
+  return buffer;
+}
+
+void Buffer::Unpin() {
+  if (references_.fetch_sub(kPinned, std::memory_order_acq_rel) == kPinned) Free();
+}
+
 void Buffer::Release() {
-  assert(references_ > 0);
-  if (!is_unique() && references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  assert(references_ > 0 && !is_idle());
+  const bool is_last = references_.load(std::memory_order_acquire) == 1;
+  if (!is_last && references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   const std::shared_ptr<BufferPool> pool = home_.lock();
   if (pool == nullptr) return Free();
   references_.store(1, std::memory_order_relaxed);

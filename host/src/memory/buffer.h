@@ -24,9 +24,22 @@ class alignas(64) Buffer {
   static Buffer* OnDevice(Device& device, size_t bytes);  // needs the device's turn
   static Buffer* Borrow(const void* data, std::shared_ptr<void> owner);
 
+  // A header for memory that its maker provides anew for each use, as an arena does. It is
+  // *pinned*: it outlives its references until Unpin.
+  static Buffer* NewPinned();
+  bool is_idle() const { return references_.load(std::memory_order_acquire) == kPinned; }
+  // Gives an idle header these elements, and one reference.
+  void Occupy(void* data) {
+    assert(is_idle());
+    Forget();
+    data_ = data;
+    references_.store(kPinned + 1, std::memory_order_relaxed);
+  }
+  void Unpin();
+
   void Retain() { references_.fetch_add(1, std::memory_order_relaxed); }
   void Release();
-  bool is_unique() const { return references_.load(std::memory_order_acquire) == 1; }
+  bool is_unique() const { return (references_.load(std::memory_order_acquire) & ~kPinned) == 1; }
   // Whether the caller's reference is enough to write the elements. If so, they count as changed.
   bool BeginWrite() {
     if (!is_unique() || is_borrowed_) return false;
@@ -60,6 +73,8 @@ class alignas(64) Buffer {
   friend class BufferPool;
   friend class BufferCache;
 
+  static constexpr uint32_t kPinned = 1U << 31U;  // a bit of `references_`
+
   explicit Buffer(size_t capacity) : capacity_(capacity), data_(this + 1) {}
   uint64_t NewStamp();
   void Forget() {
@@ -70,7 +85,7 @@ class alignas(64) Buffer {
   void Clear();  // for its next use
   void Free();
 
-  std::atomic<int32_t> references_ = 1;
+  std::atomic<uint32_t> references_ = 1;
   int32_t device_number_ = 0;
   size_t capacity_;
   void* data_;
@@ -89,6 +104,8 @@ class alignas(64) Buffer {
 // the peak in use. Thread-safe.
 class BufferPool final : public std::enable_shared_from_this<BufferPool>, public IdleMemory {
  public:
+  static constexpr size_t kWorthReturning = 1 << 20;  // idle bytes, to the system
+
   explicit BufferPool(std::shared_ptr<MemoryBudget> budget);
   BufferPool(const BufferPool&) = delete;
   BufferPool& operator=(const BufferPool&) = delete;
@@ -126,6 +143,7 @@ class BufferCache {
   Buffer* Take(size_t bytes);
   // Drops one reference, and keeps the buffer if that was the last.
   void Give(Buffer* buffer);
+  BufferPool& pool() const { return pool_; }
   const std::shared_ptr<MemoryBudget>& budget() const { return pool_.budget(); }
 
  private:

@@ -161,6 +161,8 @@ void SealRecords(Buffer& buffer, std::span<od_record*> records) {
   buffer.pointees = held;
 }
 
+}  // namespace
+
 size_t BytesFor(DType dtype, Dims dims, int64_t count) {
   size_t bytes = 0;
   Require(SizeOf(dtype) != 0, "dtype {} is not supported", static_cast<int>(dtype));
@@ -169,8 +171,6 @@ size_t BytesFor(DType dtype, Dims dims, int64_t count) {
   }
   return bytes;
 }
-
-}  // namespace
 
 int64_t ElementCount(Dims dims) {
   Require(dims.size() <= Tensor::kMaxRank, "rank {} is above the limit of {}", dims.size(),

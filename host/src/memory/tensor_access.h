@@ -12,6 +12,9 @@ using Dims = std::span<const int64_t>;
 // Throws for a negative size, an overflow or too high a rank.
 int64_t ElementCount(Dims dims);
 
+// For `count` elements of this shape. Throws for an overflow, or a dtype that has no size.
+size_t BytesFor(DType dtype, Dims dims, int64_t count);
+
 // Whether the elements point to strings or records.
 constexpr bool HasPointees(DType dtype) {
   return dtype == DType::kString || dtype == DType::kResource || dtype == DType::kVariant;

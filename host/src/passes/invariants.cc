@@ -12,12 +12,7 @@ namespace opdock::internal {
 
 void MarkInvariants(const Planner& planner, WorkGraph& graph) {
   if (planner.rehearses) return;
-  std::set<int> written;  // the items that make the handles
-  for (const Item& item : graph.items) {
-    for (const Input& input : item.inputs) {
-      if (input.writes && item.kind == Kind::kKernel) written.insert(input.source.item);
-    }
-  }
+  const std::set<int> written = graph.WrittenHandles();
   const auto seldom_changes = [&](const Input& input) {
     const Item& source = graph.items[input.source.item];
     if (input.reads_ref) return source.inputs.empty() && !written.contains(input.source.item);

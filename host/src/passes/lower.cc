@@ -35,6 +35,8 @@ class Lowering {
     plan().restores = Restores(graph_);
     plan().feed_count = graph_.feed_count;
     plan().has_devices = !planner_.generation.devices().empty();
+    plan().gets_programs = planner_.optimize().programs && !planner_.rehearses && !plan().reorders;
+    plan().forks = planner_.optimize().branches && !plan().has_devices;
     for (int i = 0; i < std::ssize(graph_.items); ++i) AssignSlots(i);
     for (const int item : graph_.order) {
       if (NeedsStep(graph_.items[item])) AddStep(item);
@@ -118,6 +120,9 @@ class Lowering {
               .runs_once = RunsOnce(item),
               .is_invariant = item.is_invariant,
               .reads_variable = item.is_invariant && item.reads_variable(),
+              .is_frozen = item.is_invariant && item.is_pure() &&
+                           std::ranges::all_of(item.inputs, &Input::is_frozen),
+              .is_pure = item.is_pure(),
               .first_output = first_slots_[index],
               .outputs = item.outputs,
               .kernel = item.kernel,

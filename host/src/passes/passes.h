@@ -20,10 +20,16 @@ struct Planner {
 void Expand(const Planner& planner, WorkGraph& graph);
 void FoldLogOfSoftmax(const Planner& planner, WorkGraph& graph);
 void MergeEqualItems(const Planner& planner, WorkGraph& graph);
+void DropImpliedControls(const Planner& planner, WorkGraph& graph);
+void MarkFrozen(const Planner& planner, WorkGraph& graph);
 void Place(const Planner& planner, WorkGraph& graph);
 void BracketLoops(const Planner& planner, WorkGraph& graph);
 void Order(const Planner& planner, WorkGraph& graph);
 void MarkInvariants(const Planner& planner, WorkGraph& graph);
+
+// In place of the passes before Place: the nodes of a claim that has failed, with the claim's
+// inputs as feeds and its outputs as fetches.
+WorkGraph PlainNodesOf(const Fusion& fusion);
 
 // The last one, which uses the graph up.
 Planned Lower(const Planner& planner, WorkGraph& graph);

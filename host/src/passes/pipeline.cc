@@ -20,6 +20,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"expand", Expand},
     {"log_softmax", FoldLogOfSoftmax},
     {"merge", MergeEqualItems, &Optimizations::merge},
+    {"implied_controls", DropImpliedControls, &Optimizations::merge},
+    {"frozen", MarkFrozen},
     {"place", Place},
     {"bracket_loops", BracketLoops},
     {"order", Order},
@@ -45,16 +47,24 @@ void AddPlacements(const Planner& planner, const Request& request,
   }
 }
 
-}  // namespace
-
-Planned MakePlan(const Planner& planner, const Request& request) {
-  WorkGraph graph{.request = request};
-  for (const Pass& pass : kPasses) {
+Planned Finish(const Planner& planner, WorkGraph graph, std::span<const Pass> passes) {
+  for (const Pass& pass : passes) {
     if (pass.IsOn(planner)) pass.run(planner, graph);
   }
   Planned planned = Lower(planner, graph);
   planned.plan.id = planner.library.registry().NewPlanId();
   return planned;
+}
+
+}  // namespace
+
+Planned MakePlan(const Planner& planner, const Request& request) {
+  return Finish(planner, {.request = request}, kPasses);
+}
+
+Planned MakePlan(const Planner& planner, const Fusion& fusion) {
+  return Finish(planner, PlainNodesOf(fusion),
+                {std::ranges::find(kPasses, &Place, &Pass::run), kPasses.end()});
 }
 
 std::vector<Placement> ExplainPlacements(const Planner& planner, const Request& request) {

@@ -6,6 +6,8 @@
 namespace opdock::internal {
 
 Planned MakePlan(const Planner& planner, const Request& request);
+// For the nodes of a claim that has failed.
+Planned MakePlan(const Planner& planner, const Fusion& fusion);
 
 // Who would run each node, also in the functions of branches and loops.
 std::vector<Placement> ExplainPlacements(const Planner& planner, const Request& request);

@@ -17,7 +17,9 @@ struct Step {
   // See invariants.cc. Its outputs stay in their slots, and it is skipped while they are current.
   bool is_invariant = false;
   bool reads_variable = false;  // it is invariant too, while the variable keeps its version
-  bool uses_state = false;      // it takes a handle, or reads a ref
+  bool is_frozen = false;   // it is invariant and depends on no shape, so a session needs it once
+  bool is_pure = false;     // see Item
+  bool uses_state = false;  // it takes a handle, or reads a ref
   std::vector<int> inputs;
   int first_output = 0;  // the outputs' slots are consecutive
   std::vector<DType> outputs;
@@ -48,6 +50,8 @@ struct Step {
 struct Plan {
   uint64_t id = 0;  // no other plan has it
   bool has_devices = false;
+  bool gets_programs = false;
+  bool forks = false;  // its programs may run branches side by side
   std::vector<Step> steps;
   int slot_count = 0;  // the feeds' come first
   int feed_count = 0;

@@ -79,16 +79,18 @@ std::string Print(const WorkGraph& graph) {
   return text;
 }
 
+std::string Print(const Step& step, const std::string& note) {
+  std::vector<int> outputs(step.outputs.size());
+  std::iota(outputs.begin(), outputs.end(), step.first_output);
+  std::string code = fmt::format("{}({})", OpOf(step), List('$', step.inputs));
+  if (!outputs.empty()) code.insert(0, List('$', outputs) + " = ");
+  return Line(code, {step.name, note});
+}
+
 std::string Print(const Plan& plan) {
   std::string text;
   for (const Step& step : plan.steps) {
-    std::vector<int> outputs(step.outputs.size());
-    std::iota(outputs.begin(), outputs.end(), step.first_output);
-    std::string code = fmt::format("{}({})", OpOf(step), List('$', step.inputs));
-    if (!outputs.empty()) code.insert(0, List('$', outputs) + " = ");
-    Words notes = {step.name};
-    if (!step.releases.empty()) notes.push_back("frees " + List('$', step.releases));
-    text += Line(code, notes);
+    text += Print(step, step.releases.empty() ? "" : "frees " + List('$', step.releases));
   }
   if (!plan.fetches.empty()) text += "fetch " + List('$', plan.fetches) + "\n";
   return text;

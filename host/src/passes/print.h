@@ -16,5 +16,7 @@ std::string Print(const WorkGraph& graph);
 
 // A line for each step, over numbered slots, such as "$3 = MatMul($0, $2)  # dense, frees $0".
 std::string Print(const Plan& plan);
+// One line of that, with a note of the caller's.
+std::string Print(const Step& step, const std::string& note);
 
 }  // namespace opdock::internal

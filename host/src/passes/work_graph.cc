@@ -14,6 +14,12 @@ KernelInstance::KernelInstance(const Kernel& kernel, const NodeView& node) {
   instance_ = {instance, destroy};
 }
 
+bool Fusion::is_complete() const {
+  const auto is_unknown = [](const Input& input) { return input.source.item == kUnknown; };
+  return std::ranges::none_of(
+      parts, [&](const Part& part) { return std::ranges::any_of(part.inputs, is_unknown); });
+}
+
 bool Item::reads_variable() const {
   return kind == Kind::kKernel && fusion == nullptr && node->op_name == "ReadVariableOp" &&
          inputs.size() == 1;
@@ -38,6 +44,16 @@ int WorkGraph::OutputLoop(int item) const {
   if (producer.kind == Kind::kEnter) return producer.entered;
   if (producer.kind == Kind::kExit) return loops[producer.loop].parent;
   return producer.loop;
+}
+
+std::set<int> WorkGraph::WrittenHandles() const {
+  std::set<int> written;
+  for (const Item& item : items) {
+    for (const Input& input : item.inputs) {
+      if (input.writes && item.kind == Kind::kKernel) written.insert(input.source.item);
+    }
+  }
+  return written;
 }
 
 void WorkGraph::Prune() {

@@ -4,6 +4,8 @@
 
 #include <opdock/session.h>
 
+#include <set>
+
 #include "ir/library.h"
 
 namespace opdock::internal {
@@ -57,6 +59,7 @@ struct Input {
   bool reads_ref = false;  // the source is a ref, and its value is wanted
   bool is_handle = false;  // a ref or a resource, passed as such
   bool writes = false;     // the item changes the record behind it
+  bool is_frozen = false;  // set by MarkFrozen
 };
 
 enum class Memory : uint8_t { kHost, kDevice, kAny };
@@ -72,16 +75,27 @@ struct Residence {
 
 // The nodes that a claimed kernel stands for, producers first.
 struct Fusion {
-  static constexpr int kOutside = -1;
+  static constexpr int kOutside = -1;   // an input of the kernel
+  static constexpr int kConstant = -2;  // one of `constants`
+  static constexpr int kUnknown = -3;   // any other tensor that the kernel does not take
   struct Part {
     const Node* node;
     std::string name;
-    // An output of an earlier part, or with kOutside an input of the kernel. A constant that the
-    // kernel does not take has a negative index.
-    std::vector<Port> inputs;
+    // A source's item is the number of an earlier part, or one of the three above.
+    std::vector<Input> inputs;
+    std::vector<int> overridden;  // see Item
+    std::vector<DType> outputs;
   };
+
+  // Whether the parts can run one by one, on the kernel's inputs.
+  bool is_complete() const;
+
   std::vector<Part> parts;
-  std::vector<Port> outputs;  // of parts
+  std::vector<const Node*> constants;  // that the kernel does not take
+  std::vector<Port> outputs;           // of parts
+  std::vector<bool> is_frozen;         // for each input of the kernel
+  std::vector<bool> stays_on_host;     // likewise
+  od_claim abi{};                      // flags and functions
 };
 
 inline constexpr int kNone = -1;  // in place of an item, a step or a slot
@@ -154,12 +168,15 @@ struct FallbackNote {
 struct WorkGraph {
   // The loop in which an item's outputs are read.
   int OutputLoop(int item) const;
+  // The items whose handles a kernel takes in order to write.
+  std::set<int> WrittenHandles() const;
   // Drops the items that no fetch or target needs, and renumbers the rest in the same order.
   void Prune();
 
   Request request;
   // The graph will not run. Passes fill in `placements`, and a node that cannot run is no error.
   bool explains = false;
+  bool allows_claims = true;
 
   std::vector<Item> items;  // the feeds first; then producers first, but for back edges and claims
   std::vector<Loop> loops{1};

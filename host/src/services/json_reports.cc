@@ -47,7 +47,9 @@ Json Describe(const Config& config) {
        {{"merge", optimize.merge},
         {"fold", optimize.fold},
         {"fuse", optimize.fuse},
-        {"reuse", optimize.reuse}}},
+        {"reuse", optimize.reuse},
+        {"programs", optimize.programs},
+        {"branches", optimize.branches}}},
       {"files", {{"read", Folders(files, files.read)}, {"write", Folders(files, files.write)}}}};
 }
 

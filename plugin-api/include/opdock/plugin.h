@@ -97,7 +97,15 @@ enum {
   OD_RESOURCE = 20, /* elements are od_record*, shared and mutable */
   OD_VARIANT = 21,  /* elements are od_record*, with value semantics; NULL is empty */
   OD_UINT32 = 22,
-  OD_UINT64 = 23
+  OD_UINT64 = 23,
+  /* Since 1.1. Each element takes one byte; a 4-bit integer has the low half of it. */
+  OD_FLOAT8_E5M2 = 24,
+  OD_FLOAT8_E4M3FN = 25,
+  OD_FLOAT8_E4M3FNUZ = 26,
+  OD_FLOAT8_E4M3B11FNUZ = 27,
+  OD_FLOAT8_E5M2FNUZ = 28,
+  OD_INT4 = 29,
+  OD_UINT4 = 30
 };
 
 /* A set of dtypes is the union of these bits. */
@@ -282,6 +290,7 @@ typedef struct od_call {
   int32_t output_count;
   int32_t threads; /* `parallel_for` numbers its workers below this */
   void* stream;    /* the device's stream to queue work on; NULL on the host */
+  void* compiled;  /* since 1.1: what a claim's `compile` made for these inputs, else NULL */
 } od_call;
 
 /* The `type` attribute named `attr` must be in `dtypes`, a union of OD_DTYPE_BIT. */
@@ -338,6 +347,17 @@ typedef struct od_subgraph_node {
   /* Whether this claimer may take the node: no other has, no rule or preferred plugin holds it,
    * and it is neither a constant nor part of control flow. */
   int32_t claimable;
+
+  /* Since 1.1. For each input, whether it is *frozen*: it derives from constants, and from
+   * variables that this run only reads. Another run may still change such a variable. */
+  const uint8_t* frozen_inputs;
+  /* The nodes that run before this one although it reads nothing of them. Also here, a number is
+   * negative for what is no node of the subgraph. */
+  const int32_t* controls;
+  int32_t control_count;
+  /* It rises along each path that leaves the subgraph and comes back, as through a loop. Among the
+   * nodes of one phase, the inputs and controls therefore show every path. */
+  int32_t phase;
 } od_subgraph_node;
 
 /* The nodes that a run needs, producers first. */
@@ -347,7 +367,31 @@ typedef struct od_subgraph {
   int32_t node_count;
 } od_subgraph;
 
-/* Some nodes to run as one kernel. */
+/* Since 1.1. What a claim is compiled for: the shapes of one call, and its frozen values. */
+typedef struct od_compilation {
+  size_t struct_size;
+  /* The claimed nodes alone. Unlike static shapes, theirs can be trusted, and are unknown only
+   * where they depend on data. An edge from outside has `node` -1, and as its `index` the kernel's
+   * input, or -1 for a constant that the kernel does not take. Each frozen input is a `constant` in
+   * host memory, which stays valid until `release_compiled`. */
+  const od_subgraph* graph;
+  const od_info* const* inputs; /* the kernel's */
+  const od_edge* outputs;       /* the kernel's */
+  int32_t input_count;
+  int32_t output_count;
+} od_compilation;
+
+enum {
+  /* Since 1.1. The claim only saves time, so when it fails, `fallback` in the config has no say. */
+  OD_CLAIM_QUIET = 1U << 0U
+};
+
+/* Some nodes to run as one kernel.
+ *
+ * Since 1.1 a claim may fail for the inputs at hand: `compile` returns any status, or `compute`
+ * returns OD_UNIMPLEMENTED before it has set an output or locked a record. The host then runs the
+ * nodes one by one. For that, `inputs` must name every tensor that enters them but the constants.
+ */
 typedef struct od_claim {
   size_t struct_size;
   const int32_t* nodes;
@@ -363,6 +407,15 @@ typedef struct od_claim {
   const od_kernel* kernel;
   /* Frees `kernel->data` after the last instance, or at once if the claim fails. Optional. */
   void (*release)(void* data);
+
+  /* Since 1.1, and all optional. */
+  uint32_t flags; /* OD_CLAIM_* */
+  /* For a device kernel with any number of inputs: whether each stays in host memory. */
+  const uint8_t* host_inputs;
+  /* Called before the first call with new shapes or new frozen values, once for all concurrent
+   * runs. Their calls then share the result, as `compiled`. The host keeps a few results. */
+  od_status* (*compile)(void* data, const od_compilation* task, void** out_compiled);
+  void (*release_compiled)(void* data, void* compiled);
 } od_claim;
 
 /* A graph compiler or a fusion pass. It is shown each plan once, before kernels are chosen. */
@@ -428,6 +481,9 @@ typedef struct od_load {
   const od_attr* options;
   int32_t option_count;
   int32_t threads; /* the size of the runtime's pool */
+  /* Since 1.1. A folder of this plugin's own, for what is slow to make, such as compiled code. It
+   * may not exist yet, and other processes may share it. NULL if there is to be no cache. */
+  const char* cache_folder;
 } od_load;
 
 typedef int32_t od_log_level;
@@ -582,6 +638,21 @@ typedef struct od_host {
   /* Opens the folder that holds `path`, to make, replace or remove that one entry with mkdirat(2),
    * renameat(2) and their kin. */
   od_status* (*open_folder_of)(od_call* call, const char* path, int32_t* out_descriptor);
+
+  /* -- Also since 1.1 -- */
+
+  /* During `init`: gives a gradient function, as in od_op, to an op that any plugin may define. It
+   * is used if the op has none, or if this plugin is preferred to the op's. */
+  od_status* (*register_gradient)(const od_load* load, const char* op, void* data,
+                                  od_status* (*gradient)(void* data, const od_gradient* task));
+  /* In `compile`: 32 hexadecimal digits, the same in every process, that stand for the task's ops,
+   * attributes, edges, shapes and known values, and for the plugin's build and options. They are
+   * valid until `compile` returns. The first call reads all frozen values. */
+  od_status* (*hash_compilation)(const od_compilation* task, const char** out_digits);
+  /* In `compute`: sets `count` elements, from `first` on, of the string tensor in a record's place
+   * `index`. Unlike `write_tensor`, it costs only as much as those strings. */
+  od_status* (*write_strings)(od_call* call, od_record* record, int64_t index, int64_t first,
+                              const od_string* strings, int64_t count);
 } od_host;
 
 enum {

@@ -31,7 +31,7 @@ void Refine(PartialShape& shape, od::Dims dims, std::string_view what) {
 
 List::List(od::Record record) : record_(record) {
   const auto* state = record.FindState<State>();
-  if (state == nullptr || record.size() < kFirstElement) {
+  if (state == nullptr || record.size() < common::kListFirstElement) {
     od::Fail(OD_INVALID_ARGUMENT, "the list was made by a plugin that lays lists out differently");
   }
   state_ = *state;
@@ -41,17 +41,17 @@ List List::New(od::Call& call, od_dtype dtype, const PartialShape& element_shape
                int32_t max_size) {
   const od::Record record = NewVariant(call, kListType);
   record.WriteState<State>() = {dtype, max_size};
-  record.Resize(kFirstElement);
+  record.Resize(common::kListFirstElement);
   if (element_shape) {
     const int64_t rank = std::ssize(*element_shape);
-    const od::Out<int64_t> sizes = record.Allocate(kElementShape, OD_INT64, {&rank, 1});
+    const od::Out<int64_t> sizes = record.Allocate(common::kListElementShape, OD_INT64, {&rank, 1});
     std::ranges::copy(*element_shape, sizes.begin());
   }
   return List(record);
 }
 
 PartialShape List::element_shape() const {
-  const std::optional<od::Tensor> sizes = record_.Find(kElementShape);
+  const std::optional<od::Tensor> sizes = record_.Find(common::kListElementShape);
   if (!sizes) return std::nullopt;
   return sizes->Indices();
 }

@@ -2,13 +2,14 @@
 // only one that it has made or that the host let it edit, and none needs a lock.
 #pragma once
 
+#include "common/tensor_list.h"
 #include "drivers/basics.h"
 
 namespace portable {
 
 // An optional's places are its tensors. One that holds nothing has no places.
 inline constexpr const char* kOptionalType = "optional";
-inline constexpr const char* kListType = "list";
+using common::kListType;
 
 od::Record NewVariant(od::Call& call, const char* type);
 // The record of the scalar variant in input 0, which must be of this type.
@@ -34,24 +35,20 @@ class List {
   od_dtype dtype() const { return state_.dtype; }
   int32_t max_size() const { return state_.max_size; }
   PartialShape element_shape() const;
-  int64_t size() const { return record_.size() - kFirstElement; }
+  int64_t size() const { return record_.size() - common::kListFirstElement; }
   std::optional<od::Tensor> Find(int64_t index) const {
-    return record_.Find(kFirstElement + index);
+    return record_.Find(common::kListFirstElement + index);
   }
 
-  void Resize(int64_t size) const { record_.Resize(kFirstElement + size); }
+  void Resize(int64_t size) const { record_.Resize(common::kListFirstElement + size); }
   void Store(int64_t index, od::Tensor element) const {
-    record_.Store(kFirstElement + index, element);
+    record_.Store(common::kListFirstElement + index, element);
   }
   od::MutableTensor Allocate(int64_t index, od::Dims dims) const {
-    return record_.Allocate(kFirstElement + index, dtype(), dims);
+    return record_.Allocate(common::kListFirstElement + index, dtype(), dims);
   }
 
  private:
-  // The record's places. The first is empty if the elements' rank is unknown.
-  static constexpr int64_t kElementShape = 0;
-  static constexpr int64_t kFirstElement = 1;
-
   struct State {
     od_dtype dtype;
     int32_t max_size;

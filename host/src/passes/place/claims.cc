@@ -12,6 +12,26 @@
 #include "passes/place/residence.h"
 
 namespace opdock::internal {
+namespace {
+
+bool IsShown(const Item& item) {
+  return item.kind == Kind::kKernel || item.kind == Kind::kConstant;
+}
+
+// See od_subgraph_node.
+std::vector<int32_t> FindPhases(const WorkGraph& graph) {
+  std::vector<int32_t> phases(graph.items.size());
+  for (size_t i = 0; i < graph.items.size(); ++i) {
+    const Item& item = graph.items[i];
+    item.ForEachPredecessor([&](int earlier) {
+      const bool leaves = graph.items[earlier].kind == Kind::kKernel && !IsShown(item);
+      phases[i] = std::max(phases[i], phases[earlier] + (leaves ? 1 : 0));
+    });
+  }
+  return phases;
+}
+
+}  // namespace
 
 // What a claimer sees: the kernel and constant items, numbered afresh.
 struct Claims::View {
@@ -20,6 +40,8 @@ struct Claims::View {
     int item;
     NodeView node;
     std::vector<od_edge> inputs;
+    std::vector<uint8_t> frozen_inputs;
+    std::vector<int32_t> controls;
     od_subgraph_node raw{};
   };
   struct Handle {
@@ -42,6 +64,7 @@ struct Claims::View {
 Claims::Claims(WorkGraph& graph)
     : graph_(graph),
       conditions_(FindConditions(graph)),
+      phases_(FindPhases(graph)),
       is_awaited_(graph.items.size()),
       group_of_(graph.items.size(), -1),
       reach_(graph.items.size()) {
@@ -70,16 +93,25 @@ void Claims::Offer(const Plugin& plugin, const std::function<bool(int)>& is_free
     std::vector<const od_subgraph_node*> nodes;
     for (int i = 0; i < std::ssize(graph_.items); ++i) {
       const Item& item = graph_.items[i];
-      if (item.kind != Kind::kKernel && item.kind != Kind::kConstant) continue;
+      if (!IsShown(item)) continue;
       numbers[i] = static_cast<int32_t>(nodes.size());
       View::Entry& entry = view.entries.emplace_back(i, item);
       for (const Input& input : item.inputs) {
         entry.inputs.push_back({numbers[input.source.item], input.source.index});
+        entry.frozen_inputs.push_back(input.is_frozen ? 1 : 0);
       }
+      for (const int control : item.controls) entry.controls.push_back(numbers[control]);
       const bool claimable = item.kind == Kind::kKernel && !item.node->op->Has(OD_OP_WAITS) &&
                              group_of_[i] < 0 && is_free(i);
-      entry.raw = {sizeof(od_subgraph_node), entry.node.get(), entry.inputs.data(),
-                   use_counts_[i].data(), claimable ? 1 : 0};
+      entry.raw = {.struct_size = sizeof(od_subgraph_node),
+                   .node = entry.node.get(),
+                   .inputs = entry.inputs.data(),
+                   .use_counts = use_counts_[i].data(),
+                   .claimable = claimable ? 1 : 0,
+                   .frozen_inputs = entry.frozen_inputs.data(),
+                   .controls = entry.controls.data(),
+                   .control_count = static_cast<int32_t>(entry.controls.size()),
+                   .phase = phases_[i]};
       nodes.push_back(&entry.raw);
     }
     View::Handle handle{{sizeof(od_subgraph), nodes.data(), static_cast<int32_t>(nodes.size())},
@@ -131,21 +163,31 @@ bool Claims::LeavesAndReturns(const std::vector<int>& members) const {
   return false;
 }
 
-Fusion Claims::Describe(const Group& group) const {
+Fusion Claims::Describe(const Group& group, const od_claim& claim) const {
+  Fusion fusion{.abi = claim};
+  std::map<Port, Port> known;  // from the graph's ports to the fusion's
+  for (int i = 0; i < std::ssize(group.item.inputs); ++i) {
+    const Input& input = group.item.inputs[i];
+    known.try_emplace(input.source, Port{Fusion::kOutside, i});
+    fusion.is_frozen.push_back(input.is_frozen);
+    fusion.stays_on_host.push_back(claim.host_inputs != nullptr && claim.host_inputs[i] != 0);
+  }
   const auto inner = [&](Port port) {
     const auto member = std::ranges::lower_bound(group.members, port.item);
     if (member != group.members.end() && *member == port.item)
       return Port{static_cast<int>(member - group.members.begin()), port.index};
-    const std::vector<Input>& inputs = group.item.inputs;
-    const auto taken = std::ranges::find(inputs, port, &Input::source);
-    if (taken == inputs.end()) return Port{Fusion::kOutside, kNone};
-    return Port{Fusion::kOutside, static_cast<int>(taken - inputs.begin())};
+    const auto [found, is_new] = known.try_emplace(port, Port{Fusion::kUnknown, 0});
+    if (is_new && graph_.items[port.item].kind == Kind::kConstant) {
+      found->second = {Fusion::kConstant, static_cast<int>(fusion.constants.size())};
+      fusion.constants.push_back(graph_.items[port.item].node);
+    }
+    return found->second;
   };
-  Fusion fusion;
   for (const int member : group.members) {
     const Item& item = graph_.items[member];
-    Fusion::Part& part = fusion.parts.emplace_back(Fusion::Part{item.node, item.name});
-    for (const Input& input : item.inputs) part.inputs.push_back(inner(input.source));
+    Fusion::Part part{item.node, item.name, item.inputs, item.overridden, item.outputs};
+    for (Input& input : part.inputs) input.source = inner(input.source);
+    fusion.parts.push_back(std::move(part));
   }
   for (const Port& output : group.outputs) fusion.outputs.push_back(inner(output));
   return fusion;
@@ -217,7 +259,9 @@ void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<con
       std::ranges::any_of(group.members, is_elsewhere)) {
     refuse("the nodes cannot all run on one such device");
   }
-  group.item.fusion = std::make_shared<Fusion>(Describe(group));
+  group.item.fusion = std::make_shared<Fusion>(Describe(group, claim));
+  Require(claim.compile == nullptr || group.item.fusion->is_complete(),
+          "a claim that compiles must take every tensor that enters its nodes, but for constants");
   group.item.residence = ResidenceOf(group.item, device);
   group.item.instance = KernelInstance(*group.item.kernel, last.View());
 

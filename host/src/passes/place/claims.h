@@ -34,13 +34,14 @@ class Claims {
 
   friend void AddClaimEntries(od_host& host);
   void Accept(const View& view, const od_claim& claim, std::shared_ptr<const Kernel> kernel);
-  Fusion Describe(const Group& group) const;
+  Fusion Describe(const Group& group, const od_claim& claim) const;
   bool LiveTogether(const Group& group) const;
   bool LeavesAndReturns(const std::vector<int>& members) const;
 
   WorkGraph& graph_;
   std::vector<std::vector<int32_t>> use_counts_;
   std::vector<Conditions> conditions_;
+  std::vector<int32_t> phases_;
   std::vector<bool> is_awaited_;  // by a control edge, or as a target
   std::vector<Group> groups_;
   std::vector<int> group_of_;  // for each item; negative for none

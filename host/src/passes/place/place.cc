@@ -112,7 +112,9 @@ class Placer {
       return FindDevice(planner_, plugin, "", wish) != nullptr;
     };
     const auto device_for = [&](const Kernel& kernel, int item) { return DeviceFor(kernel, item); };
-    if (planner_.optimize().fuse) claims_.Offer(plugin, is_claimable, device_for);
+    if (planner_.optimize().fuse && graph_.allows_claims) {
+      claims_.Offer(plugin, is_claimable, device_for);
+    }
     for (int i = 0; i < size(); ++i) {
       if (is_free(i)) Ask(plugin, i);
     }

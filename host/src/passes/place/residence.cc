@@ -90,6 +90,9 @@ Residence ResidenceOf(const Item& item, Device* device) {
     const bool is_carried = HasBit(abi.carried_inputs, argument);
     residence.carries_records |= is_carried && item.inputs[residence.inputs.size()].is_handle;
     residence.inputs.push_back(is_carried ? Memory::kAny : memory(abi.host_inputs, argument));
+    if (item.fusion != nullptr && item.fusion->stays_on_host[argument]) {
+      residence.inputs.back() = Memory::kHost;
+    }
   }
   for (const size_t argument : ArgumentsOf(item, signature.outputs, item.outputs.size())) {
     residence.outputs.push_back(memory(abi.host_outputs, argument));

@@ -21,11 +21,12 @@ class CaseBuilder {
     for (const AttrSpec& attr : node.op->signature.attrs)
       spec.attrs.insert(*node.attrs.find(attr.name));
     for (size_t i = 0; i < part.inputs.size(); ++i) {
-      const Port source = part.inputs[i];
+      const Port source = part.inputs[i].source;
       const Tensor& constant = node.inputs[i].info().constant;
-      if (source.item != Fusion::kOutside) {
+      if (source.item >= 0) {
         spec.inputs.push_back({parts_[source.item], source.index});
-      } else if (source.index < 0 || (constant && constant.size() <= Tensor::kMaxRank)) {
+      } else if (source.item != Fusion::kOutside ||
+                 (constant && constant.size() <= Tensor::kMaxRank)) {
         // A kernel may need to see a shape or an axis as a constant.
         Require(static_cast<bool>(constant), "an input is unknown");
         spec.inputs.push_back(
@@ -78,7 +79,7 @@ void WriteCase(const Library& library, const Step& step, std::span<const CaseInp
                Divergence& divergence) {
   Fusion alone{{{step.node, step.name}}};
   for (int i = 0; i < std::ssize(inputs); ++i)
-    alone.parts[0].inputs.push_back({Fusion::kOutside, i});
+    alone.parts[0].inputs.push_back({{Fusion::kOutside, i}});
   try {
     GraphState graph(library.shared_registry());
     const MutexLock lock(graph.library.mutex);

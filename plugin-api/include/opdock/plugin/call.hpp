@@ -154,8 +154,7 @@ class Call {
 
  private:
   static void RequireFileEntries() {
-    if (OD_HAS(&Host(), od_host, open_folder_of)) return;
-    Fail(OD_FAILED_PRECONDITION, "opening a file needs plugin ABI 1.1; upgrade opdock");
+    RequireAbi11(OD_HAS(&Host(), od_host, open_folder_of), "opening a file");
   }
   static int DescriptorOrErrno(int32_t result) {
     if (result >= 0) return result;

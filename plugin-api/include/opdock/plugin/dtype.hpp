@@ -105,16 +105,18 @@ struct DTypeFacts {
 };
 
 // clang-format off
-inline constexpr std::array<DTypeFacts, OD_UINT64 + 1> kDTypeFacts = {{
+inline constexpr std::array<DTypeFacts, OD_UINT4 + 1> kDTypeFacts = {{
     {"unknown", 0}, {"float", 4}, {"double", 8}, {"int32", 4}, {"uint8", 1}, {"int16", 2},
     {"int8", 1}, {"string", sizeof(od_string)}, {"complex64", 8}, {"int64", 8}, {"bool", 1},
     {"qint8", 1}, {"quint8", 1}, {"qint32", 4}, {"bfloat16", 2}, {"qint16", 2}, {"quint16", 2},
     {"uint16", 2}, {"complex128", 16}, {"half", 2}, {"resource", sizeof(void*)},
-    {"variant", sizeof(void*)}, {"uint32", 4}, {"uint64", 8},
+    {"variant", sizeof(void*)}, {"uint32", 4}, {"uint64", 8}, {"float8_e5m2", 1},
+    {"float8_e4m3fn", 1}, {"float8_e4m3fnuz", 1}, {"float8_e4m3b11fnuz", 1},
+    {"float8_e5m2fnuz", 1}, {"int4", 1}, {"uint4", 1},
 }};
 // clang-format on
 
-constexpr bool IsDType(od_dtype dtype) { return dtype > OD_NO_DTYPE && dtype <= OD_UINT64; }
+constexpr bool IsDType(od_dtype dtype) { return dtype > OD_NO_DTYPE && dtype <= OD_UINT4; }
 constexpr size_t SizeOf(od_dtype dtype) { return kDTypeFacts[IsDType(dtype) ? dtype : 0].size; }
 constexpr std::string_view NameOf(od_dtype dtype) {
   return kDTypeFacts[IsDType(dtype) ? dtype : 0].name;

@@ -70,7 +70,13 @@ void Require(bool condition, const Parts&... message) {
   if (!condition) Fail(OD_INVALID_ARGUMENT, message...);
 }
 
-// In a kernel's constructor: leaves the node to the next kernel or plugin.
+// `is_offered` comes from OD_HAS.
+inline void RequireAbi11(bool is_offered, std::string_view what) {
+  if (!is_offered) Fail(OD_FAILED_PRECONDITION, what, " needs plugin ABI 1.1; upgrade opdock");
+}
+
+// In a kernel's constructor, this leaves the node to the next kernel or plugin. In a claim's call,
+// before any output is set, it has the host run the claimed nodes one by one.
 template <class... Parts>
 [[noreturn]] void Decline(const Parts&... reason) {
   Fail(OD_UNIMPLEMENTED, reason...);

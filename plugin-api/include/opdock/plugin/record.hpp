@@ -38,6 +38,13 @@ class Record {
     Check(Host().write_tensor(call_, raw_, index, &tensor));
     return MutableTensor(tensor);
   }
+  // Sets some elements of a string tensor, at a cost that does not grow with the others.
+  void WriteStrings(int64_t index, int64_t first, std::span<const String> strings) const {
+    RequireAbi11(OD_HAS(&Host(), od_host, write_strings), "writing single strings");
+    Check(Host().write_strings(call_, raw_, index, first,
+                               reinterpret_cast<const od_string*>(strings.data()),
+                               std::ssize(strings)));
+  }
   MutableTensor Allocate(int64_t index, od_dtype dtype, Dims dims) const {
     od_tensor* tensor = nullptr;
     Check(Host().allocate_tensor(call_, raw_, index, dtype, dims.data(),

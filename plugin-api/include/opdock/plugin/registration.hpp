@@ -38,6 +38,10 @@ class Plugin {
   explicit Plugin(const od_load* load) : load_(load) {}
 
   const od_load* load() const { return load_; }
+  // See od_load. Null if there is none.
+  const char* cache_folder() const {
+    return OD_HAS(load_, od_load, cache_folder) ? load_->cache_folder : nullptr;
+  }
   void Log(od_log_level level, const std::string& message) const {
     Host().log(load_, level, message.c_str());
   }
@@ -74,6 +78,15 @@ class Plugin {
     if (options.infer != nullptr) op.infer = &Infer;
     if (options.gradient != nullptr) op.gradient = &Differentiate<Task>;
     Check(Host().register_op(load_, &op));
+  }
+
+  // Gives a gradient to an op of any plugin. The file that calls this includes <opdock/plugin.hpp>.
+  template <class Task = Gradient>
+  void GradientOf(const char* op, void (*gradient)(Gradient&)) {
+    RequireAbi11(OD_HAS(&Host(), od_host, register_gradient), "a gradient for another's op");
+    OpOptions& options = ops_.emplace_front();
+    options.gradient = gradient;
+    Check(Host().register_gradient(load_, op, &options, &Differentiate<Task>));
   }
 
   // Registers a function or a class as the kernel of `op`; see kernel.hpp.

@@ -291,13 +291,14 @@ od_kernel Watched(od_kernel* inner) {
 }
 
 void WatchCallEntries(od_host& table) {
-  static_assert(sizeof(od_host) == offsetof(od_host, open_folder_of) + sizeof(void*),
+  static_assert(sizeof(od_host) == offsetof(od_host, write_strings) + sizeof(void*),
                 "a new entry that takes an od_call or an od_load must be wrapped by the probe");
   PassAllOn<&od_host::output_is_read, &od_host::check_file_access, &od_host::parallel_for,
             &od_host::check_cancelled, &od_host::begin_span, &od_host::end_span,
             &od_host::open_record, &od_host::edit_variant, &od_host::lock_records,
             &od_host::write_bytes, &od_host::wait, &od_host::waiting_ahead, &od_host::open_file,
             &od_host::open_folder_of>(table);
+  table.write_strings = ChangeRecord<&od_host::write_strings>;
   table.allocate_output = Intercept<&WatchedCall::AllocateOutput>;
   table.allocate_temporary = Intercept<&WatchedCall::AllocateTemporary>;
   table.allocate_scratch = Intercept<&WatchedCall::AllocateScratch>;

@@ -16,6 +16,7 @@ struct Context : Routines {
   Engine engine;
   const od_load* load;
   std::shared_ptr<PackedStore> packed;
+  std::vector<std::string> unfused;  // the names of the fusions that are turned off
 
   bool UsesOneDnn(bool is_faster) const {
     return engine == Engine::kAuto ? is_faster : engine == Engine::kOneDnn;
@@ -45,11 +46,11 @@ class WorkerScratch {
 };
 
 // What a kernel derived from each of its last few geometries.
-template <class Plan>
+template <class Plan, class Key = common::WindowGeometry>
 class PlanCache {
  public:
   template <class Make>
-  const Plan& Get(const common::WindowGeometry& geometry, const Make& make) {
+  const Plan& Get(const Key& geometry, const Make& make) {
     for (const auto& [key, plan] : plans_) {
       if (key == geometry) return plan;
     }
@@ -59,7 +60,7 @@ class PlanCache {
 
  private:
   static constexpr size_t kCapacity = 4;
-  std::vector<std::pair<common::WindowGeometry, Plan>> plans_;
+  std::vector<std::pair<Key, Plan>> plans_;
 };
 
 // y[j] is the sum over the `rows` rows of x[i * width + j], in an order that no thread affects.

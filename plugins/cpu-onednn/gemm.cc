@@ -1,73 +1,39 @@
 #include "gemm.h"
 
+#include <bit>
+
 #include "onednn.h"
 
 namespace tuned {
 namespace {
 
-double MultiplyAdds(int64_t m, int64_t n, int64_t k) {
-  return static_cast<double>(m * n) * static_cast<double>(k);
-}
+// A band of A or C should stay in the L2 cache between the product and its formulas.
+constexpr int64_t kBandFloats = 48 << 10;
+constexpr int64_t kFewestBandRows = 96;  // which repay reading B
 
-// Cuts C into tiles for the threads. The cut depends on the shapes alone.
-struct Tiling {
-  Tiling(const Product& product, int64_t batch) : rows(product.m), cols(product.n) {
-    // Halving a tile doubles the traffic of one operand, so large tiles are halved only until
-    // there are enough.
-    constexpr int64_t kEnoughTiles = 8;
-    constexpr int64_t kLargestSide = 512;
-    constexpr int64_t kFewestRows = 32;
-    constexpr int64_t kColUnit = 64;
-    // With few rows, reading B takes longer than the arithmetic.
-    constexpr int64_t kRowsPerRead = 8;
-    const auto work = [&] { return MultiplyAdds(std::max(rows, kRowsPerRead), cols, product.k); };
-    while (work() >= 2 * kGrainMultiplyAdds &&
-           (batch * count < kEnoughTiles || std::max(rows, cols) > kLargestSide)) {
-      if (cols > kColUnit && 2 * cols > rows) {
-        cols = CeilDiv(cols, 2 * kColUnit) * kColUnit;
-      } else if (rows >= 2 * kFewestRows) {
-        rows = CeilDiv(rows, 4) * 2;
-      } else {
-        break;
-      }
-      across = CeilDiv(product.n, cols);
-      count = across * CeilDiv(product.m, rows);
-    }
-    grain = static_cast<int64_t>(kGrainMultiplyAdds / work()) + 1;
+// A small C with long sums is better cut along k: each operand is then read only once, and in
+// order. The cut changes the bits, so it depends on the shapes alone.
+int64_t CountSplits(int64_t m, int64_t n, int64_t k) {
+  constexpr int64_t kMostSplits = 32;
+  int64_t worthwhile = 1;
+  if (m <= Product::kFlatRows) {
+    constexpr int64_t kWidestFlat = 2048;
+    constexpr int64_t kFloatsOfSplit = 128 << 10;
+    if (n <= kWidestFlat) worthwhile = std::min(n * k / kFloatsOfSplit, k / 32);
+  } else {
+    constexpr int64_t kLargestC = 16 << 10;
+    if (m * n <= kLargestC && k >= 16 * std::max(m, n))
+      worthwhile = std::min(m * n * k / kGrainMultiplyAdds, k / Product::kBlockDepth);
   }
-
-  Product Tile(Product product, int64_t index) const {
-    const int64_t row = index / across * rows;
-    const int64_t col = index % across * cols;
-    product.m = std::min(rows, product.m - row);
-    product.n = std::min(cols, product.n - col);
-    product.a += product.a_rows[row];
-    product.b = product.BFromColumn(col);
-    product.c += row * product.c_stride + col;
-    product.epilogue = product.epilogue.From(col);
-    return product;
-  }
-
-  int64_t rows, cols;  // of a tile
-  int64_t across = 1;
-  int64_t count = 1;
-  int64_t grain = 1;
-};
-
-// A small C with long sums is better cut along k: each operand is then read only once.
-int64_t CountSplits(const Product& p) {
-  constexpr int64_t kLargestC = 32768;
-  if (p.m * p.n > kLargestC || p.k < 4 * std::max(p.m, p.n)) return 1;
-  const int64_t worthwhile = p.m * p.n * p.k / kGrainMultiplyAdds;
   return static_cast<int64_t>(
-      std::bit_floor<uint64_t>(std::clamp<int64_t>(std::min(worthwhile, p.k / 128), 1, 8)));
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(worthwhile, 1, kMostSplits)));
 }
 
 // oneDNN has code for sums that run along memory, where our vectors would be nearly empty.
 // Elsewhere it copies both operands on every call, and measures no faster.
 bool OneDnnIsFaster(const Product& p) {
   return (p.n == 1 || (p.m <= Product::kFlatRows && p.b_transposed)) &&
-         MultiplyAdds(p.m, p.n, p.k) >= 4096;
+         static_cast<double>(p.m * p.n) * static_cast<double>(p.k) >= 4096;
 }
 
 }  // namespace
@@ -80,18 +46,47 @@ void Gemm::Batch::Add(int64_t size, int64_t a_stride, int64_t b_stride, int64_t 
   c_strides.push_back(c_stride);
 }
 
-void Gemm::MultiplyTile(const Product& tile, bool uses_onednn) const {
-  if (!uses_onednn || !dnn::Multiply(tile)) {
-    return context_.matrix.multiply(tile);
-  }
-  if (tile.epilogue.empty()) return;
-  for (float* row = tile.c; row != tile.c + tile.m * tile.c_stride; row += tile.c_stride) {
-    context_.elementwise.apply_epilogue(row, tile.epilogue, row, 1, tile.n);
-  }
+// It may if each element of the addend is read before that of C is first written.
+bool MayOverwriteAddend(const Context& context, int64_t m, int64_t n, int64_t k,
+                        const Epilogue& epilogue) {
+  const bool has_tiles =
+      context.engine != Engine::kOneDnn && k > 0 && m > Product::kFlatRows && n > 1;
+  return has_tiles && CountSplits(m, n, k) == 1 &&
+         (epilogue.adds_early || k <= Product::kBlockDepth);
 }
 
-void Gemm::MultiplySplitK(const od::Call& call, const Product& whole, int64_t splits,
+// `block` is where the band lies in C, as the epilogue counts.
+void Gemm::MultiplyBand(const Job& job, Product band, Block block, float* staging,
+                        bool uses_onednn) const {
+  const auto& [prologue, epilogue] = job.absorbed;
+  if (!prologue.empty()) {
+    const int64_t first_row = block.first / block.stride;
+    prologue.Apply({first_row * band.k,
+                    band.k,
+                    band.m,
+                    band.k,
+                    {band.a, band.a_rows.stride},
+                    {staging, band.k}});
+    band.a = staging;
+    band.a_rows = {band.k};
+  }
+  if (uses_onednn && dnn::Multiply(band)) return epilogue.Apply(block);
+  band.epilogue = epilogue.in_registers().From(block.first % job.product.n, block.first);
+  band.epilogue.addend_stride = block.stride;
+  context_.matrix.multiply(band);
+  epilogue.ApplyRest(block);
+}
+
+void Gemm::MultiplySplitK(const od::Call& call, const Job& job, int64_t splits,
                           bool uses_onednn) const {
+  Product whole = job.product;
+  if (!job.absorbed.prologue.empty()) {
+    float* staging = call.Scratch<float>(whole.m * whole.k).data();
+    job.absorbed.prologue.Apply(
+        {0, whole.k, whole.m, whole.k, {whole.a, whole.a_rows.stride}, {staging, whole.k}});
+    whole.a = staging;
+    whole.a_rows = {whole.k};
+  }
   const int64_t size = whole.m * whole.n;
   const int64_t depth = CeilDiv(whole.k, splits);
   float* partials = call.Scratch<float>(splits * size).data();
@@ -101,48 +96,82 @@ void Gemm::MultiplySplitK(const od::Call& call, const Product& whole, int64_t sp
     split.a += whole.a_cols[begin];
     split.b += whole.b_transposed ? begin : begin * whole.b_stride;
     split.c = partials + begin / depth * size;
-    split.epilogue = {};
-    MultiplyTile(split, uses_onednn);
+    split.c_stride = whole.n;
+    if (!uses_onednn || !dnn::Multiply(split)) context_.matrix.multiply(split);
   });
-  SumRows(call, context_, partials, CeilDiv(whole.k, depth), whole.c, size);
-  context_.elementwise.apply_epilogue(whole.c, whole.epilogue, whole.c, whole.m, whole.n);
+  const Rows<float> c{whole.c, whole.c_stride};
+  const bool is_dense = whole.m == 1 || c.stride == whole.n;
+  float* sums = is_dense ? c.first : call.Scratch<float>(size).data();
+  SumRows(call, context_, partials, CeilDiv(whole.k, depth), sums, size);
+  for (int64_t row = 0; !is_dense && row < whole.m; ++row)
+    std::copy_n(sums + row * whole.n, whole.n, c[row]);
+  job.absorbed.epilogue.Apply({0, job.dense_c_stride, whole.m, whole.n, {c.first, c.stride}, c});
 }
 
+// Transposing B takes time that the multipliers cannot hide, so a B that stays the same is kept so.
 void Gemm::UsePackedB(Product& whole, od::Tensor b) {
-  // A larger B comes from main memory either way, and is not worth a second copy.
-  constexpr int64_t kLargestFlat = 4 << 20;
-  const int64_t width = whole.is_flat ? Product::kFlatPanelWidth : context_.matrix.panel_width;
-  if ((!whole.b_transposed && whole.n <= width) || (whole.is_flat && b.size() > kLargestFlat))
-    return;
+  const int64_t width = context_.matrix.panel_width;
   weights_.See(b);
-  auto layout = whole.b_transposed ? PackedWeights::kTransposedPanels : PackedWeights::kPanels;
-  if (whole.is_flat) layout = PackedWeights::kFlatPanels;
-  const auto pack = [&](float* panels) { context_.matrix.pack(whole, width, panels); };
-  if (const float* panels = weights_.Get(layout, whole.k, whole.n, whole.PackedFloats(width), pack))
+  const auto pack = [&](float* panels) { context_.matrix.pack(whole, panels); };
+  if (const float* panels = weights_.Get(PackedWeights::kTransposedPanels, whole.k, whole.n,
+                                         whole.PackedFloats(width), pack))
     whole.UsePacked(panels, width);
 }
 
-void Gemm::Run(const od::Call& call, Product whole, const Batch& batch, od::Tensor b) {
-  const bool uses_onednn = context_.UsesOneDnn(OneDnnIsFaster(whole));
-  whole.is_flat = whole.m <= Product::kFlatRows && !whole.b_transposed;
-  if (!uses_onednn && b.size() == whole.k * whole.n) UsePackedB(whole, b);
+void Gemm::Run(const od::Call& call, Job job) {
+  Product& whole = job.product;
+  const Batch& batch = job.batch;
   const int64_t count = od::Product(batch.sizes);
-  const int64_t splits = count == 1 && whole.c_stride == whole.n ? CountSplits(whole) : 1;
-  if (splits > 1) return MultiplySplitK(call, whole, splits, uses_onednn);
-  const Tiling tiling(whole, count);
-  if (count * tiling.count == 1) return MultiplyTile(whole, uses_onednn);
-  call.ParallelFor(count * tiling.count, tiling.grain, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      Product tile = tiling.Tile(whole, task % tiling.count);
-      int64_t rest = task / tiling.count;
-      for (size_t axis = 0; rest > 0; rest /= batch.sizes[axis++]) {
-        const int64_t index = rest % batch.sizes[axis];
-        tile.a += index * batch.a_strides[axis];
-        tile.b += index * batch.b_strides[axis];
-        tile.c += index * batch.c_strides[axis];
-      }
-      MultiplyTile(tile, uses_onednn);
+  if (job.dense_c_stride == 0) job.dense_c_stride = whole.c_stride;
+  const bool uses_onednn = !job.keeps_rows_apart && context_.UsesOneDnn(OneDnnIsFaster(whole));
+  whole.is_flat = !job.keeps_rows_apart && whole.m <= Product::kFlatRows && !whole.b_transposed;
+  if (!uses_onednn && whole.b_transposed && job.weights && job.weights->size() == whole.k * whole.n)
+    UsePackedB(whole, *job.weights);
+  const int64_t splits =
+      count == 1 && !job.keeps_rows_apart ? CountSplits(whole.m, whole.n, whole.k) : 1;
+  if (splits > 1) return MultiplySplitK(call, job, splits, uses_onednn);
+
+  // oneDNN's bits do depend on the cut, so it gets the same one on any machine.
+  constexpr int kThreadsForOneDnn = 16;
+  constexpr int64_t kFlatColUnit = 128;
+  Tiling::Problem problem{count,          whole.m,
+                          whole.n,        whole.k,
+                          context_.lanes, uses_onednn ? kThreadsForOneDnn : call.threads()};
+  if (whole.packed_depth > 0) problem.col_unit = context_.matrix.panel_width;
+  if (whole.is_flat) problem.col_unit = kFlatColUnit;
+  const Tiling& tiling = tilings_.Get(problem, [&] { return Tiling(problem); });
+
+  const int64_t staged_depth = job.absorbed.prologue.empty() ? 0 : whole.k;
+  const auto band_rows = [&](int64_t cols) {
+    return std::max(kBandFloats / std::max(cols, staged_depth), kFewestBandRows);
+  };
+  const WorkerScratch staging(call, std::min(band_rows(1), tiling.most_rows()) * staged_depth);
+  tiling.ForEachTile(call, [&](const Tiling::Tile& tile, int worker) {
+    Product matrix = whole;
+    int64_t c_offset = 0;
+    for (int64_t axis = 0, rest = tile.matrix; rest > 0; rest /= batch.sizes[axis++]) {
+      const int64_t index = rest % batch.sizes[axis];
+      matrix.a += index * batch.a_strides[axis];
+      matrix.b += index * batch.b_strides[axis];
+      c_offset += index * batch.c_strides[axis];
     }
+    if (tile.cols.end < whole.n) matrix.next_b = matrix.BFromColumn(tile.cols.end);
+    matrix.b = matrix.BFromColumn(tile.cols.begin);
+    matrix.n = tile.cols.size();
+    c_offset += tile.cols.begin;
+    ForEachBand(tile.rows, band_rows(matrix.n), [&](common::Interval rows) {
+      Product band = matrix;
+      band.m = rows.size();
+      band.a += band.a_rows[rows.begin];
+      band.c += c_offset + rows.begin * band.c_stride;
+      const Block block{c_offset + rows.begin * job.dense_c_stride,
+                        job.dense_c_stride,
+                        band.m,
+                        band.n,
+                        {band.c, band.c_stride},
+                        {band.c, band.c_stride}};
+      MultiplyBand(job, band, block, staging[worker], uses_onednn);
+    });
   });
 }
 

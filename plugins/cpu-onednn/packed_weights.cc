@@ -1,5 +1,7 @@
 #include "packed_weights.h"
 
+#include "cache_memory.h"
+
 namespace tuned {
 
 std::shared_ptr<const float> PackedStore::Get(const Key& key, int64_t floats,
@@ -8,15 +10,8 @@ std::shared_ptr<const float> PackedStore::Get(const Key& key, int64_t floats,
   if (std::shared_ptr<const float> shared = copies_[key].lock()) return shared;
   lock.unlock();
 
-  const size_t bytes = floats * sizeof(float);
-  void* memory = nullptr;
-  if (od_status* full = od::Host().allocate_cache(load_, bytes, &memory)) {
-    od::Host().free_status(full);
-    return nullptr;
-  }
-  const std::shared_ptr<float> copy(
-      static_cast<float*>(memory),
-      [load = load_, bytes](float* owned) { od::Host().release_cache(load, owned, bytes); });
+  const std::shared_ptr<float> copy = AllocateCache(load_, floats);
+  if (copy == nullptr) return nullptr;
   pack(copy.get());
 
   lock.lock();
@@ -24,6 +19,8 @@ std::shared_ptr<const float> PackedStore::Get(const Key& key, int64_t floats,
     std::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
     next_sweep_ = 2 * copies_.size() + 16;
   }
+  // Another caller may have packed the same weights meanwhile.
+  if (std::shared_ptr<const float> shared = copies_[key].lock()) return shared;
   copies_[key] = copy;
   return copy;
 }

@@ -4,6 +4,7 @@
 //           may use. oneDNN has the environment variable ONEDNN_MAX_CPU_ISA for that.
 //   engine  "onednn" or "simd": who runs the products, convolutions and poolings that both can run.
 //           "auto", the default, goes by the shapes.
+//   unfuse  a list of the fusions to do without, by their names in fusion/fusions.cc
 
 #include "context.h"
 #include "onednn.h"
@@ -28,15 +29,19 @@ Engine ParseEngine(std::string_view name) {
 }
 
 void Register(od::Plugin& plugin) {
-  const od::Attrs options = plugin.Options({"isa", "engine"});
+  const od::Attrs options = plugin.Options({"isa", "engine", "unfuse"});
   const auto option = [&](std::string_view name, std::string_view otherwise) {
     return options.Has(name) ? options.Str(name) : otherwise;
   };
   const std::optional<Routines> routines = ChooseRoutines(ParseIsa(option("isa", "avx512")));
   const Engine engine = ParseEngine(option("engine", "auto"));
   if (!routines) return;  // which leaves every op to the other plugins
-  const Context& context = plugin.Keep(
-      Context{*routines, engine, plugin.load(), std::make_shared<PackedStore>(plugin.load())});
+  std::vector<std::string> unfused;
+  if (options.Has("unfuse")) {
+    for (const std::string_view name : options.Strs("unfuse")) unfused.emplace_back(name);
+  }
+  const Context& context = plugin.Keep(Context{
+      *routines, engine, plugin.load(), std::make_shared<PackedStore>(plugin.load()), unfused});
   dnn::Prepare();
   RegisterOps(plugin, context);
   RegisterFusions(plugin, context);

@@ -4,66 +4,15 @@
 #include "memory/arena.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
 #include <tuple>
 #include <utility>
+
+#include "memory/gaps.h"
 
 namespace opdock::internal {
 namespace {
 
 constexpr size_t kAlignment = alignof(Buffer);
-
-class Gaps {
- public:
-  size_t end() const { return end_; }
-
-  size_t Take(size_t bytes) {
-    if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
-      const auto [size, offset] = *fit;
-      Remove(offset, size);
-      if (size > bytes) Add(offset + bytes, size - bytes);
-      return offset;
-    }
-    const size_t offset = AbsorbGapBefore(end_);
-    end_ = offset + bytes;
-    return offset;
-  }
-
-  void Give(size_t offset, size_t bytes) {
-    size_t end = offset + bytes;
-    if (const auto next = by_offset_.find(end); next != by_offset_.end()) {
-      const size_t size = next->second;
-      Remove(end, size);
-      end += size;
-    }
-    const size_t begin = AbsorbGapBefore(offset);
-    Add(begin, end - begin);
-  }
-
- private:
-  void Add(size_t offset, size_t size) {
-    by_offset_.emplace(offset, size);
-    by_size_.emplace(size, offset);
-  }
-  void Remove(size_t offset, size_t size) {
-    by_offset_.erase(offset);
-    by_size_.erase({size, offset});
-  }
-  // Removes the gap that ends at `end`, and returns its start. That is `end` if there is none.
-  size_t AbsorbGapBefore(size_t end) {
-    const auto after = by_offset_.lower_bound(end);
-    if (after == by_offset_.begin()) return end;
-    const auto [offset, size] = *std::prev(after);
-    if (offset + size != end) return end;
-    Remove(offset, size);
-    return offset;
-  }
-
-  std::map<size_t, size_t> by_offset_;
-  std::set<std::pair<size_t, size_t>> by_size_;
-  size_t end_ = 0;
-};
 
 }  // namespace
 

@@ -13,25 +13,37 @@
 namespace opdock::internal {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20U;
 constexpr size_t kLargestBuffer = size_t{1} << 46U;
 
 // A buffer that this many requests have passed over is no part of a repeating run.
 constexpr uint64_t kStaleAfterTakes = 256;
 
-}  // namespace
-
-Buffer* Buffer::New(size_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
-  if (budget != nullptr) budget->Charge(bytes);
+// Null if the system has no more.
+void* AllocateAlone(size_t bytes) {
   // Huge pages make first touches and random rows several times cheaper.
   const bool is_huge = bytes >= 2 * kHugePage;
   const size_t alignment = is_huge ? kHugePage : alignof(Buffer);
   void* memory = nullptr;
-  if (bytes > kLargestBuffer || posix_memalign(&memory, alignment, sizeof(Buffer) + bytes) != 0) {
+  if (bytes > kLargestBuffer || posix_memalign(&memory, alignment, sizeof(Buffer) + bytes) != 0)
+    return nullptr;
+  if (is_huge) madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
+}
+
+bool IsOnHeap(size_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
+  return budget != nullptr && HugePageHeap::Serves(bytes);
+}
+
+}  // namespace
+
+Buffer* Buffer::New(size_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
+  if (budget != nullptr) budget->Charge(bytes);
+  void* memory = IsOnHeap(bytes, budget) ? budget->heap().Allocate(sizeof(Buffer) + bytes)
+                                         : AllocateAlone(bytes);
+  if (memory == nullptr) {
     if (budget != nullptr) budget->Refund(bytes);
     Fail(Code::kResourceExhausted, "cannot allocate {} bytes", bytes);
   }
-  if (is_huge) madvise(memory, bytes, MADV_HUGEPAGE);
   auto* buffer = new (memory) Buffer(bytes);
   buffer->budget_ = budget;
   return buffer;
@@ -120,9 +132,15 @@ void Buffer::Clear() {
 void Buffer::Free() {
   Forget();
   if (device_ != nullptr) device_->Release(data_, device_bytes_);
-  if (budget_ != nullptr) budget_->Refund(capacity_);
+  const std::shared_ptr<MemoryBudget> budget = std::move(budget_);
+  const size_t bytes = capacity_;
   this->~Buffer();
-  std::free(this);
+  if (IsOnHeap(bytes, budget)) {
+    budget->heap().Free(this, sizeof(Buffer) + bytes);
+  } else {
+    std::free(this);
+  }
+  if (budget != nullptr) budget->Refund(bytes);
 }
 
 BufferPool::BufferPool(std::shared_ptr<MemoryBudget> budget) : budget_(std::move(budget)) {

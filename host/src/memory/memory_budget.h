@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/mutex.h"
+#include "memory/huge_page_heap.h"
 
 namespace opdock::internal {
 
@@ -42,12 +43,16 @@ class MemoryBudget {
   size_t limit() const { return limit_; }
   void set_limit(size_t limit) { limit_ = limit; }
 
+  // For the buffers that count against this budget.
+  HugePageHeap& heap() { return heap_; }
+
  private:
   bool TryCharge(size_t bytes);
 
   std::atomic<size_t> limit_;
   std::atomic<size_t> used_ = 0;
   std::atomic<size_t> peak_ = 0;
+  HugePageHeap heap_;
   Mutex mutex_;
   std::set<IdleMemory*> holders_ OPDOCK_GUARDED_BY(mutex_);
 };

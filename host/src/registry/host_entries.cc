@@ -40,7 +40,9 @@ void AddRegistryEntries(od_host& host) {
     return Guard([&] {
       Plugin& plugin = Plugin::Of(load);
       plugin.budget().Charge(bytes);
-      *out_memory = ::operator new(bytes, kCacheAlignment, std::nothrow);
+      *out_memory = HugePageHeap::Serves(bytes)
+                        ? plugin.budget().heap().Allocate(bytes)
+                        : ::operator new(bytes, kCacheAlignment, std::nothrow);
       if (*out_memory == nullptr) {
         plugin.budget().Refund(bytes);
         throw std::bad_alloc();
@@ -49,7 +51,11 @@ void AddRegistryEntries(od_host& host) {
     });
   };
   host.release_cache = [](const od_load* load, void* memory, size_t bytes) {
-    ::operator delete(memory, kCacheAlignment);
+    if (HugePageHeap::Serves(bytes)) {
+      Plugin::Of(load).budget().heap().Free(memory, bytes);
+    } else {
+      ::operator delete(memory, kCacheAlignment);
+    }
     Plugin::Of(load).cache_bytes -= bytes;
     Plugin::Of(load).budget().Refund(bytes);
   };

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "context.h"
 #include "convolvers/patches.h"
+#include "gemm.h"
 #include "onednn.h"
 
 namespace tuned {
@@ -14,12 +14,17 @@ using dnn::Pass;
 // One pass, prepared for one geometry that is not empty. Images are NHWC, and filters HWIO.
 class Convolver {
  public:
-  virtual ~Convolver() = default;
+  // The operands are {x, filter}, {dy, filter} or {x, dy}. A row of an image is one pixel. Only the
+  // forward pass has formulas, and only on the plugin's own loops may its pixels lie apart.
+  struct Operands {
+    Rows<const float> first;
+    const float* second;
+    Rows<float> result;
+    Absorbed absorbed = {kNoFormula, kNoFormula};
+  };
 
-  // The operands are {x, filter}, {dy, filter} or {x, dy}. Only the forward pass has an epilogue,
-  // and may be told where to keep its filter.
-  virtual void Run(const od::Call& call, const float* first, const float* second, float* result,
-                   Epilogue epilogue, PackedWeights* weights) const = 0;
+  virtual ~Convolver() = default;
+  virtual void Run(const od::Call& call, const Operands& operands) = 0;
 };
 
 // Each slice of the batch gives a partial gradient of the filter. A large filter gets few slices,
@@ -39,20 +44,29 @@ inline bool IsDepthwise(const common::WindowGeometry& g) {
   return g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
 }
 
-// Null if oneDNN has no tuned code for the geometry.
+// Whether it is one product of the pixels with the filter. Only such a one takes a prologue.
+inline bool IsPointwise(const common::WindowGeometry& g) {
+  const auto is_one_to_one = [](const common::WindowAxis& axis) {
+    return axis.window == 1 && axis.stride == 1 && axis.pad_before == 0 &&
+           axis.input == axis.output;
+  };
+  return g.groups == 1 && is_one_to_one(g.rows) && is_one_to_one(g.cols);
+}
+
+// Null if oneDNN has no tuned code for the geometry. It may multiply zeros for padding and for the
+// gaps of a stride, which makes NaN of a filter or a dy that is not finite.
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,
                                                const common::WindowGeometry& geometry);
 
-// The plugin's own loops take any geometry, cost nothing for each call and waste nothing on few
-// input channels. The first has the two passes that the second lacks.
-std::unique_ptr<Convolver> MakeDirectConvolver(const Context& context, Pass pass,
-                                               const common::WindowGeometry& geometry);
+// The plugin's own loops take any geometry. These two take only the terms that the op has.
+std::unique_ptr<Convolver> MakeForward(const Context& context,
+                                       const common::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeInputGradient(const Context& context,
                                              const common::WindowGeometry& geometry);
-
-// The others may multiply zeros for padding and for the gaps of a stride, which makes NaN of a
-// filter or a dy that is not finite. This one is slow, and takes only the terms that the op has.
-std::unique_ptr<Convolver> MakeTermwiseConvolver(const Context& context, Pass pass,
-                                                 const common::WindowGeometry& geometry);
+// This one multiplies the padding as zeros. The termwise one does not, and is slow.
+std::unique_ptr<Convolver> MakeFilterGradient(const Context& context,
+                                              const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeTermwiseFilterGradient(const Context& context,
+                                                      const common::WindowGeometry& geometry);
 
 }  // namespace tuned

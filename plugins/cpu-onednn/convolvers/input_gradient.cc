@@ -23,10 +23,10 @@ class ByConvolving : public Convolver {
   ByConvolving(const Context& context, const WindowGeometry& geometry)
       : context_(context),
         geometry_(geometry),
-        reversed_(MakeDirectConvolver(context, Pass::kForward, Reversed(geometry))) {}
+        reversed_(MakeForward(context, Reversed(geometry))) {}
 
-  void Run(const od::Call& call, const float* dy, const float* filter, float* dx,
-           Epilogue /*epilogue*/, PackedWeights* /*weights*/) const override {
+  void Run(const od::Call& call, const Operands& operands) override {
+    const float* filter = operands.second;
     const WindowGeometry& g = geometry_;
     const int64_t taps = g.rows.window * g.cols.window;
     const int64_t tap_floats = FilterFloats(g) / taps;
@@ -42,7 +42,7 @@ class ByConvolving : public Convolver {
         }
       }
     });
-    reversed_->Run(call, dy, turned, dx, {}, nullptr);
+    reversed_->Run(call, {operands.first, turned, operands.result});
   }
 
  private:
@@ -61,8 +61,8 @@ class ByScattering : public Convolver {
         depth_(geometry.rows.window * geometry.cols.window * in_),
         block_(std::clamp<int64_t>(kGrainElements / depth_, 32, 256)) {}
 
-  void Run(const od::Call& call, const float* dy, const float* filter, float* dx,
-           Epilogue /*epilogue*/, PackedWeights* /*weights*/) const override {
+  void Run(const od::Call& call, const Operands& operands) override {
+    float* dx = operands.result.first;
     const WindowGeometry& g = geometry_;
     const int64_t pixels = g.rows.output * g.cols.output;
     const int64_t image_floats = g.rows.input * g.cols.input * g.in_channels;
@@ -73,7 +73,7 @@ class ByScattering : public Convolver {
       for (int64_t first = begin * pixels; first < end * pixels; first += block_) {
         const common::Interval block{first, std::min(first + block_, end * pixels)};
         for (int64_t group = 0; group < g.groups; ++group)
-          AddBlock(dy, filter, block, group, patches[worker], dx);
+          AddBlock(operands.first.first, operands.second, block, group, patches[worker], dx);
       }
     });
   }

@@ -20,15 +20,16 @@ class OneDnnConvolver : public Convolver {
     }
   }
 
-  void Run(const od::Call& call, const float* first, const float* second, float* result,
-           Epilogue epilogue, PackedWeights* /*weights*/) const override {
-    if (pass_ == Pass::kFilterGradient) return CorrelateImages(call, first, second, result);
-    ApplyFilter(call, first, second, result, epilogue);
+  void Run(const od::Call& call, const Operands& operands) override {
+    const auto& [first, second, result, absorbed] = operands;
+    if (pass_ == Pass::kFilterGradient)
+      return CorrelateImages(call, first.first, second, result.first);
+    ApplyFilter(call, first.first, second, result.first, absorbed.epilogue);
   }
 
  private:
   void ApplyFilter(const od::Call& call, const float* source, const float* filter, float* result,
-                   Epilogue epilogue) const {
+                   const BlockFormula& epilogue) const {
     const WorkerScratch scratch(call, scratch_floats_);
     std::array<float*, 2> packed{};
     for (size_t kind = 0; kind < slices_.kinds().size(); ++kind) {
@@ -45,8 +46,12 @@ class OneDnnConvolver : public Convolver {
       if (epilogue.empty()) return;
       const int64_t left = od::Product(geometry_.OutputDims()) - slice * result_step;
       const int64_t width = geometry_.out_channels;
-      context_.elementwise.apply_epilogue(target, epilogue, target,
-                                          std::min(left, result_step) / width, width);
+      epilogue.Apply({slice * result_step,
+                      width,
+                      std::min(left, result_step) / width,
+                      width,
+                      {target, width},
+                      {target, width}});
     });
   }
 

@@ -32,71 +32,110 @@ Evaluator::Evaluator(Formula formula, const Context& context)
 const Schedule& Evaluator::Prepare(const od::Call& call, od::Dims extra_dims) {
   const auto dims_of = [&](int value) {
     const int input = formula_.values[value].input;
-    return input == kExtraInput ? extra_dims : call.input(input).dims();
+    return input == Formula::kExtraInput ? extra_dims : call.input(input).dims();
   };
-  if (schedule_ && std::ranges::all_of(inputs_, [&](int value) {
-        return od::SameDims(dims_of(value), schedule_->dims[value]);
-      }))
+  if (schedule_ && std::ranges::equal(inputs_, input_dims_, od::SameDims, dims_of))
     return *schedule_;
+  schedule_.reset();
+  input_dims_.clear();
   std::vector<od::DimVector> dims(formula_.values.size());
-  for (const int value : inputs_) dims[value] = dims_of(value);
+  for (const int value : inputs_) {
+    dims[value] = input_dims_.emplace_back(dims_of(value));
+    const Formula::Part part = formula_.values[value].part;
+    if (part.count == 1) continue;
+    const bool is_last =
+        !dims[value].empty() && (part.axis == -1 || part.axis + 1 == std::ssize(dims[value]));
+    if (!is_last || dims[value].back() % part.count != 0)
+      od::Decline("the Split is not of a last axis");
+    dims[value].back() /= part.count;
+  }
   memory_.resize(dims.size());
   for (size_t i = 0; i < dims.size(); ++i) memory_[i] = &formula_.values[i].literal;
   return schedule_.emplace(formula_, std::move(dims));
 }
 
-void Evaluator::Run(od::Call& call, od::Dims extra_dims, const float* extra) {
-  const Schedule& schedule = Prepare(call, extra_dims);
+void Evaluator::FindOperands(const od::Call& call) {
   for (const int value : inputs_) {
     const int input = formula_.values[value].input;
-    memory_[value] =
-        const_cast<float*>(input == kExtraInput ? extra : od::In<float>(call.input(input)).data());
+    if (input == Formula::kExtraInput) continue;
+    memory_[value] = const_cast<float*>(od::In<float>(call.input(input)).data());
   }
+  for (const int value : schedule_->passed_on)
+    memory_[value] = call.Scratch<float>(od::Product(schedule_->dims[value])).data();
+}
+
+void Evaluator::operator()(od::Call& call) {
+  const Schedule& schedule = Prepare(call, {});
+  FindOperands(call);
   for (int i = 0; i < std::ssize(formula_.outputs); ++i) {
     const int value = formula_.outputs[i];
     memory_[value] = call.Output<float>(i, schedule.dims[value], schedule.reusable[i]).data();
   }
-  for (const int value : schedule.passed_on)
-    memory_[value] = call.Scratch<float>(od::Product(schedule.dims[value])).data();
-  for (const Schedule::Stage& stage : schedule.stages) {
-    const int64_t blocks =
-        stage.count == stage.block ? 1 : stage.count / stage.row * CeilDiv(stage.row, stage.block);
-    call.ParallelFor(blocks, stage.grain,
-                     [&](int64_t begin, int64_t end) { RunBlocks(stage, begin, end); });
-  }
+  for (const Schedule::Stage& stage : schedule.stages) RunStage(call, stage);
 }
 
-void Evaluator::RunBlocks(const Schedule::Stage& stage, int64_t begin, int64_t end) const {
+void Evaluator::Bind(const od::Call& call) {
+  FindOperands(call);
+  const std::vector<Schedule::Stage>& stages = schedule_->stages;
+  for (size_t i = 0; i + 1 < stages.size(); ++i) RunStage(call, stages[i]);
+}
+
+void Evaluator::RunBlock(const Block& block) const { Compute(schedule_->stages.back(), block); }
+
+void Evaluator::RunStage(const od::Call& call, const Schedule::Stage& stage) const {
+  call.ParallelFor(stage.count, stage.grain * stage.block, [&](int64_t begin, int64_t end) {
+    Compute(stage, {.first = begin, .rows = 1, .cols = end - begin});
+  });
+}
+
+void Evaluator::Compute(const Schedule::Stage& stage, Block block) const {
+  const ElementwiseRoutines& routines = context_->elementwise;
+  if (block.cols == block.stride && block.cols == block.x.stride && block.cols == block.y.stride)
+    block.cols *= std::exchange(block.rows, 1);
   alignas(64) float registers[Schedule::kRegisterFloats];
   const int64_t stride = CeilDiv(stage.block, kMaxLanes) * kMaxLanes;
-  int64_t row_start = 0;
-  int64_t column = 0;
-  if (begin > 0) {
-    const int64_t blocks_in_row = CeilDiv(stage.row, stage.block);
-    row_start = begin / blocks_in_row * stage.row;
-    column = begin % blocks_in_row * stage.block;
-  }
-  const auto at = [&](Place place) {
-    if (place.kind == Place::kRegister) return registers + place.index * stride;
-    return memory_[place.index] + column + (place.kind == Place::kTensor ? row_start : 0);
+  // An invariant broadcast serves every piece that starts where its value does.
+  const auto lasts = [&](const Schedule::Broadcast& broadcast) {
+    return broadcast.is_invariant &&
+           (broadcast.period == 1 || (block.rows == 1 && block.first % broadcast.period == 0));
   };
-  for (int64_t block = begin; block < end; ++block) {
-    const int64_t length = std::min(stage.block, stage.row - column);
-    for (const Schedule::Broadcast& broadcast : stage.broadcasts) {
-      float* target = registers + broadcast.target * stride;
-      if (!broadcast.is_invariant) {
-        Fill(context_->elementwise, broadcast, memory_[broadcast.value], row_start + column, length,
-             target);
-      } else if (block == begin) {
-        context_->elementwise.repeat(memory_[broadcast.value],
-                                     od::Product(schedule_->dims[broadcast.value]), target,
-                                     stage.block);
+  for (const Schedule::Broadcast& broadcast : stage.broadcasts) {
+    if (!lasts(broadcast)) continue;
+    const int64_t length =
+        std::min(stage.block, CeilDiv(block.cols, broadcast.period) * broadcast.period);
+    routines.repeat(memory_[broadcast.value], broadcast.period,
+                    registers + broadcast.target * stride, length);
+  }
+
+  const int output = block.x.first != nullptr ? formula_.outputs[0] : -1;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const int64_t first = block.first + row * block.stride;
+    int64_t column = first < stage.row ? first : first % stage.row;
+    for (int64_t done = 0; done < block.cols;) {
+      const int64_t at = first + done;
+      const int64_t length = std::min({stage.block, stage.row - column, block.cols - done});
+      const auto address = [&](Place place) -> float* {
+        if (place.kind == Place::kRegister) return registers + place.index * stride;
+        if (place.kind == Place::kRow) return memory_[place.index] + column;
+        if (place.kind == Place::kPart) {
+          const Formula::Part part = formula_.values[place.index].part;
+          return memory_[place.index] + (at - column) * part.count + part.index * stage.row +
+                 column;
+        }
+        if (place.index == output) return block.y[row] + done;
+        if (place.index == 0 && output >= 0) return const_cast<float*>(block.x[row]) + done;
+        return memory_[place.index] + at;
+      };
+      for (const Schedule::Broadcast& broadcast : stage.broadcasts) {
+        if (lasts(broadcast)) continue;
+        Fill(routines, broadcast, memory_[broadcast.value], at, length,
+             registers + broadcast.target * stride);
       }
+      for (const Schedule::Step& step : stage.steps)
+        routines[step.operation](address(step.a), address(step.b), address(step.result), length);
+      done += length;
+      column = column + length == stage.row ? 0 : column + length;
     }
-    for (const Schedule::Step& step : stage.steps)
-      context_->elementwise[step.operation](at(step.a), at(step.b), at(step.result), length);
-    column += length;
-    if (column == stage.row) row_start += std::exchange(column, 0);
   }
 }
 

@@ -6,28 +6,43 @@
 
 namespace tuned {
 
+// Some rows and columns of a tensor that is seen as a matrix, and where their values are.
+struct Block {
+  int64_t first;   // the index of its first element in the tensor
+  int64_t stride;  // from one of its rows to the next, in the tensor
+  int64_t rows, cols;
+  Rows<const float> x;
+  Rows<float> y;  // may be `x`
+};
+
 class Evaluator {
  public:
-  // An input of the formula that is no input of the kernel.
-  static constexpr int kExtraInput = -1;
-
   Evaluator(Formula formula, const Context& context);
   Evaluator(const od::Node& node, const Context& context) : Evaluator(Formula::Of(node), context) {}
 
-  void operator()(od::Call& call) { Run(call, {}, nullptr); }
-  void Run(od::Call& call, od::Dims extra_dims, const float* extra);
+  void operator()(od::Call& call);
   // Checks the shapes. The result is valid until the next call.
   const Schedule& Prepare(const od::Call& call, od::Dims extra_dims);
   const Formula& formula() const { return formula_; }
 
+  // For a formula whose one output is shaped like its extra input. After Prepare, Bind does the
+  // work on smaller operands, and any threads may then take blocks from the extra input to the
+  // output.
+  void Bind(const od::Call& call);
+  void RunBlock(const Block& block) const;
+
  private:
-  void RunBlocks(const Schedule::Stage& stage, int64_t begin, int64_t end) const;
+  void FindOperands(const od::Call& call);
+  void RunStage(const od::Call& call, const Schedule::Stage& stage) const;
+  // Without `x`, the block says only which elements to compute.
+  void Compute(const Schedule::Stage& stage, Block block) const;
 
   Formula formula_;
   const Context* context_;
   std::vector<int> inputs_;  // the values that are
   std::optional<Schedule> schedule_;
-  std::vector<float*> memory_;  // of each value that has any; inputs are only read
+  std::vector<od::DimVector> input_dims_;  // for which it was made
+  std::vector<float*> memory_;             // of each value that has any; inputs are only read
 };
 
 }  // namespace tuned

@@ -37,7 +37,7 @@ bool Formula::Covers(const od::Node& node) {
   if (IsBatchNorm(op))
     return !node.Bool("is_training") &&
            (!node.input(0).shape().has_rank() || node.input(0).shape().rank() == 4);
-  if (op == "AddN") return node.input_count() >= 2 && node.input_count() <= kMostValuesOfNode / 2;
+  if (op == "AddN") return node.input_count() >= 2 && MostValuesOf(node) <= kMostValuesOfNode;
   if (op == "Pow") return SmallExponent(node) != 0;
   return op == "LeakyRelu" || op == "Reciprocal" || FindPlain(op) != nullptr;
 }
@@ -90,6 +90,48 @@ int Formula::Add(const od::Node& node, std::span<const int> operands) {
   const int centered = Apply(kSubtract, x, operands[3], kOnePerChannel);
   return Apply(kAdd, Apply(kMultiply, centered, factor, kOnePerChannel), operands[2],
                kOnePerChannel);
+}
+
+void Formula::Prune() {
+  std::vector<bool> is_needed(values.size());
+  for (const int output : outputs) is_needed[output] = true;
+  for (size_t i = values.size(); i-- > 0;) {
+    if (is_needed[i] && values[i].kind == Kind::kResult)
+      is_needed[values[i].a] = is_needed[values[i].b] = true;
+  }
+  std::vector<int> renumbered(values.size());
+  std::vector<Value> kept;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!is_needed[i]) continue;
+    renumbered[i] = static_cast<int>(kept.size());
+    Value& value = kept.emplace_back(values[i]);
+    value.a = renumbered[value.a];
+    value.b = renumbered[value.b];
+  }
+  values = std::move(kept);
+  for (int& output : outputs) output = renumbered[output];
+}
+
+Formula Formula::After(int value) const {
+  Formula rest = *this;
+  for (Value& reader : rest.values) {
+    if (reader.a == value) reader.a = 0;
+    if (reader.b == value) reader.b = 0;
+  }
+  rest.Prune();
+  return rest;
+}
+
+int Formula::CountReaders(int value) const {
+  return static_cast<int>(std::ranges::count_if(values, [&](const Value& reader) {
+    return reader.kind == Kind::kResult && (reader.a == value || reader.b == value);
+  }));
+}
+
+bool Formula::Reads(int input) const {
+  return std::ranges::any_of(values, [&](const Value& value) {
+    return value.kind == Kind::kInput && value.input == input;
+  });
 }
 
 int Formula::Append(const Value& value) {

@@ -20,10 +20,19 @@ class Formula {
     Rule rule = Rule::kBroadcast;
   };
 
+  // One of some equal parts of an input, as Split gives them. The axis must turn out to be the
+  // last.
+  struct Part {
+    int axis = 0;
+    int count = 1;
+    int index = 0;
+  };
+
   // Operands are earlier values. An operation on one tensor has it as both.
   struct Value {
     Kind kind;
     int input = 0;
+    Part part;
     float literal = 0;
     Operation operation = Operation::kAdd;
     int a = 0;
@@ -31,12 +40,16 @@ class Formula {
     Rule rule = Rule::kBroadcast;
   };
 
+  // An input of the formula that is no input of the kernel. It is the first value.
+  static constexpr int kExtraInput = -1;
   // An evaluator has registers for this many values.
   static constexpr int kMostValues = 256;
-  static constexpr int kMostValuesOfNode = 24;
+  static constexpr int kMostValuesOfNode = 27;
 
   // Whether Add takes this node. Only its first output is computed.
   static bool Covers(const od::Node& node);
+  // With those of its inputs.
+  static int MostValuesOf(const od::Node& node) { return 2 * node.input_count() + 3; }
   // Add also takes a Select together with the comparison of floats that feeds it.
   static bool IsSelect(const od::Node& node);
   static bool IsComparison(const od::Node& node);
@@ -45,15 +58,26 @@ class Formula {
 
   // These return the new value.
   int AddInput(int input) { return Append({.kind = Kind::kInput, .input = input}); }
+  int AddPart(int input, Part part) {
+    return Append({.kind = Kind::kInput, .input = input, .part = part});
+  }
   int Add(const od::Node& node, std::span<const int> operands);
+  int Literal(float literal) { return Append({.kind = Kind::kLiteral, .literal = literal}); }
+  int Apply(Operation operation, int a, int b, Rule rule = Rule::kBroadcast);
+
+  // Drops the values that no output needs.
+  void Prune();
+  // What is left to do once this value is known. It becomes the extra input.
+  Formula After(int value) const;
+  // How many operations read this value.
+  int CountReaders(int value) const;
+  bool Reads(int input) const;
 
   std::vector<Value> values;
   std::vector<int> outputs;
 
  private:
   int Append(const Value& value);
-  int Literal(float literal) { return Append({.kind = Kind::kLiteral, .literal = literal}); }
-  int Apply(Operation operation, int a, int b, Rule rule = Rule::kBroadcast);
 };
 
 // Each family lists its plain ops in its file in ops/. Formula::Add spells out the others.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "context.h"
 
@@ -50,12 +51,21 @@ class StageBuilder {
 
   Schedule::Stage Build(const std::vector<int>& results) && {
     stage_.row = stage_.count = counts_[results[0]];
+    std::set<int64_t> part_widths;
     for (const int result : results) {
       for (const int operand : {values_[result].a, values_[result].b}) {
         const bool is_row =
             counts_[operand] >= kShortestRow && Repeats(dims_[operand], dims_[result]);
         if (is_row) stage_.row = std::min(stage_.row, counts_[operand]);
+        if (values_[operand].part.count == 1) continue;
+        if (counts_[operand] != stage_.count) od::Decline("a part of a tensor is broadcast");
+        part_widths.insert(dims_[operand].back());
       }
+    }
+    if (!part_widths.empty()) {
+      if (part_widths.size() > 1 || stage_.row % *part_widths.begin() != 0)
+        od::Decline("the parts of tensors differ in width");
+      stage_.row = *part_widths.begin();
     }
     int64_t cost = 2;
     for (const int result : results) {
@@ -89,6 +99,7 @@ class StageBuilder {
   Place Read(int operand, int reader) {
     if (const auto held = registers_.find(operand); held != registers_.end())
       return {Place::kRegister, held->second};
+    if (values_[operand].part.count > 1) return {Place::kPart, operand};
     if (counts_[operand] == stage_.count) return {Place::kTensor, operand};
     const bool repeats = Repeats(dims_[operand], dims_[reader]);
     if (repeats && counts_[operand] == stage_.row) return {Place::kRow, operand};
@@ -98,7 +109,7 @@ class StageBuilder {
     }
     stage_.broadcasts.push_back({operand, register_count_,
                                  common::Broadcast<2>({dims_[reader], dims_[operand]}),
-                                 repeats && counts_[operand] < kShortestRow});
+                                 repeats && counts_[operand] < kShortestRow, counts_[operand]});
     return {Place::kRegister, register_count_++};
   }
 
@@ -173,6 +184,9 @@ Schedule::Schedule(const Formula& formula, std::vector<od::DimVector> input_dims
           !in_memory[i] && last_reader[i] <= output && counts[i] == counts[output];
       if (value.kind == Kind::kInput && value.input >= 0 && value.input < 64 && is_spent)
         inputs |= od::Reuse(value.input);
+    }
+    for (const Formula::Value& value : formula.values) {
+      if (value.part.count > 1 && value.input < 64) inputs &= ~od::Reuse(value.input);
     }
     reusable.push_back(inputs);
   }

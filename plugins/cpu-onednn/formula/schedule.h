@@ -14,7 +14,12 @@ struct Schedule {
 
   // Where a block of a value is.
   struct Place {
-    enum Kind : uint8_t { kRegister, kTensor, kRow };  // kRow: a tensor that repeats with each row
+    enum Kind : uint8_t {
+      kRegister,
+      kTensor,
+      kRow,   // a tensor that repeats with each row
+      kPart,  // a part of each row of a tensor
+    };
     Kind kind;
     int index;  // of the register, or of the value
   };
@@ -28,6 +33,7 @@ struct Schedule {
     int target;
     common::Broadcast<2> walk;  // the value is its second operand
     bool is_invariant;          // it serves every block
+    int64_t period;             // the value's count
   };
   struct Stage {
     int64_t count = 0;

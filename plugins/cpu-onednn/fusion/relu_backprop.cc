@@ -1,6 +1,25 @@
-#include "fusion/relu_backprop.h"
+// The way back through a bias and a Relu, and perhaps an AvgPool after them, in one pass.
+
+#include "fusion/fuser.h"
+#include "ops/pooling.h"
 
 namespace tuned {
+namespace {
+
+// Takes the inputs of AvgPoolGrad (or ReluGrad's `gradients`, if there is no pool) and then
+// ReluGrad's `features`. Gives the outputs of ReluGrad and of BiasAddGrad. Channels come last.
+class ReluBackprop {
+ public:
+  ReluBackprop(const Context& context, const std::optional<common::Window>& pool)
+      : context_(context), pool_(pool) {}
+
+  void operator()(od::Call& call);
+
+ private:
+  const Context& context_;
+  std::optional<common::Window> pool_;
+  PlanCache<AverageGradient> plans_;
+};
 
 void ReluBackprop::operator()(od::Call& call) {
   const int last = call.input_count() - 1;
@@ -43,6 +62,34 @@ void ReluBackprop::operator()(od::Call& call) {
     }
   });
   SumRows(call, context_, sums, bands, bias.data(), width);
+}
+
+}  // namespace
+
+void FuseReluBackprops(Fuser& fuser) {
+  const auto way_back = [](const Pattern& dy) {
+    return Op("BiasAddGrad", {Op("ReluGrad", {dy, Any("features")}).As("relu")})
+        .Where([](const od::Node& node) { return IsChannelsLast(node) && GivesFloats(node); });
+  };
+  const Pattern plain = way_back(Any("dy"));
+  const Pattern pooled =
+      way_back(Op("AvgPoolGrad", {Any("shape"), Any("dy")}).Where(IsChannelsLast).As("pool"));
+  for (int node = 0; node < fuser.graph().size(); ++node) {
+    std::optional<Match> match = fuser.Find(pooled, node);
+    if (!match || fuser.SoleReader(match->node("pool")) == kNone) match = fuser.Find(plain, node);
+    if (!match || match->edge("dy") == match->edge("features")) continue;
+    Draft draft(fuser.graph(), match->nodes());
+    std::optional<common::Window> pool;
+    if (match->Has("pool")) {
+      pool.emplace(fuser.graph().node(match->node("pool")));
+      draft.Input(match->reader("shape"));
+    }
+    draft.Input(match->reader("dy"));
+    draft.Input(match->reader("features"));
+    draft.Output(match->edge("relu"));
+    draft.Output({node, 0});
+    fuser.Claim(draft, ReluBackprop(fuser.context(), pool));
+  }
 }
 
 }  // namespace tuned

@@ -10,14 +10,8 @@ namespace {
 
 using common::WindowGeometry;
 
-Pass PassOf(std::string_view op) {
-  if (op == "Conv2DBackpropInput") return Pass::kInputGradient;
-  return op == "Conv2DBackpropFilter" ? Pass::kFilterGradient : Pass::kForward;
-}
-
 // Measured with oneDNN 2.6. It needs many images to keep the threads busy and to repay packing the
-// filter, and many channels to fill its vectors. Our forward pass is as fast, and keeps its filter
-// packed.
+// filter, and many channels to fill its vectors. Our forward pass is as fast, and packs nothing.
 bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
   const bool is_strided = g.rows.stride * g.cols.stride > 1;
   if (pass == Pass::kInputGradient && is_strided) return true;
@@ -26,13 +20,11 @@ bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
   return g.batch >= 8 && g.in_channels >= 16;
 }
 
-std::unique_ptr<Convolver> MakeConvolver(const Context& context, Pass pass,
-                                         const WindowGeometry& geometry) {
-  if (context.UsesOneDnn(OneDnnIsFaster(pass, geometry))) {
-    if (auto convolver = MakeOneDnnConvolver(context, pass, geometry)) return convolver;
-  }
+std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
+                                            const WindowGeometry& geometry) {
+  if (pass == Pass::kForward) return MakeForward(context, geometry);
   if (pass == Pass::kInputGradient) return MakeInputGradient(context, geometry);
-  return MakeDirectConvolver(context, pass, geometry);
+  return MakeFilterGradient(context, geometry);
 }
 
 // False if an element is not finite, and also if their sum overflows.
@@ -40,38 +32,107 @@ bool HasFiniteSum(const Context& context, od::In<float> x) {
   return std::isfinite(context.elementwise.sum(x.data(), x.size()));
 }
 
-// The NHWC images with zeros around them.
-od::Tensor AddMargins(const od::Call& call, od::In<float> x, const Convolution::Margins& margins) {
-  const auto [above, below, left, right] = margins;
-  const int64_t height = above + x.dim(1) + below;
-  const int64_t width = left + x.dim(2) + right;
-  const od::Out<float> padded =
-      call.Temporary(OD_FLOAT32, common::Dims4{x.dim(0), height, width, x.dim(3)});
-  std::fill(padded.begin(), padded.end(), 0.F);
-  const int64_t row_floats = x.dim(2) * x.dim(3);
-  for (int64_t row = 0; row * row_floats < x.size(); ++row) {
-    const int64_t target_row = row / x.dim(1) * height + above + row % x.dim(1);
-    std::copy_n(&x[row * row_floats], row_floats, &padded[(target_row * width + left) * x.dim(3)]);
-  }
-  return padded;
+WindowGeometry InChannelsLast(WindowGeometry geometry) {
+  geometry.channels_first = false;
+  return geometry;
 }
+
+class InputGradient {
+ public:
+  InputGradient(const od::Node& node, const Context& context)
+      : context_(context), window_(node), convolvers_(context, Pass::kInputGradient) {}
+
+  void operator()(od::Call& call, od::Tensor sizes, od::In<float> filter, od::In<float> dy) {
+    const WindowGeometry g = window_.Conv(ReadInputSizes(sizes, filter, dy), filter.dims());
+    g.RequireOutput(dy.dims(), "out_backprop");
+    const od::Out<float> dx = call.Output<float>(0, g.InputDims());
+    if (dx.size() == 0 || dy.size() == 0) return std::fill(dx.begin(), dx.end(), 0.F);
+    const ChannelsLast layout(call, context_, g.channels_first);
+    layout.Write(dx, [&](float* result) {
+      convolvers_.For(InChannelsLast(g), filter)
+          .Run(call, {{layout.Read(dy), g.out_channels}, filter.data(), {result, g.in_channels}});
+    });
+  }
+
+ private:
+  // `input_sizes` may hold the height and the width alone.
+  common::Dims4 ReadInputSizes(od::Tensor sizes, od::Tensor filter, od::Tensor dy) const {
+    if (sizes.rank() != 1 || sizes.size() != 2) return common::ReadDims4(sizes, "input_sizes");
+    filter.RequireRank(4, "filter");
+    dy.RequireRank(4, "out_backprop");
+    const int64_t height = sizes.Index(0);
+    const int64_t width = sizes.Index(1);
+    od::Require(height >= 0 && width >= 0, "input_sizes must not be negative");
+    if (window_.channels_first()) return {dy.dim(0), filter.dim(2), height, width};
+    return {dy.dim(0), height, width, filter.dim(2)};
+  }
+
+  const Context& context_;
+  common::Window window_;
+  Convolvers convolvers_;
+};
+
+class FilterGradient {
+ public:
+  FilterGradient(const od::Node& node, const Context& context)
+      : context_(context), window_(node), convolvers_(context, Pass::kFilterGradient) {}
+
+  void operator()(od::Call& call, od::In<float> x, od::Tensor sizes, od::In<float> dy) {
+    const common::Dims4 filter = common::ReadDims4(sizes, "filter_sizes");
+    const WindowGeometry g = window_.Conv(x.dims(), filter);
+    g.RequireOutput(dy.dims(), "out_backprop");
+    const od::Out<float> result = call.Output<float>(0, filter);
+    if (x.size() == 0 || dy.size() == 0) return std::fill(result.begin(), result.end(), 0.F);
+    const ChannelsLast layout(call, context_, g.channels_first);
+    const Convolver::Operands operands{
+        {layout.Read(x), g.in_channels}, layout.Read(dy), {result.data(), g.out_channels}};
+    convolvers_.For(InChannelsLast(g)).Run(call, operands);
+    // The result is smaller than dy, and finite only if dy is.
+    if (common::HasPadding(g) && !HasFiniteSum(context_, od::Tensor(result)) &&
+        !HasFiniteSum(context_, dy))
+      MakeTermwiseFilterGradient(context_, InChannelsLast(g))->Run(call, operands);
+  }
+
+ private:
+  const Context& context_;
+  common::Window window_;
+  Convolvers convolvers_;
+};
 
 }  // namespace
 
-Convolution::Convolution(const od::Node& node, const Context& context, FusedEpilogue epilogue,
-                         Margins margins)
-    : context_(context),
-      epilogue_(std::move(epilogue)),
-      margins_(margins),
-      weights_(*context.packed),
-      window_(node),
-      pass_(PassOf(node.op())),
-      is_depthwise_(node.op() == "DepthwiseConv2dNative") {}
+Convolver& Convolvers::For(const WindowGeometry& geometry, std::optional<od::In<float>> filter) {
+  const Choices& choices = choices_.Get(geometry, [&] {
+    Choices made{.own = MakeOwnConvolver(context_, pass_, geometry)};
+    if (context_.UsesOneDnn(OneDnnIsFaster(pass_, geometry)))
+      made.onednn = MakeOneDnnConvolver(context_, pass_, geometry);
+    return made;
+  });
+  return choices.onednn != nullptr && (!filter || IsFinite(*filter)) ? *choices.onednn
+                                                                     : *choices.own;
+}
 
-WindowGeometry Convolution::ResolveForward(od::Dims x, od::Dims filter, Margins margins) const {
-  const auto [above, below, left, right] = margins;
-  od::DimVector padded(x);
-  if (x.size() == 4) padded[1] += above + below, padded[2] += left + right;
+bool Convolvers::IsFinite(od::In<float> filter) {
+  const uint64_t stamp = od::Call::Stamp(filter);
+  if (checked_stamp_ != stamp) filter_is_finite_ = HasFiniteSum(context_, filter);
+  checked_stamp_ = stamp;
+  return filter_is_finite_;
+}
+
+Convolution::Convolution(const od::Node& node, const Context& context)
+    : Convolution(node, context, Fused()) {}
+
+Convolution::Convolution(const od::Node& node, const Context& context, Fused fused)
+    : context_(context),
+      fused_(std::move(fused)),
+      window_(node),
+      is_depthwise_(node.op() == "DepthwiseConv2dNative"),
+      convolvers_(context, Pass::kForward) {}
+
+WindowGeometry Convolution::Resolve(od::Dims images, od::Dims filter) const {
+  const auto [above, below, left, right] = fused_.margins;
+  od::DimVector padded(images);
+  if (images.size() == 4) padded[1] += above + below, padded[2] += left + right;
   WindowGeometry g =
       is_depthwise_ ? window_.Depthwise(padded, filter) : window_.Conv(padded, filter);
   const auto move_to_padding = [](common::WindowAxis& axis, int64_t before, int64_t after) {
@@ -84,99 +145,56 @@ WindowGeometry Convolution::ResolveForward(od::Dims x, od::Dims filter, Margins 
   return g;
 }
 
-// `input_sizes` may hold the height and the width alone.
-common::Dims4 Convolution::ReadInputSizes(const od::Call& call) const {
-  const od::Tensor sizes = call.input(0);
-  if (sizes.rank() != 1 || sizes.size() != 2) return common::ReadDims4(sizes, "input_sizes");
-  call.input(1).RequireRank(4, "filter");
-  call.input(2).RequireRank(4, "out_backprop");
-  const int64_t batch = call.input(2).dim(0);
-  const int64_t channels = call.input(1).dim(2);
-  const int64_t height = sizes.Index(0);
-  const int64_t width = sizes.Index(1);
-  od::Require(height >= 0 && width >= 0, "input_sizes must not be negative");
-  if (window_.channels_first()) return {batch, channels, height, width};
-  return {batch, height, width, channels};
-}
-
-bool Convolution::IsFinite(od::In<float> filter) {
-  const uint64_t stamp = od::Call::Stamp(filter);
-  if (checked_stamp_ != stamp) filter_is_finite_ = HasFiniteSum(context_, filter);
-  checked_stamp_ = stamp;
-  return filter_is_finite_;
-}
-
-void Convolution::Forward(od::Call& call) {
-  od::Tensor x = call.input(0);
-  const od::Tensor filter = call.input(1);
-  WindowGeometry g = ResolveForward(x.dims(), filter.dims(), margins_);
+od::DimVector Convolution::Prepare(const od::Call& call, od::Dims images) {
+  const od::Tensor filter = call.input(fused_.filter);
+  const WindowGeometry& g = geometry_ = Resolve(images, filter.dims());
   // Unlike padding, the zeros of a Pad are terms of the sums.
-  if (margins_ != Margins() && !IsFinite(filter)) {
-    x = AddMargins(call, x, margins_);
-    g = ResolveForward(x.dims(), filter.dims(), Margins());
-  }
-  weights_.See(filter);
-  epilogue_.Run(call, g.OutputDims(), [&](FusedEpilogue::Target y) {
-    Compute(call, g, x, filter, y.tensor, y.epilogue);
-  });
+  if (fused_.margins != Fused().margins && !convolvers_.IsFinite(filter))
+    od::Decline("the filter is not finite");
+  if (!fused_.prologue.empty() && !IsPointwise(g)) od::Decline("the filter is not 1x1");
+  fused_.prologue.Prepare(call, images, g.in_channels);
+  return fused_.result.Prepare(call, g.OutputDims(), g.out_channels);
+}
+
+void Convolution::Run(const od::Call& call, Rows<const float> x, Rows<float> y) {
+  const WindowGeometry& g = geometry_;
+  const od::In<float> filter = call.input(fused_.filter);
+  const int64_t pixels = g.batch * g.rows.output * g.cols.output;
+  if (pixels == 0 || g.out_channels == 0) return;
+  if (od::Product(g.InputDims()) == 0)
+    return fused_.result.FillWithZeros(y, pixels, g.out_channels);
+  convolvers_.For(InChannelsLast(g), filter)
+      .Run(call, {x, filter.data(), y, {fused_.prologue, fused_.result.epilogue}});
+}
+
+uint64_t Convolution::Reusable() const {
+  const WindowGeometry& g = geometry_;
+  const uint64_t addend = fused_.result.Reusable({fused_.images, fused_.filter});
+  if (addend == 0 || !IsPointwise(g) || fused_.prologue.Reads(std::countr_zero(addend))) return 0;
+  const int64_t pixels = g.batch * g.rows.output * g.cols.output;
+  return MayOverwriteAddend(context_, pixels, g.out_channels, g.in_channels,
+                            fused_.result.epilogue.in_registers())
+             ? addend
+             : 0;
 }
 
 void Convolution::operator()(od::Call& call) {
-  if (pass_ == Pass::kForward) {
-    Forward(call);
-  } else if (pass_ == Pass::kInputGradient) {
-    const WindowGeometry g = window_.Conv(ReadInputSizes(call), call.input(1).dims());
-    g.RequireOutput(call.input(2).dims(), "out_backprop");
-    Compute(call, g, call.input(2), call.input(1), call.Output(0, g.InputDims()));
-  } else {
-    const common::Dims4 filter = common::ReadDims4(call.input(1), "filter_sizes");
-    const WindowGeometry g = window_.Conv(call.input(0).dims(), filter);
-    g.RequireOutput(call.input(2).dims(), "out_backprop");
-    Compute(call, g, call.input(0), call.input(2), call.Output(0, filter));
-  }
-}
-
-void Convolution::Compute(const od::Call& call, WindowGeometry geometry, od::In<float> first,
-                          od::In<float> second, od::Out<float> result, Epilogue epilogue) {
-  if (result.size() == 0) return;
-  if (first.size() == 0 || second.size() == 0) {
-    std::fill(result.begin(), result.end(), 0.F);
-    const int64_t width = result.dims().back();
-    return context_.elementwise.apply_epilogue(result.data(), epilogue, result.data(),
-                                               result.size() / width, width);
-  }
-  const ChannelsLast layout(call, context_, std::exchange(geometry.channels_first, false));
-  const Convolver& convolver =
-      *convolvers_.Get(geometry, [&] { return MakeConvolver(context_, pass_, geometry); });
-  const float* images = layout.Read(first);
-  const bool is_padded = common::HasPadding(geometry);
-  if (pass_ == Pass::kFilterGradient) {
-    const float* dy = layout.Read(second);
-    convolver.Run(call, images, dy, result.data(), {}, nullptr);
-    // The result is smaller than dy, and finite only if dy is.
-    if (is_padded && !HasFiniteSum(context_, od::Tensor(result)) &&
-        !HasFiniteSum(context_, second)) {
-      MakeTermwiseConvolver(context_, pass_, geometry)
-          ->Run(call, images, dy, result.data(), {}, nullptr);
-    }
-    return;
-  }
-  const bool multiplies_zeros = is_padded || pass_ == Pass::kInputGradient;
-  layout.Write(result, [&](float* y) {
-    if (multiplies_zeros && !IsFinite(second)) {
-      MakeTermwiseConvolver(context_, pass_, geometry)
-          ->Run(call, images, second.data(), y, epilogue, nullptr);
-    } else {
-      convolver.Run(call, images, second.data(), y, epilogue, &weights_);
-    }
+  const od::In<float> x = call.input(fused_.images);
+  const od::DimVector dims = Prepare(call, x.dims());
+  const od::Out<float> y = call.Output<float>(0, dims, Reusable());
+  if (y.size() == 0) return;
+  const ChannelsLast layout(call, context_, geometry_.channels_first);
+  layout.Write(y, [&](float* result) {
+    Run(call, {x.size() > 0 ? layout.Read(x) : nullptr, geometry_.in_channels},
+        {result, geometry_.out_channels});
   });
 }
 
 void RegisterConvolution(od::Plugin& plugin, const Context& context) {
-  for (const char* op :
-       {"Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "Conv2DBackpropFilter"}) {
+  for (const char* op : {"Conv2D", "DepthwiseConv2dNative"})
     plugin.KernelWith<Convolution>(op, {kFloat32}, &context);
-  }
+  plugin.KernelWith<InputGradient>("Conv2DBackpropInput", {kFloat32}, &context);
+  plugin.KernelWith<FilterGradient>("Conv2DBackpropFilter", {kFloat32}, &context);
 }
 
 }  // namespace tuned

@@ -1,40 +1,68 @@
-// The kernel of Conv2D, DepthwiseConv2dNative and Conv2D's two gradients.
+// The kernels of Conv2D, DepthwiseConv2dNative and Conv2D's two gradients.
 #pragma once
 
 #include "convolvers/convolver.h"
-#include "fusion/epilogue.h"
+#include "fused_result.h"
 
 namespace tuned {
 
+// Chooses a convolver for each geometry, and keeps the last few.
+class Convolvers {
+ public:
+  Convolvers(const Context& context, Pass pass) : context_(context), pass_(pass) {}
+
+  // `geometry` is NHWC. The filter is for the passes that read it.
+  Convolver& For(const common::WindowGeometry& geometry, std::optional<od::In<float>> filter = {});
+  // Looks only at a filter that has changed.
+  bool IsFinite(od::In<float> filter);
+
+ private:
+  struct Choices {
+    std::shared_ptr<Convolver> onednn;  // if it is the better one
+    std::shared_ptr<Convolver> own;
+  };
+
+  const Context& context_;
+  Pass pass_;
+  std::optional<uint64_t> checked_stamp_;
+  bool filter_is_finite_ = false;
+  PlanCache<Choices> choices_;
+};
+
+// The forward pass, with what it has absorbed.
 class Convolution {
  public:
-  // The zeros that an absorbed Pad puts above, below, left and right of an NHWC input.
-  using Margins = std::array<int64_t, 4>;
+  struct Fused {
+    int images = 0;  // inputs of the kernel
+    int filter = 1;
+    BlockFormula prologue;
+    // The zeros that a Pad puts above, below, left and right of the NHWC images.
+    std::array<int64_t, 4> margins{};
+    FusedResult result;
+  };
 
-  Convolution(const od::Node& node, const Context& context, FusedEpilogue epilogue = {},
-              Margins margins = {});
+  Convolution(const od::Node& node, const Context& context);
+  Convolution(const od::Node& node, const Context& context, Fused fused);
 
   void operator()(od::Call& call);
 
+  // Its two halves, for a kernel that finds the memory itself. Prepare checks the inputs, and gives
+  // the output's shape. Run takes NHWC pixels.
+  int images_input() const { return fused_.images; }
+  od::DimVector Prepare(const od::Call& call, od::Dims images);
+  int64_t out_channels() const { return geometry_.out_channels; }
+  void Run(const od::Call& call, Rows<const float> x, Rows<float> y);
+
  private:
-  common::WindowGeometry ResolveForward(od::Dims x, od::Dims filter, Margins margins) const;
-  common::Dims4 ReadInputSizes(const od::Call& call) const;
-  // Looks only at a filter that has changed.
-  bool IsFinite(od::In<float> filter);
-  void Forward(od::Call& call);
-  void Compute(const od::Call& call, common::WindowGeometry geometry, od::In<float> first,
-               od::In<float> second, od::Out<float> result, Epilogue epilogue = {});
+  common::WindowGeometry Resolve(od::Dims images, od::Dims filter) const;
+  uint64_t Reusable() const;
 
   const Context& context_;
-  FusedEpilogue epilogue_;
-  Margins margins_;
-  PackedWeights weights_;
+  Fused fused_;
   common::Window window_;
-  Pass pass_;
   bool is_depthwise_;
-  std::optional<uint64_t> checked_stamp_;
-  bool filter_is_finite_ = false;
-  PlanCache<std::shared_ptr<const Convolver>> convolvers_;
+  common::WindowGeometry geometry_;  // of the call at hand
+  Convolvers convolvers_;
 };
 
 }  // namespace tuned

@@ -14,62 +14,43 @@ namespace {
 
 using common::Interval;
 
-constexpr int kTilePixels = kRegisters == 32 ? 8 : 6;
-constexpr int kFewestPixels = 5;
+constexpr int kPixels = kRegisters == 32 ? 8 : 6;
 
-// One row of outputs. The loops take a copy, which their stores cannot alias.
-struct Line {
-  const float* x;       // the first input row that counts
-  const float* filter;  // its taps
+// Up to kPixels adjacent outputs. The loops take a copy, which their stores cannot alias.
+struct Tile {
+  const float* x;       // the first cell of the first input row that counts; it may be padding
+  const float* filter;  // that row's taps
   int64_t rows;         // how many count
-  float* y;
+  Interval cells;       // of a row, from `x` on: those that exist, and that an output needs
+  int64_t first_pixel;  // in the whole output
+  int64_t pixels;
 };
 
-// For a pixel whose window the image's edge cuts.
-[[gnu::flatten]] void ConvolvePixel(const Depthwise& d, Line line, int64_t col) {
-  const int64_t channels = d.channels;
-  const Interval taps = d.cols.Taps(col);
-  const float* first = line.x + d.cols.Start(col) * channels;
-  ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
-    Vec sums[vectors];
-    SetToZero(sums);
-    for (int64_t row = 0; row < line.rows; ++row) {
-      for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-        const float* x =
-            first + (row * d.rows.dilation * d.cols.input + tap * d.cols.dilation) * channels + i;
-        const float* filter = line.filter + (row * d.cols.window + tap) * channels + i;
-        Unrolled<vectors>([&](int v) {
-          sums[v] =
-              hn::MulAdd(access.Load(x + v * kLanes), access.Load(filter + v * kLanes), sums[v]);
-        });
-      }
-    }
-    Unrolled<vectors>([&](int v) {
-      access.Store(line.y + col * channels + i + v * kLanes,
-                   VectorEpilogue(d.epilogue, i + v * kLanes, access)(sums[v]));
-    });
-  });
-}
-
-// With kWindow and kStride 0, they are the geometry's.
-template <int kPixels, int kWindow, int kStride>
-[[gnu::flatten]] void ConvolveTile(const Depthwise& d, Line line, int64_t col) {
+// With kWindow and kStride 0, they are the geometry's. The branches go the same way for all
+// channels, so the CPU predicts them.
+template <int kWindow, int kStride>
+[[gnu::flatten]] void ConvolveTile(const Depthwise& d, Tile tile, float* y) {
   const int64_t channels = d.channels;
   const int64_t x_step = d.rows.dilation * d.cols.input * channels;
   const int64_t filter_step = d.cols.window * channels;
-  const int64_t first = d.cols.Start(col) * channels;
   const Epilogue epilogue = d.epilogue;
+  const auto bits_below = [](int64_t count) {
+    return (uint64_t{1} << std::clamp<int64_t>(count, 0, 63)) - 1;
+  };
+  const uint64_t present = bits_below(tile.cells.end) & ~bits_below(tile.cells.begin);
+  y += tile.first_pixel * channels;
   ForEachVector(channels, [&](int64_t i, auto access) {
     Vec sums[kPixels];
     SetToZero(sums);
-    const float* x = line.x + first + i;
-    const float* filter = line.filter + i;
-    for (int64_t row = 0; row < line.rows; ++row, x += x_step, filter += filter_step) {
+    const float* x = tile.x + i;
+    const float* filter = tile.filter + i;
+    for (int64_t row = 0; row < tile.rows; ++row, x += x_step, filter += filter_step) {
       if constexpr (kWindow == 0) {
         for (int64_t tap = 0; tap < d.cols.window; ++tap) {
           const Vec weights = access.Load(filter + tap * channels);
           Unrolled<kPixels>([&](int p) {
             const int64_t cell = p * d.cols.stride + tap * d.cols.dilation;
+            if (cell < tile.cells.begin || cell >= tile.cells.end) return;
             sums[p] = hn::MulAdd(access.Load(x + cell * channels), weights, sums[p]);
           });
         }
@@ -78,60 +59,60 @@ template <int kPixels, int kWindow, int kStride>
         Unrolled<kWindow>([&](int tap) { weights[tap] = access.Load(filter + tap * channels); });
         const float* cell = x;
         Unrolled<(kPixels - 1) * kStride + kWindow>([&](auto at) {
-          const Vec value = access.Load(std::exchange(cell, cell + channels));
-          Unrolled<kPixels>([&](auto p) {
-            if constexpr (constexpr int kTap = at - p * kStride; kTap >= 0 && kTap < kWindow)
-              sums[p] = hn::MulAdd(value, weights[kTap], sums[p]);
-          });
+          if (HWY_LIKELY((present >> at & 1U) != 0)) {
+            const Vec value = access.Load(cell);
+            Unrolled<kPixels>([&](auto p) {
+              if constexpr (constexpr int kTap = at - p * kStride; kTap >= 0 && kTap < kWindow)
+                sums[p] = hn::MulAdd(value, weights[kTap], sums[p]);
+            });
+          }
+          cell += channels;
         });
       }
     }
-    const VectorEpilogue apply(epilogue, i, access);
-    Unrolled<kPixels>(
-        [&](int p) { access.Store(line.y + (col + p) * channels + i, apply(sums[p])); });
+    const auto pixel_of = [&](int p) {
+      return tile.first_pixel + std::min<int64_t>(p, tile.pixels - 1);
+    };
+    ApplyEpilogue(epilogue, i, access, pixel_of, sums);
+    Unrolled<kPixels>([&](int p) {
+      if (HWY_LIKELY(p < tile.pixels)) access.Store(y + p * channels + i, sums[p]);
+    });
   });
 }
 
-// The last tile overlaps the one before it.
-template <int kPixels, int kWindow, int kStride>
-void ConvolveInside(const Depthwise& d, const Line& line, Interval cols) {
-  if (cols.size() >= kPixels) {
-    for (int64_t col = cols.begin; col < cols.end; col += kPixels)
-      ConvolveTile<kPixels, kWindow, kStride>(d, line, std::min(col, cols.end - kPixels));
-  } else if constexpr (kPixels > kFewestPixels) {
-    ConvolveInside<kFewestPixels, kWindow, kStride>(d, line, cols);
-  } else {
-    for (int64_t col = cols.begin; col < cols.end; ++col) ConvolvePixel(d, line, col);
-  }
-}
-
-auto ChooseInside(const common::WindowAxis& cols) {
+auto ChooseLoop(const common::WindowAxis& cols) {
   const auto is = [&](int window, int stride) {
     return cols.window == window && cols.stride == stride && cols.dilation == 1;
   };
-  if (is(3, 1)) return ConvolveInside<kTilePixels, 3, 1>;
-  if (is(3, 2)) return ConvolveInside<kTilePixels, 3, 2>;
-  if (is(5, 1)) return ConvolveInside<kTilePixels, 5, 1>;
-  return ConvolveInside<kTilePixels, 0, 0>;
+  if (is(3, 1)) return ConvolveTile<3, 1>;
+  if (is(3, 2)) return ConvolveTile<3, 2>;
+  if (is(5, 1)) return ConvolveTile<5, 1>;
+  if (is(5, 2)) return ConvolveTile<5, 2>;
+  if (is(7, 1)) return ConvolveTile<7, 1>;
+  return ConvolveTile<0, 0>;
 }
 
 void ConvolveDepthwise(const Depthwise& d, const float* x, float* y, Interval rows) {
-  const auto convolve_inside = ChooseInside(d.cols);
-  const auto is_whole = [&](int64_t col) { return d.cols.Taps(col).size() == d.cols.window; };
-  Interval inside{0, d.cols.output};
-  while (inside.size() > 0 && !is_whole(inside.begin)) ++inside.begin;
-  while (inside.size() > 0 && !is_whole(inside.end - 1)) --inside.end;
+  const auto convolve = ChooseLoop(d.cols);
+  const int64_t span = (d.cols.window - 1) * d.cols.dilation + 1;
   for (int64_t index = rows.begin; index < rows.end; ++index) {
     const int64_t row = index % d.rows.output;
     const Interval taps = d.rows.Taps(row);
     const int64_t first_row =
         index / d.rows.output * d.rows.input + d.rows.Start(row) + taps.begin * d.rows.dilation;
-    const Line line{x + first_row * d.cols.input * d.channels,
-                    d.filter + taps.begin * d.cols.window * d.channels, taps.size(),
-                    y + index * d.cols.output * d.channels};
-    for (int64_t col = 0; col < inside.begin; ++col) ConvolvePixel(d, line, col);
-    convolve_inside(d, line, inside);
-    for (int64_t col = inside.end; col < d.cols.output; ++col) ConvolvePixel(d, line, col);
+    for (int64_t col = 0; col < d.cols.output; col += kPixels) {
+      const int64_t pixels = std::min<int64_t>(kPixels, d.cols.output - col);
+      const int64_t start = d.cols.Start(col);
+      const int64_t needed = (pixels - 1) * d.cols.stride + span;
+      convolve(d,
+               {.x = x + (first_row * d.cols.input + start) * d.channels,
+                .filter = d.filter + taps.begin * d.cols.window * d.channels,
+                .rows = taps.size(),
+                .cells = {-start, std::min(needed, d.cols.input - start)},
+                .first_pixel = index * d.cols.output + col,
+                .pixels = pixels},
+               y);
+    }
   }
 }
 

@@ -22,15 +22,18 @@ struct Exponential {
   Vec excess;
 };
 
-// The scale comes divided by 2^shift, and must then be a normal number. NaN gives NaN.
-HWY_INLINE Exponential SplitExp(Vec x, Vec shift) {
+// Of x + rest, where `rest` is small and would be lost in that sum. The scale comes divided by
+// 2^shift, and must then be a normal number. NaN gives NaN.
+template <class... Rest>
+HWY_INLINE Exponential SplitExp(Vec x, Vec shift, Rest... rest) {
   // Adding this rounds to an integer n, and leaves n + 127 in the lowest bits.
   constexpr float kRounder = 0x1.8p23F + 127;
   constexpr float kLn2High = 0x1.62e4p-1F;  // its products with n are exact
   constexpr float kLn2Low = 0x1.7f7d1cp-20F;
-  const Vec rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), Splat(kRounder));
+  const Vec rounded =
+      hn::MulAdd((x + ... + rest), Splat(std::numbers::log2e_v<float>), Splat(kRounder));
   const Vec n = rounded - Splat(kRounder);
-  const Vec r = x - n * Splat(kLn2High) - n * Splat(kLn2Low);
+  const Vec r = ((x - n * Splat(kLn2High)) + ... + rest) - n * Splat(kLn2Low);
   const Vec r2 = r * r;
   // Taylor's series to the 7th power, two terms at a time: with |r| < 0.35, the rest is below 1e-8.
   const auto terms = [&](float a, float b) { return hn::MulAdd(r, Splat(1 / b), Splat(1 / a)); };
@@ -83,9 +86,9 @@ HWY_INLINE Vec ErfcOfPositive(Vec unbounded) {
   const Vec t = Splat(1) / hn::MulAdd(x, Splat(0.5F), Splat(1));
   // The square of the high half is exact, and the rest of x^2 is below 0.1.
   const Vec high = x & hn::BitCast(kFloats, hn::Set(kInts, ~0xfff));
-  const Vec rest = (high - x) * (high + x);
-  const Vec exp_of_rest = Polynomial(rest, std::array{1.F / 24, 1.F / 6, 0.5F, 1.F, 1.F});
-  return Exp(hn::Neg(high) * high) * (exp_of_rest * t * Polynomial(t - Splat(0.5F), kFit));
+  const auto [scale, excess] = SplitExp(hn::Neg(high) * high, Splat(-64), (high - x) * (high + x));
+  const Vec factor = t * Polynomial(t - Splat(0.5F), kFit);
+  return hn::MulAdd(scale, excess, scale) * (factor * Splat(0x1p-64F));
 }
 
 HWY_INLINE Vec Erfc(Vec x) {
@@ -111,6 +114,11 @@ HWY_INLINE Vec Tanh(Vec x) {
 HWY_INLINE Vec Sigmoid(Vec x) {
   const Vec small = ExpOfNegative(hn::Neg(hn::Abs(x)));
   return hn::IfThenElse(x < Zero(), small, Splat(1)) / (Splat(1) + small);
+}
+
+HWY_INLINE Vec Swish(Vec x) { return x * Sigmoid(x); }
+HWY_INLINE Vec Gelu(Vec x) {
+  return Splat(0.5F) * x * Erfc(x * Splat(-std::numbers::sqrt2_v<float> / 2));
 }
 
 Vec Add(Vec a, Vec b) { return a + b; }
@@ -172,13 +180,15 @@ template <auto kFunction>
   });
 }
 
-[[gnu::flatten]] void ApplyEpilogue(const float* x, Epilogue epilogue, float* y, int64_t rows,
-                                    int64_t width) {
-  for (int64_t row = 0; row < rows; ++row, x += width, y += width) {
-    ForEachVector(width, [&](int64_t i, auto access) {
-      access.Store(y + i, VectorEpilogue(epilogue, i, access)(access.Load(x + i)));
-    });
-  }
+template <int kRows>
+[[gnu::flatten]] void ApplyEpilogueToBand(Rows<const float> x, const Epilogue epilogue,
+                                          Rows<float> y, int64_t row, int64_t width) {
+  ForEachVector(width, [&](int64_t i, auto access) {
+    Vec values[kRows];
+    Unrolled<kRows>([&](int r) { values[r] = access.Load(x[row + r] + i); });
+    ApplyEpilogue(epilogue, i, access, [&](int r) { return row + r; }, values);
+    Unrolled<kRows>([&](int r) { access.Store(y[row + r] + i, values[r]); });
+  });
 }
 
 void AddScalar(const float* x, float scalar, float* y, int64_t count) {
@@ -303,6 +313,8 @@ Binary LoopOf(Operation operation) {
     case kElu: return Map<Elu>;
     case kTanh: return Map<Tanh>;
     case kSigmoid: return Map<Sigmoid>;
+    case kSwish: return Map<Swish>;
+    case kGelu: return Map<Gelu>;
     case kCount: break;
   }  // clang-format on
   return nullptr;
@@ -310,11 +322,19 @@ Binary LoopOf(Operation operation) {
 
 }  // namespace
 
+void ApplyEpilogueToRows(Rows<const float> x, const Epilogue& epilogue, Rows<float> y, int64_t rows,
+                         int64_t width) {
+  constexpr int kRows = 4;
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) ApplyEpilogueToBand<kRows>(x, epilogue, y, row, width);
+  for (; row < rows; ++row) ApplyEpilogueToBand<1>(x, epilogue, y, row, width);
+}
+
 void AddElementwiseRoutines(Routines& routines) {
   routines.elementwise = {
       .repeat = Repeat,
       .stretch = Stretch,
-      .apply_epilogue = ApplyEpilogue,
+      .apply_epilogue = ApplyEpilogueToRows,
       .add_scalar = AddScalar,
       .sum = Sum,
       .add_rows = AddRows,

@@ -1,7 +1,10 @@
-// Matrix products. B is cut into panels that stay in the L1 cache while all rows of A pass by, and
-// a tile of C stays in registers along a panel. A is read in place, one element at a time.
-
-#include <bit>
+// Matrix products. B is cut into panels, which stay in the cache while all rows of A pass by, and a
+// tile of C stays in registers along a panel. A is read in place, one element at a time.
+//
+// Weights are not packed beforehand, so a model holds them once, and a first run or a training step
+// is as fast as any other. A panel's first tile reads B in place, and stores what it reads for the
+// other tiles. Meanwhile the tiles prefetch the next panel. Both are free while the multipliers are
+// busy.
 
 #include "simd/targets.h"
 #define HWY_TARGET_INCLUDE "simd/matrix.cc"
@@ -11,95 +14,135 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tuned::HWY_NAMESPACE {
+
+void ApplyEpilogueToRows(Rows<const float> x, const Epilogue& epilogue, Rows<float> y, int64_t rows,
+                         int64_t width);
+void MultiplyFlat(const Product& product);
+void Transpose(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
+               int64_t cols);
+
 namespace {
+
+using common::Interval;
 
 constexpr int kPanelVectors = kRegisters / 8;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
-constexpr int64_t kPanelFloats = 8192;
-constexpr int64_t kMaxDepth = 320;
+constexpr int64_t kLineFloats = 16;
 // A's share of one panel's depth should stay in the L2 cache from one panel to the next.
 constexpr int64_t kBlockRows = 384;
-// With fewer rows than this, copying a panel costs more than reading it in place.
-constexpr int64_t kRowsWorthPacking = 16;
+// A B of up to this many floats stays in the L1 cache as it is.
+constexpr int64_t kSmallB = 8192;
+
+// More than 8 rows would run out of registers for their addresses.
+constexpr int MostRows(int vectors) { return std::min(8, kRegisters * 3 / 4 / vectors); }
+
+int64_t CeilDiv(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 
 // Some rows and columns of B, and what a tile needs to know of the product.
 struct Panel {
-  const float* b;
-  int64_t b_stride;
-  int64_t depth;
+  Rows<const float> b;
+  float* copy;  // if set, the next tile stores the rows of B there, as it reads them
   int64_t width;
   const int64_t* a_cols;
-  float* c;
-  int64_t c_stride;
-  bool accumulate;
-  bool has_epilogue;
-  Epilogue epilogue;
+  std::span<const Interval> terms;  // among the panel's rows
+  Rows<float> c;
+  Rows<const float> start;  // what the sums are added to, if anything
+  const Epilogue* epilogue;
+  Rows<const float> ahead;  // the next panel's rows that are still to be prefetched
+  int64_t ahead_count;
+  int64_t ahead_interval;  // in terms
 };
 
 // `Last` accesses the last vector of each row.
 template <int kRows, int kVectors, class Last>
-[[gnu::flatten]] void MultiplyTile(const Product& product, const Panel& panel, int64_t row,
-                                   Last last) {
-  const auto load = [&](const float* start, int v) {
-    return v + 1 < kVectors ? Whole::Load(start + v * kLanes) : last.Load(start + v * kLanes);
+[[gnu::flatten]] void MultiplyTile(const Product& product, Panel& panel, int64_t row, Last last) {
+  const auto for_each_vector = [&](const auto& visit) {
+    Unrolled<kVectors - 1>([&](int v) { visit(v, Whole()); });
+    visit(kVectors - 1, last);
+  };
+  const auto prefetch = [](const float* first) {
+    Unrolled<(kVectors * kLanes + kLineFloats - 1) / kLineFloats>(
+        [&](int line) { __builtin_prefetch(first + line * kLineFloats, 0, 2); });
   };
   const float* a[kRows];
-  Unrolled<kRows>([&](int r) { a[r] = product.a + product.a_rows[row + r]; });
-  float* c = panel.c + row * panel.c_stride;
-  Vec sums[kRows][kVectors];
+  int64_t c_rows[kRows];
+  Vec sums[kVectors][kRows];
   Unrolled<kRows>([&](int r) {
-    Unrolled<kVectors>([&](int v) {
-      __builtin_prefetch(c + r * panel.c_stride + v * kLanes);
-      sums[r][v] = Zero();
-    });
+    a[r] = product.a + product.a_rows[row + r];
+    c_rows[r] = product.c_rows[row + r];
+    prefetch(panel.c[c_rows[r]]);
+    Unrolled<kVectors>([&](int v) { sums[v][r] = Zero(); });
   });
+  if (const Epilogue* epilogue = panel.epilogue;
+      epilogue != nullptr && epilogue->addend != nullptr) {
+    Unrolled<kRows>(
+        [&](int r) { prefetch(epilogue->addend + c_rows[r] * epilogue->addend_stride); });
+  }
 
-  const float* b = panel.b;
-  const int64_t* col = panel.a_cols;
-  const int64_t* const end = col + panel.depth;
-  do {
-    Vec b_row[kVectors];
-    Unrolled<kVectors>([&](int v) { b_row[v] = load(b, v); });
-    Unrolled<kRows>([&](int r) {
-      Unrolled<kVectors>(
-          [&](int v) { sums[r][v] = hn::MulAdd(Splat(a[r][*col]), b_row[v], sums[r][v]); });
-    });
-    b += panel.b_stride;
-  } while (++col != end);
-
-  const auto store_column = [&](int v, auto access) {
-    float* target = c + v * kLanes;
-    if (panel.accumulate)
-      Unrolled<kRows>([&](int r) { sums[r][v] += access.Load(target + r * panel.c_stride); });
-    if (panel.has_epilogue) {
-      const VectorEpilogue apply(panel.epilogue, v * kLanes, access);
-      Unrolled<kRows>([&](int r) { sums[r][v] = apply(sums[r][v]); });
+  const auto add_terms = [&](Interval terms, auto copies) {
+    const int64_t b_stride = panel.b.stride;
+    const float* b = panel.b[terms.begin];
+    float* copy = copies ? panel.copy + terms.begin * kVectors * kLanes : nullptr;
+    const int64_t* col = panel.a_cols + terms.begin;
+    for (const int64_t* const end = panel.a_cols + terms.end; col != end;) {
+      const int64_t* pause = end;
+      if (panel.ahead_count > 0) {
+        --panel.ahead_count;
+        prefetch(std::exchange(panel.ahead.first, panel.ahead[1]));
+        pause = std::min(col + panel.ahead_interval, end);
+      }
+      do {
+        Vec b_row[kVectors];
+        for_each_vector([&](int v, auto access) {
+          b_row[v] = access.Load(b + v * kLanes);
+          if constexpr (copies) Whole::Store(std::exchange(copy, copy + kLanes), b_row[v]);
+        });
+        Unrolled<kRows>([&](int r) {
+          const Vec factor = Splat(a[r][*col]);
+          Unrolled<kVectors>([&](int v) { sums[v][r] = hn::MulAdd(factor, b_row[v], sums[v][r]); });
+        });
+        b += b_stride;
+      } while (++col != pause);
     }
-    Unrolled<kRows>([&](int r) { access.Store(target + r * panel.c_stride, sums[r][v]); });
   };
-  Unrolled<kVectors - 1>([&](int v) { store_column(v, Whole()); });
-  store_column(kVectors - 1, last);
+  if (panel.copy != nullptr) {
+    add_terms(panel.terms.front(), std::true_type());
+    panel.b = {std::exchange(panel.copy, nullptr), kVectors * kLanes};
+  } else {
+    for (const Interval terms : panel.terms) add_terms(terms, std::false_type());
+  }
+
+  const Rows<const float> start = panel.start;
+  const Rows<float> c = panel.c;
+  for_each_vector([&](int v, auto access) {
+    if (start.first != nullptr) {
+      Unrolled<kRows>([&](int r) { sums[v][r] += access.Load(start[c_rows[r]] + v * kLanes); });
+    }
+    if (panel.epilogue != nullptr) {
+      ApplyEpilogue(*panel.epilogue, v * kLanes, access, [&](int r) { return c_rows[r]; }, sums[v]);
+    }
+    Unrolled<kRows>([&](int r) { access.Store(c[c_rows[r]] + v * kLanes, sums[v][r]); });
+  });
 }
 
+// The tiles differ by at most one row, since a tile of few rows waits for its loads.
 template <int kVectors, class Last>
-void MultiplyTiles(const Product& product, const Panel& panel, common::Interval rows, Last last) {
-  // More than 8 rows would run out of registers for their addresses.
-  constexpr int kRows = std::min(8, kRegisters * 3 / 4 / kVectors);
-  int64_t row = rows.begin;
-  const auto cover = [&]<int kSize>() {
-    for (; row + kSize <= rows.end; row += kSize)
-      MultiplyTile<kSize, kVectors>(product, panel, row, last);
-  };
-  cover.template operator()<kRows>();
-  if constexpr (kRows > 5) cover.template operator()<5>();
-  cover.template operator()<4>();
-  cover.template operator()<3>();
-  cover.template operator()<2>();
-  cover.template operator()<1>();
+void MultiplyTiles(const Product& product, Panel& panel, Interval rows, Last last) {
+  static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{&MultiplyTile<kIndex + 1, kVectors, Last>...};
+  }(std::make_integer_sequence<int, MostRows(kVectors)>());
+  const int64_t tiles = CeilDiv(rows.size(), MostRows(kVectors));
+  const int64_t fewest = rows.size() / tiles;
+  const int64_t larger_tiles = rows.size() % tiles;
+  for (int64_t tile = 0, row = rows.begin; tile < tiles; ++tile) {
+    const int64_t size = tile < larger_tiles ? fewest + 1 : fewest;
+    kTiles[size - 1](product, panel, row, last);
+    row += size;
+  }
 }
 
 template <int kVectors = kPanelVectors>
-void MultiplyPanel(const Product& product, const Panel& panel, common::Interval rows) {
+void MultiplyPanel(const Product& product, Panel& panel, Interval rows) {
   const int64_t in_last = panel.width - (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
     if (in_last <= 0) return MultiplyPanel<kVectors - 1>(product, panel, rows);
@@ -108,162 +151,152 @@ void MultiplyPanel(const Product& product, const Panel& panel, common::Interval 
   MultiplyTiles<kVectors>(product, panel, rows, Part(in_last));
 }
 
-// Of at most kLanes rows and columns. A round puts the even elements before the odd ones, which
-// rotates the bits of each element's index by one, until those of row and column have swapped.
-[[gnu::flatten]] void TransposeSquare(const float* x, int64_t x_stride, float* y, int64_t y_stride,
-                                      int64_t rows, int64_t cols) {
-  const Part source(cols);
-  const Part target(rows);
-  Vec square[kLanes];
-  Unrolled<kLanes>([&](int i) { square[i] = i < rows ? source.Load(x + i * x_stride) : Zero(); });
-  Unrolled<std::countr_zero(unsigned{kLanes})>([&](int /*round*/) {
-    Vec unzipped[kLanes];
-    Unrolled<kLanes / 2>([&](int i) {
-      unzipped[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
-      unzipped[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
-    });
-    Unrolled<kLanes>([&](int i) { square[i] = unzipped[i]; });
-  });
-  Unrolled<kLanes>([&](int i) {
-    if (i < cols) target.Store(y + i * y_stride, square[i]);
-  });
-}
-
-void Transpose(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
-               int64_t cols) {
-  for (int64_t i = 0; i < rows; i += kLanes) {
-    for (int64_t j = 0; j < cols; j += kLanes) {
-      TransposeSquare(x + i * x_stride + j, x_stride, y + j * y_stride + i, y_stride, rows - i,
-                      cols - j);
-    }
+// Copies these rows and columns of B.
+void CopyPanel(const Product& product, Interval depth, Interval cols, Rows<float> panel) {
+  if (product.b_transposed) {
+    return Transpose(product.BFromColumn(cols.begin) + depth.begin, product.b_stride, panel.first,
+                     panel.stride, cols.size(), depth.size());
   }
-}
-
-int64_t RoundUp(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
-
-// Copies `depth` rows of B from (k, col) on, to a panel with this stride.
-void CopyPanel(const Product& product, int64_t k, int64_t col, int64_t depth, float* panel,
-               int64_t stride) {
-  const int64_t width = std::min(stride, product.n - col);
-  if (product.b_transposed)
-    return Transpose(product.BFromColumn(col) + k, product.b_stride, panel, stride, width, depth);
-  const float* b = product.b + k * product.b_stride + col;
-  for (int64_t row = 0; row < depth; ++row, b += product.b_stride, panel += stride) {
-    if (width == kPanelWidth) {
-      Unrolled<kPanelVectors>(
-          [&](int v) { Whole::Store(panel + v * kLanes, Whole::Load(b + v * kLanes)); });
-    } else {
-      ForEachVector(width,
-                    [&](int64_t i, auto access) { Whole::Store(panel + i, access.Load(b + i)); });
-    }
-  }
-}
-
-void Pack(const Product& product, int64_t width, float* panels) {
-  for (int64_t col = 0; col < product.n; col += width)
-    CopyPanel(product, 0, col, product.k, panels + col * product.k, width);
-}
-
-// Points the panel at B(k, col), in place or copied to `packed`.
-void LocatePanel(const Product& product, int64_t k, int64_t col, float* packed, Panel& panel) {
-  const int64_t packed_stride = RoundUp(panel.width, kLanes);
-  if (!product.b_transposed && (product.m < kRowsWorthPacking || product.b_stride <= kPanelWidth)) {
-    panel.b = product.BFromColumn(col) + k * product.b_stride;
-    panel.b_stride = product.b_stride;
-    return;
-  }
-  CopyPanel(product, k, col, panel.depth, packed, packed_stride);
-  panel.b = packed;
-  panel.b_stride = packed_stride;
-}
-
-// Adds the terms of some rows of B to kVectors vectors of C. Each sum takes its terms in order, so
-// its bits do not depend on how the rows are cut.
-template <int kRows, int kVectors, class Last>
-[[gnu::flatten]] void MultiplyFlatTile(const Product& product, common::Interval depth, int64_t col,
-                                       Last last) {
-  const auto for_each_vector = [&](const auto& visit) {
-    Unrolled<kVectors - 1>([&](int v) { visit(v, Whole()); });
-    visit(kVectors - 1, last);
-  };
-  const int64_t in_panel = col % Product::kFlatPanelWidth;
-  const float* b = product.BFromColumn(col - in_panel) + in_panel + depth.begin * product.b_stride;
-  const auto c = [&](int r, int v) { return product.c + r * product.c_stride + col + v * kLanes; };
-  const bool goes_on = product.accumulate || depth.begin > 0;
-  Vec sums[kRows][kVectors];
-  const float* a[kRows];
-  Unrolled<kRows>([&](int r) {
-    a[r] = product.a + product.a_rows[r];
-    for_each_vector(
-        [&](int v, auto access) { sums[r][v] = goes_on ? access.Load(c(r, v)) : Zero(); });
-  });
-  const Offsets a_cols = product.a_cols;
-  for (int64_t k = depth.begin; k < depth.end; ++k, b += product.b_stride) {
-    const int64_t at = a_cols[k];
-    for_each_vector([&](int v, auto access) {
-      const Vec weights = access.Load(b + v * kLanes);
-      Unrolled<kRows>(
-          [&](int r) { sums[r][v] = hn::MulAdd(Splat(a[r][at]), weights, sums[r][v]); });
+  for (int64_t row = 0; row < depth.size(); ++row) {
+    const float* b = product.b + (depth.begin + row) * product.b_stride + cols.begin;
+    ForEachVector(cols.size(), [&](int64_t i, auto access) {
+      Whole::Store(panel[row] + i, access.Load(b + i));
     });
   }
-  const bool has_epilogue = depth.end == product.k && !product.epilogue.empty();
-  for_each_vector([&](int v, auto access) {
-    if (has_epilogue) {
-      const VectorEpilogue apply(product.epilogue, col + v * kLanes, access);
-      Unrolled<kRows>([&](int r) { sums[r][v] = apply(sums[r][v]); });
-    }
-    Unrolled<kRows>([&](int r) { access.Store(c(r, v), sums[r][v]); });
-  });
 }
 
-// Covers the columns from `col` on with tiles of kVectors vectors, and the rest with one narrower.
-template <int kRows, int kVectors>
-void MultiplyFlatTiles(const Product& product, common::Interval depth, int64_t col) {
-  for (; col + kVectors * kLanes <= product.n; col += kVectors * kLanes)
-    MultiplyFlatTile<kRows, kVectors>(product, depth, col, Whole());
-  const int64_t in_last = product.n - col - (kVectors - 1) * kLanes;
-  if (in_last > 0) return MultiplyFlatTile<kRows, kVectors>(product, depth, col, Part(in_last));
-  if constexpr (kVectors > 1) MultiplyFlatTiles<kRows, kVectors - 1>(product, depth, col);
+void Pack(const Product& product, float* panels) {
+  for (int64_t col = 0; col < product.n; col += kPanelWidth) {
+    CopyPanel(product, {0, product.k}, {col, std::min(col + kPanelWidth, product.n)},
+              {panels + col * product.k, kPanelWidth});
+  }
 }
 
-// With few rows the time goes into reading B. Wide tiles hide the latency of their sums, and a wide
-// B is read a few rows at a time, which the CPU prefetches.
-template <int kRows>
-void MultiplyFlat(const Product& product) {
-  constexpr int kVectors = std::min<int>(kRows == 1 ? 8 : 4, Product::kFlatPanelWidth / kLanes);
-  const int64_t depth = product.b_stride <= 256 ? product.k : 16;
-  for (int64_t k = 0; k < product.k; k += depth)
-    MultiplyFlatTiles<kRows, kVectors>(product, {k, std::min(k + depth, product.k)}, 0);
-}
+// Walks over the panels of one product.
+class Multiplication {
+ public:
+  explicit Multiplication(const Product& product)
+      : product_(product),
+        depth_(CeilDiv(product.k, CeilDiv(product.k, Product::kBlockDepth))),
+        width_(WidthOfPanels(product)) {}
 
-void Multiply(const Product& product) {
-  if (product.is_flat && product.m == 1) return MultiplyFlat<1>(product);
-  if (product.is_flat && product.m == 2) return MultiplyFlat<2>(product);
-  if (product.is_flat) return MultiplyFlat<3>(product);
-  alignas(64) float packed[kPanelFloats];
-  int64_t a_cols[kMaxDepth];
-  const int64_t widest = RoundUp(std::min(product.n, kPanelWidth), kLanes);
-  const int64_t deepest = std::min(kMaxDepth, kPanelFloats / widest);
-  const int64_t steps = (product.k + deepest - 1) / deepest;
-  const int64_t depth = std::min(deepest, RoundUp((product.k + steps - 1) / steps, kLanes));
-
-  for (int64_t row = 0; row < product.m; row += kBlockRows) {
-    for (int64_t k = 0; k < product.k; k += depth) {
-      Panel panel{.depth = std::min(depth, product.k - k),
-                  .a_cols = a_cols,
-                  .c_stride = product.c_stride,
-                  .accumulate = product.accumulate || k > 0,
-                  .has_epilogue = k + depth >= product.k && !product.epilogue.empty()};
-      for (int64_t i = 0; i < panel.depth; ++i) a_cols[i] = product.a_cols[k + i];
-      for (int64_t col = 0; col < product.n; col += kPanelWidth) {
-        panel.width = std::min(kPanelWidth, product.n - col);
-        panel.c = product.c + col;
-        panel.epilogue = product.epilogue.From(col);
-        LocatePanel(product, k, col, packed, panel);
-        MultiplyPanel(product, panel, {row, std::min(row + kBlockRows, product.m)});
+  void Run(Interval rows) {
+    for (int64_t k = 0; k < product_.k; k += depth_) {
+      const Interval depth{k, std::min(k + depth_, product_.k)};
+      const int64_t* a_cols =
+          product_.a_cols.table != nullptr ? product_.a_cols.table + k : a_cols_;
+      if (a_cols == a_cols_) {
+        for (int64_t i = 0; i < depth.size(); ++i) a_cols_[i] = (k + i) * product_.a_cols.stride;
+      }
+      for (int64_t col = 0; col < product_.n; col += width_) {
+        RunPanel(rows, depth, {col, std::min(col + width_, product_.n)}, a_cols);
       }
     }
   }
+
+ private:
+  // Equal panels, so that the last is not a narrow one.
+  static int64_t WidthOfPanels(const Product& product) {
+    if (product.packed_depth > 0) return kPanelWidth;
+    const int64_t vectors = CeilDiv(product.n, kLanes);
+    return CeilDiv(vectors, CeilDiv(vectors, kPanelVectors)) * kLanes;
+  }
+
+  Rows<const float> InPlace(int64_t k, int64_t col) const {
+    return {product_.BFromColumn(col) + k * product_.b_stride, product_.b_stride};
+  }
+
+  void AimPrefetch(Interval rows, Interval depth, Interval cols, Panel& panel) const {
+    if (product_.b_transposed || product_.k * product_.b_stride <= kSmallB) return;
+    // Spread over all tiles, the prefetches do not queue up.
+    panel.ahead_interval = std::clamp<int64_t>(rows.size() / MostRows(kPanelVectors) - 1, 2, 16);
+    panel.ahead_count = depth.size();
+    if (cols.end < product_.n) {
+      panel.ahead = InPlace(depth.begin, cols.end);
+    } else if (depth.end < product_.k) {
+      panel.ahead = InPlace(depth.end, 0);
+      panel.ahead_count = std::min(depth_, product_.k - depth.end);
+    } else if (product_.next_b != nullptr) {
+      panel.ahead = {product_.next_b, product_.b_stride};
+    } else {
+      panel.ahead_count = 0;
+    }
+  }
+
+  // The group's terms among these, counted from the first of them.
+  std::span<const Interval> TermsOf(const RowGroup& group, Interval depth) {
+    size_t count = 0;
+    const auto first = std::ranges::upper_bound(group.terms, depth.begin, {}, &Interval::end);
+    for (const Interval terms : std::span(first, group.terms.end())) {
+      if (terms.begin >= depth.end) break;
+      terms_[count++] = {std::max(terms.begin, depth.begin) - depth.begin,
+                         std::min(terms.end, depth.end) - depth.begin};
+    }
+    return {terms_, count};
+  }
+
+  void RunPanel(Interval rows, Interval depth, Interval cols, const int64_t* a_cols) {
+    const Interval all{0, depth.size()};
+    Panel panel{.width = cols.size(),
+                .a_cols = a_cols,
+                .terms = {&all, 1},
+                .c = {product_.c + cols.begin, product_.c_stride}};
+    // An early addend goes in first, so it may be C itself.
+    Epilogue epilogue = product_.epilogue.From(cols.begin, cols.begin);
+    if (epilogue.adds_early)
+      panel.start = {std::exchange(epilogue.addend, nullptr), epilogue.addend_stride};
+    if (product_.accumulate || depth.begin > 0) panel.start = {panel.c.first, panel.c.stride};
+    const bool is_last = depth.end == product_.k;
+    if (is_last && !epilogue.empty()) panel.epilogue = &epilogue;
+    AimPrefetch(rows, depth, cols, panel);
+
+    // A copy pays if several tiles read it, and the rows of B lie far apart.
+    const bool wants_copy = rows.size() > 2 * MostRows(kPanelVectors) &&
+                            product_.b_stride > kPanelWidth &&
+                            product_.k * product_.b_stride > kSmallB;
+    const bool first_has_all =
+        product_.groups.empty() ||
+        (product_.groups[0].terms.size() == 1 && product_.groups[0].terms[0].size() == product_.k);
+    if (product_.b_transposed || (wants_copy && !first_has_all)) {
+      const Rows<float> copy{copy_, CeilDiv(cols.size(), kLanes) * kLanes};
+      CopyPanel(product_, depth, cols, copy);
+      panel.b = {copy.first, copy.stride};
+    } else {
+      panel.b = InPlace(depth.begin, cols.begin);
+      if (wants_copy) panel.copy = copy_;
+    }
+
+    if (product_.groups.empty()) return MultiplyPanel(product_, panel, rows);
+    int64_t row = 0;
+    for (const RowGroup& group : product_.groups) {
+      panel.terms = TermsOf(group, depth);
+      const bool has_work = !panel.terms.empty() || depth.begin == 0 || is_last;
+      if (has_work) MultiplyPanel(product_, panel, {row, group.end});
+      row = group.end;
+    }
+  }
+
+  const Product& product_;
+  const int64_t depth_;  // of a panel
+  const int64_t width_;
+  alignas(64) float copy_[Product::kBlockDepth * kPanelWidth];
+  int64_t a_cols_[Product::kBlockDepth];
+  union {  // so that it is left uninitialized: most products use none of it
+    Interval terms_[Product::kBlockDepth];
+  };
+};
+
+void Multiply(const Product& product) {
+  if (product.is_flat) {
+    MultiplyFlat(product);
+    if (product.epilogue.empty()) return;
+    return ApplyEpilogueToRows({product.c, product.c_stride}, product.epilogue,
+                               {product.c, product.c_stride}, product.m, product.n);
+  }
+  Multiplication multiplication(product);
+  const int64_t blocks = product.groups.empty() ? CeilDiv(product.m, kBlockRows) : 1;
+  for (int64_t block = 0; block < blocks; ++block)
+    multiplication.Run({product.m * block / blocks, product.m * (block + 1) / blocks});
 }
 
 }  // namespace

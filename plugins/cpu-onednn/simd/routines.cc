@@ -12,6 +12,7 @@ namespace tuned::HWY_NAMESPACE {
 void AddDepthwiseRoutines(Routines& routines);
 void AddElementwiseRoutines(Routines& routines);
 void AddMatrixRoutines(Routines& routines);
+void AddNormalizationRoutines(Routines& routines);
 void AddOptimizerRoutines(Routines& routines);
 void AddPoolingRoutines(Routines& routines);
 
@@ -20,6 +21,7 @@ static Routines MakeRoutines() {
   AddDepthwiseRoutines(routines);
   AddElementwiseRoutines(routines);
   AddMatrixRoutines(routines);
+  AddNormalizationRoutines(routines);
   AddOptimizerRoutines(routines);
   AddPoolingRoutines(routines);
   return routines;

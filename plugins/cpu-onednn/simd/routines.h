@@ -16,24 +16,47 @@ namespace tuned {
 
 inline constexpr int kMaxLanes = 16;
 
-// What happens to a sum before it is stored: clamp((sum + bias + offset) * scale + shift), from
-// left to right. Each of the four has a number for each column, or is null and left out.
+// What happens to a sum before it is stored, from left to right:
+//
+//   clamp((sum + early addend + bias + offset) * scale + shift + late addend)
+//
+// The addend is a matrix like the result, and the others have a number for each column. What is
+// null is left out.
 struct Epilogue {
   static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
   const float* bias = nullptr;
   const float* offset = nullptr;
   const float* scale = nullptr;
-  const float* shift = nullptr;
+  const float* shift = nullptr;  // only with a scale
+  const float* addend = nullptr;
+  int64_t addend_stride = 0;
+  bool adds_early = false;
   float low = -kInfinity;
   float high = kInfinity;
 
-  Epilogue From(int64_t column) const {
-    const auto from = [&](const float* row) { return row != nullptr ? row + column : nullptr; };
-    return {from(bias), from(offset), from(scale), from(shift), low, high};
+  // For the block that starts at this column, and at this index among the addend's elements.
+  Epilogue From(int64_t column, int64_t element) const {
+    Epilogue moved = *this;
+    for (const float** row : {&moved.bias, &moved.offset, &moved.scale, &moved.shift}) {
+      if (*row != nullptr) *row += column;
+    }
+    if (addend != nullptr) moved.addend += element;
+    return moved;
   }
-  // An offset comes only with a bias, and a shift only with a scale.
-  bool empty() const { return bias == nullptr && scale == nullptr && low == -kInfinity; }
+  bool clamps() const { return low != -kInfinity; }
+  bool empty() const {
+    return bias == nullptr && scale == nullptr && addend == nullptr && !clamps();
+  }
+};
+
+// Rows of floats, of which each starts `stride` after the one before.
+template <class Float>
+struct Rows {
+  Float* operator[](int64_t row) const { return first + row * stride; }
+
+  Float* first = nullptr;
+  int64_t stride = 0;
 };
 
 // Where the rows or the columns of a matrix start: evenly spaced, or anywhere.
@@ -44,17 +67,24 @@ struct Offsets {
   int64_t operator[](int64_t i) const { return table != nullptr ? table[i] : i * stride; }
 };
 
+// Adjacent rows of a product whose sums have only some of the k terms, as at the edge of an image.
+struct RowGroup {
+  int64_t end;                              // it begins where the group before it ends
+  std::span<const common::Interval> terms;  // in order
+};
+
 // C[m, n] = A[m, k] B[k, n], with k > 0. A(i, j) is a[a_rows[i] + a_cols[j]], so A can be the
-// patches of an image without a copy.
+// patches of an image without a copy. The bits of an element depend on k, but on neither m nor n.
 struct Product {
   static constexpr int64_t kFlatRows = 3;
-  static constexpr int64_t kFlatPanelWidth = 64;
+  // The terms that are summed in registers. The sums of such blocks are added up in C.
+  static constexpr int64_t kBlockDepth = 256;
 
   int64_t PackedFloats(int64_t panel_width) const {
     return k * ((n + panel_width - 1) / panel_width * panel_width);
   }
 
-  // For a multiple of the panels' width.
+  // If B is packed, for a multiple of the panels' width.
   const float* BFromColumn(int64_t column) const {
     if (packed_depth > 0) return b + column * packed_depth;
     return b + column * (b_transposed ? b_stride : 1);
@@ -76,10 +106,12 @@ struct Product {
   int64_t packed_depth = 0;  // if B is packed: the rows of each panel
   float* c;
   int64_t c_stride;
-  // Whether to use the loops for at most kFlatRows rows and a B that is not transposed. They sum in
-  // another order.
+  Offsets c_rows = {1};              // which row of C, and of the addend, each row of A gives
+  std::span<const RowGroup> groups;  // if there are none, every row has every term
+  const float* next_b = nullptr;     // of the caller's next product, to be prefetched
+  // Whether to use the loops for at most kFlatRows rows and a plain B. They sum in another order.
   bool is_flat = false;
-  bool accumulate = false;  // add to what C holds
+  bool accumulate = false;  // add to what C holds; there is then no addend
   Epilogue epilogue;
 };
 
@@ -116,6 +148,16 @@ struct Depthwise {
   Epilogue epilogue;
 };
 
+// Each row less its mean, over the root of its variance plus epsilon, times scale, plus shift.
+struct LayerNorm {
+  int64_t width;
+  float epsilon;
+  const float* scale;  // for each column; may be null, like `shift`
+  const float* shift;
+  // Whether it is spelled x * factor + (shift - mean * factor), which rounds differently.
+  bool is_multiplied_out;
+};
+
 // Those of one tensor ignore their second operand. The costly ones come last, from kDivide on.
 enum class Operation : uint8_t {
   kAdd,
@@ -149,6 +191,8 @@ enum class Operation : uint8_t {
   kElu,
   kTanh,
   kSigmoid,
+  kSwish,
+  kGelu,
   kCount,  // of those above
 };
 
@@ -167,19 +211,21 @@ struct ElementwiseRoutines {
   void (*repeat)(const float* x, int64_t period, float* y, int64_t count);
   // Fills row i of y with x[i].
   void (*stretch)(const float* x, int64_t width, float* y, int64_t rows);
-  void (*apply_epilogue)(const float* x, Epilogue epilogue, float* y, int64_t rows, int64_t width);
+  void (*apply_epilogue)(Rows<const float> x, const Epilogue& epilogue, Rows<float> y, int64_t rows,
+                         int64_t width);
   void (*add_scalar)(const float* x, float scalar, float* y, int64_t count);
   float (*sum)(const float* x, int64_t count);
   void (*add_rows)(const float* x, int64_t rows, int64_t stride, float* sums, int64_t width);
   void (*softmax)(const float* logits, float* y, int64_t rows, int64_t width);
+  void (*layer_norm)(const LayerNorm& norm, const float* x, float* y, int64_t rows);
   // Returns the loss of one row. `gradient` is distinct from the operands.
   float (*cross_entropy)(const float* logits, const float* labels, float* gradient, int64_t width);
 };
 
 struct MatrixRoutines {
   int64_t panel_width;  // divides 64
-  // Copies B to panels of `panel_width` columns, or for a flat product of kFlatPanelWidth.
-  void (*pack)(const Product& product, int64_t width, float* panels);
+  // Copies B to panels of `panel_width` columns.
+  void (*pack)(const Product& product, float* panels);
   void (*multiply)(const Product& product);
   // y(j, i) = x(i, j)
   void (*transpose)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,

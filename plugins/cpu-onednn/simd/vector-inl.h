@@ -119,32 +119,38 @@ class Part {
   Mask mask_;
 };
 
-// An epilogue, for one vector of columns.
-class VectorEpilogue {
- public:
-  template <class Access>
-  VectorEpilogue(const Epilogue& epilogue, int64_t column, Access access)
-      : bias_(Load(epilogue.bias, column, access, -0.F)),
-        offset_(Load(epilogue.offset, column, access, -0.F)),
-        scale_(Load(epilogue.scale, column, access, 1)),
-        shift_(Load(epilogue.shift, column, access, -0.F)),
-        low_(Splat(epilogue.low)),
-        high_(Splat(epilogue.high)) {}
-
-  // NaN stays NaN.
-  Vec operator()(Vec sum) const {
-    return MinOrSecond(high_, MaxOrSecond(low_, hn::MulAdd(sum + bias_ + offset_, scale_, shift_)));
+// Applies an epilogue to one vector of columns in some rows. `row_of(i)` is the addend's row for
+// sums[i]. NaN stays NaN.
+template <int kCount, class Access, class RowOf>
+[[gnu::always_inline]] inline void ApplyEpilogue(const Epilogue& epilogue, int64_t column,
+                                                 Access access, const RowOf& row_of,
+                                                 Vec (&sums)[kCount]) {
+  const auto add_addend = [&] {
+    const float* addend = epilogue.addend + column;
+    Unrolled<kCount>(
+        [&](int i) { sums[i] += access.Load(addend + row_of(i) * epilogue.addend_stride); });
+  };
+  const auto add_row = [&](const float* row) {
+    const Vec term = access.Load(row + column);
+    Unrolled<kCount>([&](int i) { sums[i] += term; });
+  };
+  if (epilogue.addend != nullptr && epilogue.adds_early) add_addend();
+  if (epilogue.bias != nullptr) add_row(epilogue.bias);
+  if (epilogue.offset != nullptr) add_row(epilogue.offset);
+  if (epilogue.scale != nullptr) {
+    const Vec scale = access.Load(epilogue.scale + column);
+    // Adding -0 changes no number, not even the sign of a zero.
+    const Vec shift =
+        epilogue.shift != nullptr ? access.Load(epilogue.shift + column) : Splat(-0.F);
+    Unrolled<kCount>([&](int i) { sums[i] = hn::MulAdd(sums[i], scale, shift); });
   }
-
- private:
-  // `neutral` changes no number, not even the sign of a zero.
-  template <class Access>
-  static Vec Load(const float* row, int64_t column, Access access, float neutral) {
-    return row != nullptr ? access.Load(row + column) : Splat(neutral);
+  if (epilogue.addend != nullptr && !epilogue.adds_early) add_addend();
+  if (epilogue.clamps()) {
+    const Vec low = Splat(epilogue.low);
+    const Vec high = Splat(epilogue.high);
+    Unrolled<kCount>([&](int i) { sums[i] = MinOrSecond(high, MaxOrSecond(low, sums[i])); });
   }
-
-  Vec bias_, offset_, scale_, shift_, low_, high_;
-};
+}
 
 // Covers [0, count) with calls of `body(index, access)`, where `access` is a Whole or a Part.
 template <class Body>

@@ -9,9 +9,11 @@ od::Dims BatchDims(od::Tensor matrices) { return matrices.dims().first(matrices.
 
 }  // namespace
 
-MatMul::MatMul(const od::Node& node, const Context& context, FusedEpilogue epilogue)
+MatMul::MatMul(const od::Node& node, const Context& context, int a, int b, FusedResult result)
     : context_(context),
-      epilogue_(std::move(epilogue)),
+      a_(a),
+      b_(b),
+      result_(std::move(result)),
       gemm_(context),
       is_batched_(node.op() != "MatMul"),
       broadcasts_(node.op() != "BatchMatMul"),
@@ -31,8 +33,8 @@ void MatMul::RequireRanks(od::Tensor a, od::Tensor b) const {
 }
 
 void MatMul::operator()(od::Call& call) {
-  const od::In<float> a = call.input(0);
-  const od::In<float> b = call.input(1);
+  const od::In<float> a = call.input(a_);
+  const od::In<float> b = call.input(b_);
   RequireRanks(a, b);
   const od::Dims a_dims = a.dims().last(2);
   const od::Dims b_dims = b.dims().last(2);
@@ -42,50 +44,50 @@ void MatMul::operator()(od::Call& call) {
   od::Require(k == b_dims[transpose_b_ ? 1 : 0], "matrices of shapes ", a.dims(),
               transpose_a_ ? " (transposed)" : "", " and ", b.dims(),
               transpose_b_ ? " (transposed)" : "", " do not agree in their inner dimension");
-  od::DimVector dims = common::BroadcastDims(BatchDims(a), BatchDims(b));
-  dims.push_back(m);
-  dims.push_back(n);
-  epilogue_.Run(call, dims, [&](FusedEpilogue::Target c) { Multiply(call, a, b, c); });
+  const od::DimVector batch_dims = common::BroadcastDims(BatchDims(a), BatchDims(b));
+  od::DimVector dims = batch_dims;
+  dims.append(std::array{m, n});
+  // Matrices that all meet the same B are the rows of one tall A.
+  const bool is_stacked = !transpose_a_ && od::Product(BatchDims(b)) == 1;
+  const int64_t rows = is_stacked ? od::Product(a.dims().first(a.rank() - 1)) : m;
+  dims = result_.Prepare(call, dims, n);
+  const uint64_t addend = result_.Reusable({a_, b_});
+  const bool overwrites =
+      addend != 0 && MayOverwriteAddend(context_, rows, n, k, result_.epilogue.in_registers());
+  const od::Out<float> c = call.Output<float>(0, dims, overwrites ? addend : 0);
+  if (c.size() == 0) return;
+  if (k == 0) return result_.FillWithZeros({c.data(), n}, c.size() / n, n);
+
+  const Product product{.m = rows,
+                        .n = n,
+                        .k = k,
+                        .a = a.data(),
+                        .a_rows = {transpose_a_ ? 1 : k},
+                        .a_cols = {transpose_a_ ? m : 1},
+                        .b = b.data(),
+                        .b_stride = b.dims().back(),
+                        .b_transposed = transpose_b_,
+                        .c = c.data(),
+                        .c_stride = n};
+  gemm_.Run(call, {.product = product,
+                   .batch = is_stacked ? Gemm::Batch() : BatchOf(a, b, batch_dims, product),
+                   .absorbed = {kNoFormula, result_.epilogue},
+                   .weights = b});
 }
 
-void MatMul::Multiply(const od::Call& call, od::In<float> a, od::In<float> b,
-                      FusedEpilogue::Target target) {
-  const od::Out<float> c = target.tensor;
-  const Epilogue epilogue = target.epilogue;
-  const od::Dims batch_dims = BatchDims(c);
-  const int64_t m = c.dim(c.rank() - 2);
-  const int64_t n = c.dim(c.rank() - 1);
-  const int64_t k = a.dim(a.rank() - (transpose_a_ ? 2 : 1));
-  if (c.size() == 0) return;
-  if (k == 0) {
-    std::fill(c.begin(), c.end(), 0.F);
-    return context_.elementwise.apply_epilogue(c.data(), epilogue, c.data(), c.size() / n, n);
-  }
-
-  // Matrices that all meet the same B are the rows of one tall A.
-  const bool is_stacked = !transpose_a_ && b.size() == k * n;
-  const Product whole{.m = is_stacked ? c.size() / n : m,
-                      .n = n,
-                      .k = k,
-                      .a = a.data(),
-                      .a_rows = {transpose_a_ ? 1 : k},
-                      .a_cols = {transpose_a_ ? m : 1},
-                      .b = b.data(),
-                      .b_stride = b.dims().back(),
-                      .b_transposed = transpose_b_,
-                      .c = c.data(),
-                      .c_stride = n,
-                      .epilogue = epilogue};
+Gemm::Batch MatMul::BatchOf(od::Tensor a, od::Tensor b, od::Dims batch_dims,
+                            const Product& product) {
   Gemm::Batch batch;
-  std::array<int64_t, 3> strides = {m * k, k * n, m * n};
-  for (size_t axis = batch_dims.size(); !is_stacked && axis-- > 0;) {
+  std::array<int64_t, 3> strides = {product.m * product.k, product.k * product.n,
+                                    product.m * product.n};
+  for (size_t axis = batch_dims.size(); axis-- > 0;) {
     const int64_t a_size = common::AlignedSize(BatchDims(a), batch_dims.size(), axis);
     const int64_t b_size = common::AlignedSize(BatchDims(b), batch_dims.size(), axis);
     batch.Add(batch_dims[axis], a_size > 1 ? strides[0] : 0, b_size > 1 ? strides[1] : 0,
               strides[2]);
     strides = {strides[0] * a_size, strides[1] * b_size, strides[2] * batch_dims[axis]};
   }
-  gemm_.Run(call, whole, batch, b);
+  return batch;
 }
 
 void RegisterMatmulMatmul(od::Plugin& plugin, const Context& context) {

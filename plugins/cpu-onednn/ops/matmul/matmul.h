@@ -1,24 +1,26 @@
 // The kernel of MatMul and BatchMatMul.
 #pragma once
 
-#include "fusion/epilogue.h"
-#include "gemm.h"
+#include "fused_result.h"
 
 namespace tuned {
 
 class MatMul {
  public:
-  MatMul(const od::Node& node, const Context& context, FusedEpilogue epilogue = {});
+  // `a` and `b` are inputs of the kernel.
+  MatMul(const od::Node& node, const Context& context, int a = 0, int b = 1,
+         FusedResult result = {});
 
   void operator()(od::Call& call);
 
  private:
   void RequireRanks(od::Tensor a, od::Tensor b) const;
-  void Multiply(const od::Call& call, od::In<float> a, od::In<float> b,
-                FusedEpilogue::Target target);
+  static Gemm::Batch BatchOf(od::Tensor a, od::Tensor b, od::Dims batch_dims,
+                             const Product& product);
 
   const Context& context_;
-  FusedEpilogue epilogue_;
+  int a_, b_;
+  FusedResult result_;
   Gemm gemm_;
   bool is_batched_;
   bool broadcasts_;

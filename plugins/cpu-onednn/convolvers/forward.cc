@@ -1,0 +1,155 @@
+// Convolutions as products of the patches with the filter, on the plugin's own loops.
+
+#include "convolvers/convolver.h"
+#include "convolvers/pixel_groups.h"
+
+namespace tuned {
+namespace {
+
+using common::Interval;
+using common::WindowGeometry;
+
+int64_t PixelsOf(const WindowGeometry& g) { return g.batch * g.rows.output * g.cols.output; }
+
+class Pointwise : public Convolver {
+ public:
+  Pointwise(const Context& context, const WindowGeometry& geometry)
+      : geometry_(geometry), gemm_(context) {}
+
+  void Run(const od::Call& call, const Operands& operands) override {
+    const Product product{.m = PixelsOf(geometry_),
+                          .n = geometry_.out_channels,
+                          .k = geometry_.in_channels,
+                          .a = operands.first.first,
+                          .a_rows = {operands.first.stride},
+                          .a_cols = {1},
+                          .b = operands.second,
+                          .b_stride = geometry_.out_channels,
+                          .c = operands.result.first,
+                          .c_stride = operands.result.stride};
+    gemm_.Run(call,
+              {.product = product, .absorbed = operands.absorbed, .dense_c_stride = product.n});
+  }
+
+ private:
+  WindowGeometry geometry_;
+  Gemm gemm_;
+};
+
+class Windowed : public Convolver {
+ public:
+  Windowed(const Context& context, const WindowGeometry& geometry)
+      : context_(context),
+        geometry_(geometry),
+        row_runs_(FindTapRuns(geometry.rows)),
+        col_runs_(FindTapRuns(geometry.cols)) {}
+
+  void Run(const od::Call& call, const Operands& operands) override {
+    // A band's patches stay in the L2 cache while the panels of the filter pass by.
+    constexpr int64_t kBandPixels = 448;
+    const WindowGeometry& g = geometry_;
+    if (operands.first.stride != pixel_stride_) FindTaps(operands.first.stride);
+    const int64_t width = g.out_channels / g.groups;
+    const Tiling::Problem problem{g.groups,          PixelsOf(g),    width,
+                                  std::ssize(taps_), context_.lanes, call.threads()};
+    const Tiling& tiling = tilings_.Get(problem, [&] { return Tiling(problem); });
+    workers_.resize(call.threads());
+    tiling.ForEachTile(call, [&](const Tiling::Tile& tile, int worker) {
+      const int64_t channel = tile.matrix * width + tile.cols.begin;
+      Product product{.n = tile.cols.size(),
+                      .k = std::ssize(taps_),
+                      .a = operands.first.first + tile.matrix * (g.in_channels / g.groups),
+                      .a_cols = {.table = taps_.data()},
+                      .b = operands.second + channel,
+                      .b_stride = g.out_channels,
+                      .c = operands.result.first + channel,
+                      .c_stride = operands.result.stride,
+                      .epilogue = operands.absorbed.epilogue.in_registers().From(channel, channel)};
+      if (tile.cols.end < width) product.next_b = product.b + product.n;
+      ForEachBand(tile.rows, kBandPixels, [&](Interval pixels) {
+        workers_[worker].groups.SetRows({g, row_runs_, col_runs_, pixel_stride_}, pixels, product);
+        context_.matrix.multiply(product);
+        const Rows<float> band{operands.result[pixels.begin] + channel, product.c_stride};
+        operands.absorbed.epilogue.ApplyRest({pixels.begin * g.out_channels + channel,
+                                              g.out_channels,
+                                              product.m,
+                                              product.n,
+                                              {band.first, band.stride},
+                                              band});
+      });
+    });
+  }
+
+ private:
+  struct alignas(64) Worker {
+    PixelGroups groups;
+  };
+
+  void FindTaps(int64_t pixel_stride) {
+    const WindowGeometry& g = geometry_;
+    taps_.clear();
+    for (int64_t row = 0; row < g.rows.window; ++row) {
+      for (int64_t col = 0; col < g.cols.window; ++col) {
+        const int64_t cell = row * g.rows.dilation * g.cols.input + col * g.cols.dilation;
+        for (int64_t channel = 0; channel < g.in_channels / g.groups; ++channel)
+          taps_.push_back(cell * pixel_stride + channel);
+      }
+    }
+    pixel_stride_ = pixel_stride;
+  }
+
+  const Context& context_;
+  WindowGeometry geometry_;
+  std::vector<TapRun> row_runs_, col_runs_;
+  std::vector<int64_t> taps_;  // from a window's first cell to each of its terms
+  int64_t pixel_stride_ = 0;   // of the input, for those
+  PlanCache<Tiling, Tiling::Problem> tilings_;
+  std::vector<Worker> workers_;
+};
+
+class DepthwiseForward : public Convolver {
+ public:
+  DepthwiseForward(const Context& context, const WindowGeometry& geometry)
+      : context_(context), geometry_(geometry), windowed_(context, geometry) {}
+
+  void Run(const od::Call& call, const Operands& operands) override {
+    const WindowGeometry& g = geometry_;
+    const int64_t channels = g.in_channels;
+    if (operands.first.stride != channels || operands.result.stride != channels)
+      return windowed_.Run(call, operands);
+    const BlockFormula& epilogue = operands.absorbed.epilogue;
+    const Depthwise depthwise{g.rows, g.cols, channels, operands.second, epilogue.in_registers()};
+    // Each multiply-add loads its own operands, and so costs some four times a product's.
+    const int64_t lines = g.batch * g.rows.output;
+    const int64_t worthwhile = CeilDiv(kGrainMultiplyAdds / 8, g.cols.output * FilterFloats(g));
+    const int64_t grain = std::max(worthwhile, lines / (8 * call.threads()));
+    call.ParallelFor(lines, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        context_.depthwise(depthwise, operands.first.first, operands.result.first,
+                           {line, line + 1});
+        float* y = operands.result[line * g.cols.output];
+        epilogue.ApplyRest({y - operands.result.first,
+                            channels,
+                            g.cols.output,
+                            channels,
+                            {y, channels},
+                            {y, channels}});
+      }
+    });
+  }
+
+ private:
+  const Context& context_;
+  WindowGeometry geometry_;
+  Windowed windowed_;  // for pixels that lie apart
+};
+
+}  // namespace
+
+std::unique_ptr<Convolver> MakeForward(const Context& context, const WindowGeometry& geometry) {
+  if (IsPointwise(geometry)) return std::make_unique<Pointwise>(context, geometry);
+  if (IsDepthwise(geometry)) return std::make_unique<DepthwiseForward>(context, geometry);
+  return std::make_unique<Windowed>(context, geometry);
+}
+
+}  // namespace tuned

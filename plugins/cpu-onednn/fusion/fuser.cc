@@ -1,0 +1,52 @@
+#include "fusion/fuser.h"
+
+namespace tuned {
+
+int Draft::Input(od_edge reader) {
+  const od_edge source = graph_.source(reader.node, reader.index);
+  const auto [found, is_new] =
+      inputs_.try_emplace({source.node, source.index}, std::ssize(selection_.inputs));
+  if (is_new) selection_.inputs.push_back(reader);
+  return found->second;
+}
+
+Fuser::Fuser(od::Subgraph graph, const Context& context)
+    : graph_(graph),
+      context_(context),
+      is_free_(graph.size()),
+      is_frozen_(graph.size(), true),
+      readers_(graph.size()) {
+  for (int node = 0; node < graph.size(); ++node) {
+    is_free_[node] = graph.claimable(node);
+    for (int i = 0; i < graph.node(node).input_count(); ++i) {
+      if (!graph.is_frozen(node, i)) is_frozen_[node] = false;
+      if (const int source = graph.source(node, i).node; source >= 0)
+        readers_[source].push_back(node);
+    }
+  }
+}
+
+int Fuser::SoleReader(int node) const {
+  const bool has_one = graph_.use_count({node, 0}) == 1 && readers_[node].size() == 1;
+  return has_one && is_free(readers_[node][0]) ? readers_[node][0] : kNone;
+}
+
+std::optional<Match> Fuser::Find(const Pattern& pattern, int node) const {
+  if (!is_free(node)) return std::nullopt;
+  std::optional<Match> match = pattern.MatchAt(graph_, node);
+  if (match && !std::ranges::all_of(match->nodes(), [&](int inner) { return is_free(inner); }))
+    match.reset();
+  return match;
+}
+
+std::string Fuser::LabelOf(std::span<const int32_t> nodes) const {
+  constexpr size_t kMostNamed = 6;
+  std::string label;
+  for (const int node : nodes.first(std::min(kMostNamed, nodes.size()))) {
+    label += od::Text(label.empty() ? "" : "+", graph_.node(node).op());
+  }
+  if (nodes.size() > kMostNamed) label += od::Text("+", nodes.size() - kMostNamed, " more");
+  return label;
+}
+
+}  // namespace tuned

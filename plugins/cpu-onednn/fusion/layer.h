@@ -1,0 +1,30 @@
+// A product or a convolution, with the nodes that its kernel can absorb.
+#pragma once
+
+#include "fusion/product_nodes.h"
+#include "ops/convolution.h"
+
+namespace tuned {
+
+// The nodes are in the order in which they run. All but the head may be missing.
+struct Layer {
+  std::vector<int> prologue;  // element-wise, before a 1x1 convolution
+  int pad = kNone;
+  std::array<int64_t, 4> margins{};  // see Convolution
+  int head;
+  std::optional<ProductNodes> equation;  // for an Einsum, or a product with Transposes
+  int reshape = kNone;
+  std::vector<int> epilogue;
+
+  od_edge images;  // of a convolution: the {node, input} by which they enter the layer
+  int last;
+};
+
+// Adds the layer's nodes and inputs to the draft. With `takes_images`, those are an input too.
+Convolution MakeConvolution(const Fuser& fuser, const Layer& layer, Draft& draft,
+                            bool takes_images);
+
+// Claims the concatenations that the convolutions among these layers can write in place.
+void FuseConcatenations(Fuser& fuser, std::span<const Layer> layers);
+
+}  // namespace tuned

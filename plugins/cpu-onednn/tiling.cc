@@ -1,0 +1,63 @@
+// Each candidate cut gets an estimate of the time until its last task ends, and the least wins.
+// Times count multiply-adds.
+
+#include "tiling.h"
+
+namespace tuned {
+namespace {
+
+constexpr double kSharingCost = 150'000;  // to wake the workers, and to wait for them
+constexpr double kTaskCost = 10'000;
+constexpr double kLoadCostOfA = 3;  // for each element that a task reads
+constexpr double kLoadCostOfB = 5;
+// Cores differ in speed from moment to moment, so the others wait for this part of a task.
+constexpr double kJitter = 0.15;
+
+double CostOfTask(int64_t rows, int64_t cols, int64_t k) {
+  const auto height = static_cast<double>(rows);
+  const auto width = static_cast<double>(CeilDiv(cols, kMaxLanes) * kMaxLanes);
+  return kTaskCost +
+         static_cast<double>(k) * (height * width + kLoadCostOfA * height + kLoadCostOfB * width);
+}
+
+}  // namespace
+
+Tiling::Tiling(const Problem& problem) : problem_(problem), grain_(problem.batch) {
+  const auto [batch, m, n, k, col_unit, threads] = problem;
+  double least = static_cast<double>(batch) * CostOfTask(m, n, k);
+  if (threads == 1 || least < 2 * kSharingCost) return;
+  const int64_t units = CeilDiv(n, col_unit);
+  for (int64_t across = 1; across <= std::min<int64_t>(units, 4 * threads); ++across) {
+    for (const int64_t rounds : {1, 2, 4, 8}) {
+      const int64_t down = std::min(CeilDiv(rounds * threads, across * batch), m);
+      const double task =
+          CostOfTask(CeilDiv(m, down), std::min(CeilDiv(units, across) * col_unit, n), k);
+      const auto turns = static_cast<double>(CeilDiv(batch * down * across, threads));
+      const double time = kSharingCost + (turns + kJitter) * task;
+      if (time >= least) continue;
+      least = time;
+      down_ = down;
+      across_ = across;
+      grain_ = static_cast<int64_t>(4 * kTaskCost / task) + 1;
+    }
+  }
+}
+
+// A thread takes adjacent tasks first. Those share the smaller operand, so that the threads divide
+// the larger one among them, and in the same way from one layer to the next.
+Tiling::Tile Tiling::At(int64_t task) const {
+  const int64_t index = task % (down_ * across_);
+  const bool shares_rows = problem_.m >= problem_.n;
+  const int64_t row = shares_rows ? index / across_ : index % down_;
+  const int64_t col = shares_rows ? index % across_ : index / down_;
+  const int64_t units = CeilDiv(problem_.n, problem_.col_unit);
+  const auto first_row = [&](int64_t i) { return problem_.m * i / down_; };
+  const auto first_col = [&](int64_t i) {
+    return std::min(units * i / across_ * problem_.col_unit, problem_.n);
+  };
+  return {task / (down_ * across_),
+          {first_row(row), first_row(row + 1)},
+          {first_col(col), first_col(col + 1)}};
+}
+
+}  // namespace tuned

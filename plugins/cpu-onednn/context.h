@@ -31,6 +31,21 @@ inline constexpr od_constraint kFloat32 = od::Where<float>("T");
 
 inline int64_t CeilDiv(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 
+// Calls `body(begin, end)` on at most `most` equal shares of [0, count), for work whose bits do not
+// depend on the cut. Each thread gets the same part as of the rows of a product, which it may still
+// have in its cache.
+template <class Body>
+void ForEachShare(const od::Call& call, int64_t count, int64_t most, const Body& body) {
+  constexpr int64_t kSharesOfThread = 4;
+  const int64_t threads = call.threads();
+  int64_t shares = std::min({count, most, kSharesOfThread * threads});
+  if (shares > threads) shares -= shares % threads;
+  if (shares <= 1 || threads == 1) return body(0, count);
+  call.ParallelFor(shares, 1, [&](int64_t share, int64_t /*end*/) {
+    body(count * share / shares, count * (share + 1) / shares);
+  });
+}
+
 // Scratch memory with a separate part for each worker, on cache lines of its own.
 class WorkerScratch {
  public:

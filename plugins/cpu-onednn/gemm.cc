@@ -134,9 +134,13 @@ void Gemm::Run(const od::Call& call, Job job) {
   // oneDNN's bits do depend on the cut, so it gets the same one on any machine.
   constexpr int kThreadsForOneDnn = 16;
   constexpr int64_t kFlatColUnit = 128;
-  Tiling::Problem problem{count,          whole.m,
-                          whole.n,        whole.k,
-                          context_.lanes, uses_onednn ? kThreadsForOneDnn : call.threads()};
+  Tiling::Problem problem{count,
+                          whole.m,
+                          whole.n,
+                          whole.k,
+                          whole.k,
+                          context_.lanes,
+                          uses_onednn ? kThreadsForOneDnn : call.threads()};
   if (whole.packed_depth > 0) problem.col_unit = context_.matrix.panel_width;
   if (whole.is_flat) problem.col_unit = kFlatColUnit;
   const Tiling& tiling = tilings_.Get(problem, [&] { return Tiling(problem); });

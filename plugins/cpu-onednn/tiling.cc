@@ -10,6 +10,9 @@ constexpr double kSharingCost = 150'000;  // to wake the workers, and to wait fo
 constexpr double kTaskCost = 10'000;
 constexpr double kLoadCostOfA = 3;  // for each element that a task reads
 constexpr double kLoadCostOfB = 5;
+// Layers that are cut by rows each find their rows where the same thread has left them. Any other
+// cut moves a part of A and of C between the cores, at this cost for each element.
+constexpr double kMoveCost = 35;
 // Cores differ in speed from moment to moment, so the others wait for this part of a task.
 constexpr double kJitter = 0.15;
 
@@ -23,33 +26,35 @@ double CostOfTask(int64_t rows, int64_t cols, int64_t k) {
 }  // namespace
 
 Tiling::Tiling(const Problem& problem) : problem_(problem), grain_(problem.batch) {
-  const auto [batch, m, n, k, col_unit, threads] = problem;
+  const auto [batch, m, n, k, a_width, col_unit, threads] = problem;
   double least = static_cast<double>(batch) * CostOfTask(m, n, k);
   if (threads == 1 || least < 2 * kSharingCost) return;
   const int64_t units = CeilDiv(n, col_unit);
+  const double moving = kMoveCost * static_cast<double>(batch * m * (a_width + n)) * (threads - 1) /
+                        threads / threads;
   for (int64_t across = 1; across <= std::min<int64_t>(units, 4 * threads); ++across) {
     for (const int64_t rounds : {1, 2, 4, 8}) {
       const int64_t down = std::min(CeilDiv(rounds * threads, across * batch), m);
       const double task =
           CostOfTask(CeilDiv(m, down), std::min(CeilDiv(units, across) * col_unit, n), k);
       const auto turns = static_cast<double>(CeilDiv(batch * down * across, threads));
-      const double time = kSharingCost + (turns + kJitter) * task;
+      const bool keeps_rows = batch * down % threads == 0 || across == 1;
+      const double time = kSharingCost + (turns + kJitter) * task + (keeps_rows ? 0 : moving);
       if (time >= least) continue;
       least = time;
       down_ = down;
+      keeps_rows_ = keeps_rows;
       across_ = across;
       grain_ = static_cast<int64_t>(4 * kTaskCost / task) + 1;
     }
   }
 }
 
-// A thread takes adjacent tasks first. Those share the smaller operand, so that the threads divide
-// the larger one among them, and in the same way from one layer to the next.
+// A thread takes adjacent tasks first, so those have the same rows, or else the same columns.
 Tiling::Tile Tiling::At(int64_t task) const {
   const int64_t index = task % (down_ * across_);
-  const bool shares_rows = problem_.m >= problem_.n;
-  const int64_t row = shares_rows ? index / across_ : index % down_;
-  const int64_t col = shares_rows ? index % across_ : index / down_;
+  const int64_t row = keeps_rows_ ? index / across_ : index % down_;
+  const int64_t col = keeps_rows_ ? index % across_ : index / down_;
   const int64_t units = CeilDiv(problem_.n, problem_.col_unit);
   const auto first_row = [&](int64_t i) { return problem_.m * i / down_; };
   const auto first_col = [&](int64_t i) {

@@ -12,6 +12,7 @@ class Tiling {
  public:
   struct Problem {
     int64_t batch, m, n, k;
+    int64_t a_width;   // the elements of A that each row adds: k, unless rows overlap
     int64_t col_unit;  // a task's first column is a multiple of this
     int threads;
     bool operator==(const Problem& other) const = default;
@@ -39,6 +40,7 @@ class Tiling {
   Problem problem_;
   int64_t down_ = 1;  // tiles in one matrix
   int64_t across_ = 1;
+  bool keeps_rows_ = true;
   int64_t grain_;
 };
 

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <climits>
 #include <optional>
+#include <span>
 #include <system_error>
 
 #include "base/errors.h"
@@ -42,18 +43,39 @@ void Pause() {
 // Polls for a while, and returns whether `ready` came true.
 template <class Ready>
 bool Spin(const Ready& ready, bool yields) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int i = 0; i < 64; ++i) {
+  constexpr int kPollsInRound = 256;  // a few microseconds
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  while (true) {
+    for (int i = 0; i < kPollsInRound; ++i) {
       if (ready()) return true;
       Pause();
     }
     if (yields) std::this_thread::yield();
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
+    const auto now = std::chrono::steady_clock::now();
+    if (!deadline) deadline = now + kSpinTime;
+    if (now >= *deadline) return false;
+  }
+}
+
+// A store would take the line from the cores that read it, even if it changed nothing.
+void Update(std::atomic<int>& field, int value) {
+  if (field.load(std::memory_order_relaxed) != value) field.store(value, std::memory_order_relaxed);
+}
+
+// A chunk's context is mostly a closure on its owner's stack, whose pointers lead to the frames
+// around it. Fetching those together spares a worker one slow miss after another.
+void PrefetchAround(const void* context) {
+  constexpr int kLinesAbove = 16;
+  for (int line = -2; line < kLinesAbove; ++line)
+    __builtin_prefetch(static_cast<const char*>(context) + ptrdiff_t{64} * line);
 }
 
 uint64_t Pack(uint64_t first, uint64_t last) { return first << 32U | last; }
+
+bool IsEmpty(const std::atomic<uint64_t>& lane) {
+  const uint64_t range = lane.load(std::memory_order_relaxed);
+  return range >> 32U == static_cast<uint32_t>(range);
+}
 
 std::optional<uint32_t> Take(std::atomic<uint64_t>& lane, bool from_front) {
   uint64_t range = lane.load(std::memory_order_relaxed);
@@ -117,59 +139,73 @@ void ThreadPool::ParallelFor(int threads, int64_t count, int64_t grain, od_chunk
   Job* job = is_worth_sharing ? AcquireJob() : nullptr;
   if (job == nullptr) return RunChunks(chunk, context, 0, count, grain, 0);
 
-  job->chunk = chunk;
-  job->context = context;
-  job->count = count;
-  job->grain = grain;
-  job->stride = grain * ((count - 1) / grain / kMostPlaces + 1);
-  const int64_t places = (count - 1) / job->stride + 1;
+  const int64_t stride = grain * ((count - 1) / grain / kMostPlaces + 1);
+  const int64_t places = (count - 1) / stride + 1;
   const int lanes = static_cast<int>(std::min<int64_t>(threads, places));
-  job->unfinished.store(static_cast<uint32_t>(places), std::memory_order_relaxed);
-  job->lane_count.store(lanes, std::memory_order_relaxed);
-  job->threads.store(threads, std::memory_order_relaxed);
-  for (int i = 0; i < lanes; ++i) {
-    job->lanes[i].range.store(Pack(places * i / lanes, places * (i + 1) / lanes),
-                              std::memory_order_release);
+  Update(job->lane_count, lanes);
+  Update(job->threads, threads);
+  for (int i = lanes; i-- > 0;) {
+    Lane& lane = job->lanes[i];
+    lane.task = {chunk, context, count, grain, stride};
+    lane.done.store(0, std::memory_order_relaxed);
+    lane.range.store(Pack(places * i / lanes, places * (i + 1) / lanes), std::memory_order_release);
   }
   ++epoch_;
   if (sleepers_ > 0) WakeAll(epoch_);
 
-  Drain(*job, 0);
-  if (!Spin([&] { return job->unfinished == 0; }, /*yields=*/false)) {
-    job->owner_sleeps = true;
-    for (uint32_t left = job->unfinished; left != 0; left = job->unfinished) {
-      SleepWhile(job->unfinished, left);
-    }
-    job->owner_sleeps = false;
-  }
+  AwaitWorkers(*job, static_cast<uint32_t>(places) - Drain(*job, 0));
   job->in_use.store(false, std::memory_order_release);
 }
 
-void ThreadPool::Drain(Job& job, int worker) {
+void ThreadPool::AwaitWorkers(Job& job, uint32_t places) {
+  const std::span lanes(job.lanes.data(), job.lane_count.load(std::memory_order_relaxed));
+  const auto are_done = [&] {
+    uint32_t done = 0;
+    for (const Lane& lane : lanes) done += lane.done;
+    return done == places;
+  };
+  if (places == 0 || Spin(are_done, /*yields=*/false)) return;
+  job.owner_sleeps = true;
+  for (uint32_t seen = job.wakeups; !are_done(); seen = job.wakeups) SleepWhile(job.wakeups, seen);
+  job.owner_sleeps = false;
+}
+
+void ThreadPool::Task::Run(uint32_t place, int worker) const {
+  const int64_t begin = place * stride;
+  RunChunks(chunk, context, begin, begin + std::min(stride, count - begin), grain, worker);
+}
+
+uint32_t ThreadPool::Drain(Job& job, int worker) {
+  if (worker >= job.threads.load(std::memory_order_relaxed)) return 0;
   const int lanes = job.lane_count.load(std::memory_order_relaxed);
-  if (worker >= job.threads.load(std::memory_order_relaxed)) return;
+  uint32_t count = 0;
   for (int i = 0; i < lanes; ++i) {
-    const int lane = (worker + i) % lanes;
-    while (const auto place = Take(job.lanes[lane].range, /*from_front=*/lane == worker)) {
-      const int64_t begin = *place * job.stride;
-      const int64_t end = begin + std::min(job.stride, job.count - begin);
-      RunChunks(job.chunk, job.context, begin, end, job.grain, worker);
-      if (--job.unfinished == 0 && job.owner_sleeps) WakeAll(job.unfinished);
+    const int index = (worker + i) % lanes;
+    Lane& lane = job.lanes[index];
+    while (const auto place = Take(lane.range, /*from_front=*/index == worker)) {
+      if (count++ == 0 && worker > 0) PrefetchAround(lane.task.context);
+      lane.task.Run(*place, worker);
+      if (worker == 0) continue;
+      ++lane.done;
+      if (!job.owner_sleeps) continue;
+      ++job.wakeups;
+      WakeAll(job.wakeups);
     }
   }
+  return count;
 }
 
 void ThreadPool::Work(int worker) {
   pthread_setname_np(pthread_self(), "opdock-worker");
   const KernelFloatMode float_mode;
+  // A lone caller always has the first job.
+  const Lane& own = jobs_[0].lanes[worker];
   while (true) {
     const uint32_t seen = epoch_;
     if (stopping_) return;
-    for (Job& job : jobs_) {
-      if (job.in_use.load(std::memory_order_relaxed)) Drain(job, worker);
-    }
+    for (Job& job : jobs_) Drain(job, worker);
     // An idle worker yields, so that on a shared core it takes no time from the caller.
-    if (Spin([&] { return epoch_ != seen; }, /*yields=*/true)) continue;
+    if (Spin([&] { return !IsEmpty(own.range) || epoch_ != seen; }, /*yields=*/true)) continue;
     ++sleepers_;
     SleepWhile(epoch_, seen);
     --sleepers_;

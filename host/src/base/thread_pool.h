@@ -5,6 +5,9 @@
 // Chunks are dealt into one lane for each thread. A thread takes from the front of its own lane,
 // which keeps repeated work in the same core's cache, and then steals from the backs of the others.
 // With fewer chunks than threads, those without a lane steal, so any idle one can help.
+//
+// A cache line takes up to 400 ns from one core to another, so a lane is one line that has all that
+// its thread needs: the chunks, the function, and the count of those that are done.
 #pragma once
 
 #include <opdock/plugin.h>
@@ -31,35 +34,45 @@ class ThreadPool {
   void ParallelFor(int threads, int64_t count, int64_t grain, od_chunk_fn chunk, void* context);
 
  private:
-  // The chunks [first, last) that nobody has taken yet, packed so that one exchange takes one.
-  struct alignas(64) Lane {
-    std::atomic<uint64_t> range = 0;
-  };
+  // What ParallelFor was asked, with the items cut into places.
+  struct Task {
+    void Run(uint32_t place, int worker) const;
 
-  // A job's fields may be read only by its owner, or by a thread that holds one of its chunks.
-  struct Job {
-    std::atomic<bool> in_use = false;
-    std::atomic<int> lane_count = 0;
-    std::atomic<int> threads = 0;  // workers with lower numbers may help
-    std::vector<Lane> lanes;
     od_chunk_fn chunk = nullptr;
     void* context = nullptr;
     int64_t count = 0;
     int64_t grain = 0;
-    int64_t stride = 0;  // items for each place in a lane: a multiple of `grain`
-    alignas(64) std::atomic<uint32_t> unfinished = 0;
+    int64_t stride = 0;  // items for each place: a multiple of `grain`
+  };
+
+  struct alignas(64) Lane {
+    // The places [first, last) that nobody has taken yet, packed so that one exchange takes one.
+    std::atomic<uint64_t> range = 0;
+    std::atomic<uint32_t> done = 0;  // by workers
+    Task task;  // may be read only by the job's owner, or by a thread that holds one of the places
+  };
+
+  // Workers only read these fields, and the owner seldom changes them.
+  struct alignas(64) Job {
+    std::vector<Lane> lanes;
+    std::atomic<int> lane_count = 0;
+    std::atomic<int> threads = 0;  // workers with lower numbers may help
     std::atomic<bool> owner_sleeps = false;
+    std::atomic<uint32_t> wakeups = 0;  // of the owner
+    alignas(64) std::atomic<bool> in_use = false;
   };
 
   void StartWorkers();
   Job* AcquireJob();
-  static void Drain(Job& job, int worker);
+  // Returns how many places it ran.
+  static uint32_t Drain(Job& job, int worker);
+  static void AwaitWorkers(Job& job, uint32_t places);
   void Work(int worker);
 
   const int size_;
   std::array<Job, 8> jobs_;                      // further concurrent callers work alone
   alignas(64) std::atomic<uint32_t> epoch_ = 0;  // rises with each job
-  std::atomic<int> sleepers_ = 0;
+  alignas(64) std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   std::atomic<int64_t> started_in_ = -1;  // the ForkCount of the process that has the workers
   std::vector<BackgroundThread> workers_;

@@ -1,5 +1,9 @@
-// Offsets come from playing the run through once, as an allocator would see it. Each tensor takes
-// the smallest gap that holds it, and the block grows only when there is none.
+// Offsets come from playing the run through once, as an allocator would see it.
+//
+// Threads divide tensors of one size in the same way. If a tensor takes the memory of an earlier
+// one of its own size, each thread therefore writes to lines that are in its own cache, and not in
+// another core's. That is worth a larger block, up to a point. Past it, each tensor takes the
+// smallest gap that holds it.
 
 #include "memory/arena.h"
 
@@ -14,9 +18,38 @@ namespace {
 
 constexpr size_t kAlignment = alignof(Buffer);
 
-}  // namespace
+constexpr size_t kBytesWorthLocality = 24 << 20;
 
-Arena::Arena(std::span<const Lifetime> lifetimes) : seats_(lifetimes.size()) {
+// Like Gaps, but a range serves only its first size again.
+class Shelves {
+ public:
+  size_t end() const { return end_; }
+
+  size_t Take(size_t bytes) {
+    std::vector<size_t>& shelf = free_[bytes];
+    if (shelf.empty()) return std::exchange(end_, end_ + bytes);
+    const size_t offset = shelf.back();
+    shelf.pop_back();
+    return offset;
+  }
+  void Give(size_t offset, size_t bytes) { free_[bytes].push_back(offset); }
+
+ private:
+  std::map<size_t, std::vector<size_t>> free_;  // offsets, by size
+  size_t end_ = 0;
+};
+
+size_t WholeLines(size_t bytes) {
+  return std::max<size_t>((bytes + kAlignment - 1) / kAlignment, 1) * kAlignment;
+}
+
+struct Layout {
+  std::vector<size_t> offsets;
+  size_t bytes;
+};
+
+template <class Allocator>
+Layout Play(std::span<const Arena::Lifetime> lifetimes) {
   // At one time, tensors arrive before others leave.
   std::vector<std::tuple<int, bool, size_t>> events;
   for (size_t seat = 0; seat < lifetimes.size(); ++seat) {
@@ -24,19 +57,30 @@ Arena::Arena(std::span<const Lifetime> lifetimes) : seats_(lifetimes.size()) {
     events.emplace_back(lifetimes[seat].last, true, seat);
   }
   std::ranges::sort(events);
-  Gaps gaps;
-  for (const auto& [time, leaves, index] : events) {
-    Seat& seat = seats_[index];
+  Allocator allocator;
+  std::vector<size_t> offsets(lifetimes.size());
+  for (const auto& [time, leaves, seat] : events) {
+    const size_t bytes = WholeLines(lifetimes[seat].bytes);
     if (leaves) {
-      gaps.Give(seat.offset, seat.bytes);
+      allocator.Give(offsets[seat], bytes);
     } else {
-      const size_t lines = (lifetimes[index].bytes + kAlignment - 1) / kAlignment;
-      seat.bytes = std::max<size_t>(lines, 1) * kAlignment;
-      seat.offset = gaps.Take(seat.bytes);
-      seat.header = Buffer::NewPinned();
+      offsets[seat] = allocator.Take(bytes);
     }
   }
-  bytes_ = gaps.end();
+  return {std::move(offsets), allocator.end()};
+}
+
+}  // namespace
+
+Arena::Arena(std::span<const Lifetime> lifetimes) {
+  const Layout tight = Play<Gaps>(lifetimes);
+  const Layout local = Play<Shelves>(lifetimes);
+  const Layout& layout = local.bytes <= tight.bytes + kBytesWorthLocality ? local : tight;
+  for (size_t seat = 0; seat < lifetimes.size(); ++seat) {
+    seats_.push_back(
+        {layout.offsets[seat], WholeLines(lifetimes[seat].bytes), Buffer::NewPinned()});
+  }
+  bytes_ = layout.bytes;
 }
 
 Arena::~Arena() {

@@ -50,8 +50,9 @@ class Windowed : public Convolver {
     const WindowGeometry& g = geometry_;
     if (operands.first.stride != pixel_stride_) FindTaps(operands.first.stride);
     const int64_t width = g.out_channels / g.groups;
-    const Tiling::Problem problem{g.groups,          PixelsOf(g),    width,
-                                  std::ssize(taps_), context_.lanes, call.threads()};
+    const Tiling::Problem problem{
+        g.groups,       PixelsOf(g),   width, std::ssize(taps_), g.in_channels / g.groups,
+        context_.lanes, call.threads()};
     const Tiling& tiling = tilings_.Get(problem, [&] { return Tiling(problem); });
     workers_.resize(call.threads());
     tiling.ForEachTile(call, [&](const Tiling::Tile& tile, int worker) {
@@ -121,9 +122,8 @@ class DepthwiseForward : public Convolver {
     const Depthwise depthwise{g.rows, g.cols, channels, operands.second, epilogue.in_registers()};
     // Each multiply-add loads its own operands, and so costs some four times a product's.
     const int64_t lines = g.batch * g.rows.output;
-    const int64_t worthwhile = CeilDiv(kGrainMultiplyAdds / 8, g.cols.output * FilterFloats(g));
-    const int64_t grain = std::max(worthwhile, lines / (8 * call.threads()));
-    call.ParallelFor(lines, grain, [&](int64_t begin, int64_t end) {
+    const int64_t worthwhile = lines * g.cols.output * FilterFloats(g) / (kGrainMultiplyAdds / 4);
+    ForEachShare(call, lines, worthwhile, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
         context_.depthwise(depthwise, operands.first.first, operands.result.first,
                            {line, line + 1});

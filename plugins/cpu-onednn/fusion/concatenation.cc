@@ -97,10 +97,10 @@ class Concatenation {
 
   static void Copy(const od::Call& call, od::In<float> x, Rows<float> y) {
     const int64_t width = x.dims().back();
-    call.ParallelFor(x.size() / width, CeilDiv(kGrainElements, width),
-                     [&](int64_t pixel, int64_t end) {
-                       for (; pixel < end; ++pixel) std::copy_n(&x[pixel * width], width, y[pixel]);
-                     });
+    ForEachShare(call, x.size() / width, x.size() / (kGrainElements / 2),
+                 [&](int64_t pixel, int64_t end) {
+                   for (; pixel < end; ++pixel) std::copy_n(&x[pixel * width], width, y[pixel]);
+                 });
   }
 
   std::vector<int> inputs_;

@@ -61,10 +61,10 @@ class LayerNormKernel {
     const LayerNorm norm{width, epsilon_, RowOf(call, scale_, x), RowOf(call, shift_, x),
                          is_multiplied_out_};
     const od::Out<float> y = call.Output<float>(0, x.dims(), od::Reuse(0));
-    const int64_t grain = CeilDiv(kGrainElements / 4, 4 * width) * 4;
-    call.ParallelFor(x.size() / width, grain, [&](int64_t row, int64_t end) {
-      context_.elementwise.layer_norm(norm, &x[row * width], &y[row * width], end - row);
-    });
+    ForEachShare(
+        call, x.size() / width, x.size() / (kGrainElements / 3), [&](int64_t row, int64_t end) {
+          context_.elementwise.layer_norm(norm, &x[row * width], &y[row * width], end - row);
+        });
   }
 
  private:

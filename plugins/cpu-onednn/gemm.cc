@@ -59,7 +59,13 @@ bool MayOverwriteAddend(const Context& context, int64_t m, int64_t n, int64_t k,
 void Gemm::MultiplyBand(const Job& job, Product band, Block block, float* staging,
                         bool uses_onednn) const {
   const auto& [prologue, epilogue] = job.absorbed;
-  if (!prologue.empty()) {
+  const bool stages_as_it_goes = !prologue.empty() && !prologue.has_rest() &&
+                                 prologue.in_registers().addend == nullptr && !band.is_flat &&
+                                 !uses_onednn;
+  if (stages_as_it_goes) {
+    band.prologue = &prologue.in_registers();
+    band.staging = staging;
+  } else if (!prologue.empty()) {
     const int64_t first_row = block.first / block.stride;
     prologue.Apply({first_row * band.k,
                     band.k,
@@ -68,6 +74,7 @@ void Gemm::MultiplyBand(const Job& job, Product band, Block block, float* stagin
                     {band.a, band.a_rows.stride},
                     {staging, band.k}});
     band.a = staging;
+    band.a_is_cached = true;
     band.a_rows = {band.k};
   }
   if (uses_onednn && dnn::Multiply(band)) return epilogue.Apply(block);
@@ -145,7 +152,8 @@ void Gemm::Run(const od::Call& call, Job job) {
   if (whole.is_flat) problem.col_unit = kFlatColUnit;
   const Tiling& tiling = tilings_.Get(problem, [&] { return Tiling(problem); });
 
-  const int64_t staged_depth = job.absorbed.prologue.empty() ? 0 : whole.k;
+  const int64_t staged_depth =
+      job.absorbed.prologue.empty() ? 0 : CeilDiv(whole.k, kMaxLanes) * kMaxLanes;
   const auto band_rows = [&](int64_t cols) {
     return std::max(kBandFloats / std::max(cols, staged_depth), kFewestBandRows);
   };

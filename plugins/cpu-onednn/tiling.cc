@@ -14,7 +14,7 @@ constexpr double kLoadCostOfB = 5;
 // cut moves a part of A and of C between the cores, at this cost for each element.
 constexpr double kMoveCost = 35;
 // Cores differ in speed from moment to moment, so the others wait for this part of a task.
-constexpr double kJitter = 0.15;
+constexpr double kJitter = 0.3;
 
 double CostOfTask(int64_t rows, int64_t cols, int64_t k) {
   const auto height = static_cast<double>(rows);
@@ -26,17 +26,17 @@ double CostOfTask(int64_t rows, int64_t cols, int64_t k) {
 }  // namespace
 
 Tiling::Tiling(const Problem& problem) : problem_(problem), grain_(problem.batch) {
-  const auto [batch, m, n, k, a_width, col_unit, threads] = problem;
-  double least = static_cast<double>(batch) * CostOfTask(m, n, k);
+  const auto [batch, m, n, k, a_width, col_unit, threads, row_size, overlap] = problem;
+  double least = static_cast<double>(batch) * CostOfTask(m * row_size, n, k);
   if (threads == 1 || least < 2 * kSharingCost) return;
   const int64_t units = CeilDiv(n, col_unit);
-  const double moving = kMoveCost * static_cast<double>(batch * m * (a_width + n)) * (threads - 1) /
-                        threads / threads;
+  const double moving = kMoveCost * static_cast<double>(batch * m * row_size * (a_width + n)) *
+                        (threads - 1) / threads / threads;
   for (int64_t across = 1; across <= std::min<int64_t>(units, 4 * threads); ++across) {
     for (const int64_t rounds : {1, 2, 4, 8}) {
       const int64_t down = std::min(CeilDiv(rounds * threads, across * batch), m);
-      const double task =
-          CostOfTask(CeilDiv(m, down), std::min(CeilDiv(units, across) * col_unit, n), k);
+      const int64_t rows = CeilDiv(m, down) * row_size + overlap * (down - 1) / down;
+      const double task = CostOfTask(rows, std::min(CeilDiv(units, across) * col_unit, n), k);
       const auto turns = static_cast<double>(CeilDiv(batch * down * across, threads));
       const bool keeps_rows = batch * down % threads == 0 || across == 1;
       const double time = kSharingCost + (turns + kJitter) * task + (keeps_rows ? 0 : moving);

@@ -15,6 +15,9 @@ class Tiling {
     int64_t a_width;   // the elements of A that each row adds: k, unless rows overlap
     int64_t col_unit;  // a task's first column is a multiple of this
     int threads;
+    // If a row stands for several of the product, and each cut between rows repeats some more.
+    int64_t row_size = 1;
+    int64_t overlap = 0;
     bool operator==(const Problem& other) const = default;
   };
   struct Tile {
@@ -33,6 +36,9 @@ class Tiling {
                      });
   }
   int64_t most_rows() const { return CeilDiv(problem_.m, down_); }
+  int64_t most_cols() const {
+    return CeilDiv(CeilDiv(problem_.n, problem_.col_unit), across_) * problem_.col_unit;
+  }
 
  private:
   Tile At(int64_t task) const;

@@ -21,6 +21,7 @@ class Convolver {
     const float* second;
     Rows<float> result;
     Absorbed absorbed = {kNoFormula, kNoFormula};
+    bool filter_is_finite = false;  // where it is known, and matters
   };
 
   virtual ~Convolver() = default;

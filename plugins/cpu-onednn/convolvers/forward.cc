@@ -1,6 +1,7 @@
 // Convolutions as products of the patches with the filter, on the plugin's own loops.
 
 #include "convolvers/convolver.h"
+#include "convolvers/depthwise_image.h"
 #include "convolvers/pixel_groups.h"
 
 namespace tuned {
@@ -45,8 +46,6 @@ class Windowed : public Convolver {
         col_runs_(FindTapRuns(geometry.cols)) {}
 
   void Run(const od::Call& call, const Operands& operands) override {
-    // A band's patches stay in the L2 cache while the panels of the filter pass by.
-    constexpr int64_t kBandPixels = 448;
     const WindowGeometry& g = geometry_;
     if (operands.first.stride != pixel_stride_) FindTaps(operands.first.stride);
     const int64_t width = g.out_channels / g.groups;
@@ -67,7 +66,7 @@ class Windowed : public Convolver {
                       .c_stride = operands.result.stride,
                       .epilogue = operands.absorbed.epilogue.in_registers().From(channel, channel)};
       if (tile.cols.end < width) product.next_b = product.b + product.n;
-      ForEachBand(tile.rows, kBandPixels, [&](Interval pixels) {
+      ForEachBand(tile.rows, Product::kBlockRows, [&](Interval pixels) {
         workers_[worker].groups.SetRows({g, row_runs_, col_runs_, pixel_stride_}, pixels, product);
         context_.matrix.multiply(product);
         const Rows<float> band{operands.result[pixels.begin] + channel, product.c_stride};
@@ -118,22 +117,15 @@ class DepthwiseForward : public Convolver {
     const int64_t channels = g.in_channels;
     if (operands.first.stride != channels || operands.result.stride != channels)
       return windowed_.Run(call, operands);
-    const BlockFormula& epilogue = operands.absorbed.epilogue;
-    const Depthwise depthwise{g.rows, g.cols, channels, operands.second, epilogue.in_registers()};
     // Each multiply-add loads its own operands, and so costs some four times a product's.
     const int64_t lines = g.batch * g.rows.output;
     const int64_t worthwhile = lines * g.cols.output * FilterFloats(g) / (kGrainMultiplyAdds / 4);
     ForEachShare(call, lines, worthwhile, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
-        context_.depthwise(depthwise, operands.first.first, operands.result.first,
-                           {line, line + 1});
-        float* y = operands.result[line * g.cols.output];
-        epilogue.ApplyRest({y - operands.result.first,
-                            channels,
-                            g.cols.output,
-                            channels,
-                            {y, channels},
-                            {y, channels}});
+        const int64_t image = line / g.rows.output;
+        const DepthwiseImage convolution(context_, g, operands, image, {0, channels});
+        convolution.Run(line % g.rows.output,
+                        {operands.first[image * g.rows.input * g.cols.input], 0, g.rows.input});
       }
     });
   }

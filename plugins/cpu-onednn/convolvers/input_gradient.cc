@@ -42,7 +42,10 @@ class ByConvolving : public Convolver {
         }
       }
     });
-    reversed_->Run(call, {operands.first, turned, operands.result});
+    reversed_->Run(call, {.first = operands.first,
+                          .second = turned,
+                          .result = operands.result,
+                          .filter_is_finite = operands.filter_is_finite});
   }
 
  private:

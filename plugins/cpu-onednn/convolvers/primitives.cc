@@ -21,10 +21,11 @@ class OneDnnConvolver : public Convolver {
   }
 
   void Run(const od::Call& call, const Operands& operands) override {
-    const auto& [first, second, result, absorbed] = operands;
+    const float* first = operands.first.first;
+    float* result = operands.result.first;
     if (pass_ == Pass::kFilterGradient)
-      return CorrelateImages(call, first.first, second, result.first);
-    ApplyFilter(call, first.first, second, result.first, absorbed.epilogue);
+      return CorrelateImages(call, first, operands.second, result);
+    ApplyFilter(call, first, operands.second, result, operands.absorbed.epilogue);
   }
 
  private:

@@ -27,6 +27,7 @@ Evaluator::Evaluator(Formula formula, const Context& context)
   for (int i = 0; i < std::ssize(formula_.values); ++i) {
     if (formula_.values[i].kind == Formula::Kind::kInput) inputs_.push_back(i);
   }
+  has_only_literals_ = inputs_.size() == 1;
 }
 
 const Schedule& Evaluator::Prepare(const od::Call& call, od::Dims extra_dims) {
@@ -90,7 +91,8 @@ void Evaluator::RunStage(const od::Call& call, const Schedule::Stage& stage) con
 
 void Evaluator::Compute(const Schedule::Stage& stage, Block block) const {
   const ElementwiseRoutines& routines = context_->elementwise;
-  if (block.cols == block.stride && block.cols == block.x.stride && block.cols == block.y.stride)
+  const bool is_dense = block.cols == block.x.stride && block.cols == block.y.stride;
+  if (is_dense && (block.cols == block.stride || has_only_literals_))
     block.cols *= std::exchange(block.rows, 1);
   alignas(64) float registers[Schedule::kRegisterFloats];
   const int64_t stride = CeilDiv(stage.block, kMaxLanes) * kMaxLanes;

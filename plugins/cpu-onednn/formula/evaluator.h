@@ -40,6 +40,7 @@ class Evaluator {
   Formula formula_;
   const Context* context_;
   std::vector<int> inputs_;  // the values that are
+  bool has_only_literals_;   // beside one input, so it does not matter where a block lies
   std::optional<Schedule> schedule_;
   std::vector<od::DimVector> input_dims_;  // for which it was made
   std::vector<float*> memory_;             // of each value that has any; inputs are only read

@@ -153,6 +153,7 @@ class Attention {
     const Block block{head.first, head.stride, rows, length, {scores, length}, {scores, length}};
     head.scores.m = head.mix.m = rows;
     head.mix.a = head.scores.c = scores;
+    head.mix.a_is_cached = true;
     head.scores.epilogue = parts_.before_softmax.in_registers().From(0, head.first);
     head.scores.epilogue.addend_stride = head.stride;
     context_.matrix.multiply(head.scores);

@@ -50,8 +50,9 @@ class Concatenation {
       for (size_t i = 0; i < chain.layers.size(); ++i) {
         Convolution& layer = chain.layers[i];
         const bool is_last = i + 1 == chain.layers.size();
-        const Rows<float> result =
-            is_last ? from_piece(chain.piece) : Rows<float>{between[i % 2], layer.out_channels()};
+        const Rows<float> result = is_last
+                                       ? from_piece(chain.piece)
+                                       : Rows<float>{between[i % 2], layer.geometry().out_channels};
         layer.Run(call, x, result);
         x = {result.first, result.stride};
       }

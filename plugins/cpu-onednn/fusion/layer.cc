@@ -14,17 +14,6 @@ bool IsFloatConvolution(const od::Node& node) {
          IsChannelsLast(node);
 }
 
-// A guess from static shapes.
-bool LooksPointwise(const od::Node& node) {
-  const od::Shape filter = node.input(1).shape();
-  const od::Shape images = node.input(0).shape();
-  const bool is_grouped = filter.rank() == 4 && images.rank() == 4 &&
-                          images.dim(3) != od::kUnknown && images.dim(3) != filter.dim(2);
-  return node.op() == "Conv2D" && filter.rank() == 4 && filter.dim(0) == 1 && filter.dim(1) == 1 &&
-         !is_grouped && node.Str("padding") != "EXPLICIT" &&
-         std::ranges::count(node.Ints("strides"), 1) == 4;
-}
-
 class LayerFinder {
  public:
   explicit LayerFinder(const Fuser& fuser)
@@ -177,6 +166,16 @@ void ClaimLayer(Fuser& fuser, const Layer& layer) {
 
 }  // namespace
 
+bool LooksPointwise(const od::Node& node) {
+  const od::Shape filter = node.input(1).shape();
+  const od::Shape images = node.input(0).shape();
+  const bool is_grouped = filter.rank() == 4 && images.rank() == 4 &&
+                          images.dim(3) != od::kUnknown && images.dim(3) != filter.dim(2);
+  return node.op() == "Conv2D" && filter.rank() == 4 && filter.dim(0) == 1 && filter.dim(1) == 1 &&
+         !is_grouped && node.Str("padding") != "EXPLICIT" &&
+         std::ranges::count(node.Ints("strides"), 1) == 4;
+}
+
 Convolution MakeConvolution(const Fuser& fuser, const Layer& layer, Draft& draft,
                             bool takes_images) {
   draft.Take(layer.head);
@@ -193,8 +192,9 @@ Convolution MakeConvolution(const Fuser& fuser, const Layer& layer, Draft& draft
 
 void FuseLayers(Fuser& fuser) {
   const std::vector<Layer> layers = LayerFinder(fuser).Find();
-  if (fuser.Uses("concatenation") && fuser.context().engine != Engine::kOneDnn)
-    FuseConcatenations(fuser, layers);
+  const bool has_own_loops = fuser.context().engine != Engine::kOneDnn;
+  if (has_own_loops && fuser.Uses("concatenation")) FuseConcatenations(fuser, layers);
+  if (has_own_loops && fuser.Uses("expansion")) FuseExpansions(fuser, layers);
   for (const Layer& layer : layers) {
     if (fuser.is_free(layer.head)) ClaimLayer(fuser, layer);
   }

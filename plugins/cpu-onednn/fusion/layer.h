@@ -20,11 +20,16 @@ struct Layer {
   int last;
 };
 
+// A guess from static shapes: whether this is a 1x1 Conv2D with no strides.
+bool LooksPointwise(const od::Node& node);
+
 // Adds the layer's nodes and inputs to the draft. With `takes_images`, those are an input too.
 Convolution MakeConvolution(const Fuser& fuser, const Layer& layer, Draft& draft,
                             bool takes_images);
 
 // Claims the concatenations that the convolutions among these layers can write in place.
 void FuseConcatenations(Fuser& fuser, std::span<const Layer> layers);
+// Claims each 1x1 convolution together with a depthwise one that alone reads it.
+void FuseExpansions(Fuser& fuser, std::span<const Layer> layers);
 
 }  // namespace tuned

@@ -163,8 +163,17 @@ void Convolution::Run(const od::Call& call, Rows<const float> x, Rows<float> y) 
   if (pixels == 0 || g.out_channels == 0) return;
   if (od::Product(g.InputDims()) == 0)
     return fused_.result.FillWithZeros(y, pixels, g.out_channels);
-  convolvers_.For(InChannelsLast(g), filter)
-      .Run(call, {x, filter.data(), y, {fused_.prologue, fused_.result.epilogue}});
+  convolvers_.For(InChannelsLast(g), filter).Run(call, OperandsFor(call, x, y));
+}
+
+Convolver::Operands Convolution::OperandsFor(const od::Call& call, Rows<const float> x,
+                                             Rows<float> y) {
+  const od::In<float> filter = call.input(fused_.filter);
+  return {x,
+          filter.data(),
+          y,
+          {fused_.prologue, fused_.result.epilogue},
+          IsDepthwise(geometry_) && convolvers_.IsFinite(filter)};
 }
 
 uint64_t Convolution::Reusable() const {

@@ -48,10 +48,13 @@ class Convolution {
 
   // Its two halves, for a kernel that finds the memory itself. Prepare checks the inputs, and gives
   // the output's shape. Run takes NHWC pixels.
-  int images_input() const { return fused_.images; }
   od::DimVector Prepare(const od::Call& call, od::Dims images);
-  int64_t out_channels() const { return geometry_.out_channels; }
   void Run(const od::Call& call, Rows<const float> x, Rows<float> y);
+
+  int images_input() const { return fused_.images; }
+  // These hold after Prepare.
+  const common::WindowGeometry& geometry() const { return geometry_; }
+  Convolver::Operands OperandsFor(const od::Call& call, Rows<const float> x, Rows<float> y);
 
  private:
   common::WindowGeometry Resolve(od::Dims images, od::Dims filter) const;

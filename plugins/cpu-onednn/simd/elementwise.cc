@@ -22,31 +22,43 @@ struct Exponential {
   Vec excess;
 };
 
+// exp(x) = scale * exp(r), with |r| < 0.35.
+struct Reduced {
+  Vec scale;
+  Vec r;
+};
+
 // Of x + rest, where `rest` is small and would be lost in that sum. The scale comes divided by
-// 2^shift, and must then be a normal number. NaN gives NaN.
-template <class... Rest>
-HWY_INLINE Exponential SplitExp(Vec x, Vec shift, Rest... rest) {
-  // Adding this rounds to an integer n, and leaves n + 127 in the lowest bits.
-  constexpr float kRounder = 0x1.8p23F + 127;
+// 2^kShift, and must then be a normal number, or 2^128, which is infinite. NaN gives NaN.
+template <int kShift = 0, class... Rest>
+HWY_INLINE Reduced Reduce(Vec x, Rest... rest) {
+  // Adding this rounds to an integer n, and leaves the scale's exponent in the lowest bits.
+  constexpr float kRounder = 0x1.8p23F + 127 - kShift;
   constexpr float kLn2High = 0x1.62e4p-1F;  // its products with n are exact
   constexpr float kLn2Low = 0x1.7f7d1cp-20F;
   const Vec rounded =
       hn::MulAdd((x + ... + rest), Splat(std::numbers::log2e_v<float>), Splat(kRounder));
   const Vec n = rounded - Splat(kRounder);
-  const Vec r = ((x - n * Splat(kLn2High)) + ... + rest) - n * Splat(kLn2Low);
+  return {hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded))),
+          ((x - n * Splat(kLn2High)) + ... + rest) - n * Splat(kLn2Low)};
+}
+
+template <int kShift = 0, class... Rest>
+HWY_INLINE Exponential SplitExp(Vec x, Rest... rest) {
+  const auto [scale, reduced] = Reduce<kShift>(x, rest...);
+  const Vec r = reduced;
   const Vec r2 = r * r;
-  // Taylor's series to the 7th power, two terms at a time: with |r| < 0.35, the rest is below 1e-8.
+  // Taylor's series to the 7th power, two terms at a time: the rest is below 1e-8.
   const auto terms = [&](float a, float b) { return hn::MulAdd(r, Splat(1 / b), Splat(1 / a)); };
   const Vec series = terms(2, 6) + r2 * (terms(24, 120) + r2 * terms(720, 5040));
-  const auto exponent = hn::BitCast(kInts, rounded - shift) & hn::Set(kInts, 0xff);
-  return {hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent)), r + r2 * series};
+  return {scale, r + r2 * series};
 }
 
 // For x <= 0. What would be a denormal is zero.
 HWY_INLINE Vec ExpOfNegative(Vec x) {
   constexpr float kLowest = -87.3365F;  // the logarithm of the least normal number
   const Mask underflows = x < Splat(kLowest);
-  const auto [scale, excess] = SplitExp(hn::IfThenZeroElse(underflows, x), Zero());
+  const auto [scale, excess] = SplitExp(hn::IfThenZeroElse(underflows, x));
   return hn::IfThenZeroElse(underflows, scale * (Splat(1) + excess));
 }
 
@@ -54,13 +66,17 @@ HWY_INLINE Vec ExpOfNegative(Vec x) {
 HWY_INLINE Vec Exp(Vec x) {
   const Vec bounded = MinOrSecond(Splat(89), MaxOrSecond(Splat(-104), x));
   const Mask is_small = bounded < Zero();
-  const auto [scale, excess] = SplitExp(bounded, hn::IfThenElse(is_small, Splat(-64), Splat(64)));
+  const auto [wrapped, excess] = SplitExp(bounded);
+  // The exponent's bits wrap around, so they can be mended afterwards.
+  const auto shift = hn::BitCast(kInts, hn::IfThenElse(is_small, Splat(0x1p64F), Splat(0x1p-64F))) -
+                     hn::BitCast(kInts, Splat(1));
+  const Vec scale = hn::BitCast(kFloats, hn::BitCast(kInts, wrapped) + shift);
   return (scale + scale * excess) * hn::IfThenElse(is_small, Splat(0x1p-64F), Splat(0x1p64F));
 }
 
 // Where exp(x) is a normal number.
 HWY_INLINE Vec ExpMinusOne(Vec x) {
-  const auto [scale, excess] = SplitExp(x, Zero());
+  const auto [scale, excess] = SplitExp(x);
   return hn::MulAdd(scale, excess, scale - Splat(1));
 }
 
@@ -86,7 +102,7 @@ HWY_INLINE Vec ErfcOfPositive(Vec unbounded) {
   const Vec t = Splat(1) / hn::MulAdd(x, Splat(0.5F), Splat(1));
   // The square of the high half is exact, and the rest of x^2 is below 0.1.
   const Vec high = x & hn::BitCast(kFloats, hn::Set(kInts, ~0xfff));
-  const auto [scale, excess] = SplitExp(hn::Neg(high) * high, Splat(-64), (high - x) * (high + x));
+  const auto [scale, excess] = SplitExp<-64>(hn::Neg(high) * high, (high - x) * (high + x));
   const Vec factor = t * Polynomial(t - Splat(0.5F), kFit);
   return hn::MulAdd(scale, excess, scale) * (factor * Splat(0x1p-64F));
 }
@@ -111,12 +127,17 @@ HWY_INLINE Vec Tanh(Vec x) {
   return hn::CopySignToAbs(grown / (grown + Splat(2)), x);
 }
 
-HWY_INLINE Vec Sigmoid(Vec x) {
-  const Vec small = ExpOfNegative(hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(x < Zero(), small, Splat(1)) / (Splat(1) + small);
+// 1 + exp(-x). It is infinite where its reciprocal would be a denormal. A minimax fit of degree 5
+// is within 1e-7 of the exponential, which is enough where nothing cancels.
+HWY_INLINE Vec OnePlusExpOfMinus(Vec x) {
+  constexpr std::array kFit = {0.00829030667F, 0.0418979749F, 0.166676372F, 0.499991506F,
+                               0.999999702F};
+  const auto [scale, r] = Reduce(MinOrSecond(Splat(88.7F), MaxOrSecond(Splat(-20), hn::Neg(x))));
+  return hn::MulAdd(scale, hn::MulAdd(r, Polynomial(r, kFit), Splat(1)), Splat(1));
 }
 
-HWY_INLINE Vec Swish(Vec x) { return x * Sigmoid(x); }
+HWY_INLINE Vec Sigmoid(Vec x) { return Splat(1) / OnePlusExpOfMinus(x); }
+HWY_INLINE Vec Swish(Vec x) { return x / OnePlusExpOfMinus(x); }
 HWY_INLINE Vec Gelu(Vec x) {
   return Splat(0.5F) * x * Erfc(x * Splat(-std::numbers::sqrt2_v<float> / 2));
 }
@@ -186,7 +207,9 @@ template <int kRows>
   ForEachVector(width, [&](int64_t i, auto access) {
     Vec values[kRows];
     Unrolled<kRows>([&](int r) { values[r] = access.Load(x[row + r] + i); });
-    ApplyEpilogue(epilogue, i, access, [&](int r) { return row + r; }, values);
+    ApplyEpilogue<kRows>(
+        epilogue, [&](const auto& visit) { visit(values, i, access); },
+        [&](int r) { return (row + r) * epilogue.addend_stride; });
     Unrolled<kRows>([&](int r) { access.Store(y[row + r] + i, values[r]); });
   });
 }
@@ -324,10 +347,10 @@ Binary LoopOf(Operation operation) {
 
 void ApplyEpilogueToRows(Rows<const float> x, const Epilogue& epilogue, Rows<float> y, int64_t rows,
                          int64_t width) {
-  constexpr int kRows = 4;
   int64_t row = 0;
-  for (; row + kRows <= rows; row += kRows) ApplyEpilogueToBand<kRows>(x, epilogue, y, row, width);
-  for (; row < rows; ++row) ApplyEpilogueToBand<1>(x, epilogue, y, row, width);
+  for (; row + 6 <= rows; row += 6) ApplyEpilogueToBand<6>(x, epilogue, y, row, width);
+  for (; row + 2 <= rows; row += 2) ApplyEpilogueToBand<2>(x, epilogue, y, row, width);
+  if (row < rows) ApplyEpilogueToBand<1>(x, epilogue, y, row, width);
 }
 
 void AddElementwiseRoutines(Routines& routines) {

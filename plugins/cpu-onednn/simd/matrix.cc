@@ -6,6 +6,8 @@
 // other tiles. Meanwhile the tiles prefetch the next panel. Both are free while the multipliers are
 // busy.
 
+#include <cassert>
+
 #include "simd/targets.h"
 #define HWY_TARGET_INCLUDE "simd/matrix.cc"
 #include <hwy/foreach_target.h>
@@ -28,8 +30,6 @@ using common::Interval;
 constexpr int kPanelVectors = kRegisters / 8;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kLineFloats = 16;
-// A's share of one panel's depth should stay in the L2 cache from one panel to the next.
-constexpr int64_t kBlockRows = 384;
 // A B of up to this many floats stays in the L1 cache as it is.
 constexpr int64_t kSmallB = 8192;
 
@@ -38,16 +38,31 @@ constexpr int MostRows(int vectors) { return std::min(8, kRegisters * 3 / 4 / ve
 
 int64_t CeilDiv(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 
+// A matrix whose rows start anywhere.
+template <class Float>
+struct ScatteredRows {
+  Float* operator[](int64_t row) const { return origin + offsets[row]; }
+
+  Float* origin;
+  const int64_t* offsets;
+};
+
 // Some rows and columns of B, and what a tile needs to know of the product.
 struct Panel {
   Rows<const float> b;
   float* copy;  // if set, the next tile stores the rows of B there, as it reads them
   int64_t width;
+  ScatteredRows<const float> a;
   const int64_t* a_cols;
+  bool meets_a_first;               // so A is not in the cache yet
+  const Epilogue* prologue;         // if set, each tile first makes its rows of A with it,
+  Rows<const float> source;         // from these,
+  Rows<float> staging;              // into these
   std::span<const Interval> terms;  // among the panel's rows
-  Rows<float> c;
-  Rows<const float> start;  // what the sums are added to, if anything
+  ScatteredRows<float> c;
+  ScatteredRows<const float> start;  // what the sums are added to, if it has an origin
   const Epilogue* epilogue;
+  const int64_t* addend_rows;
   Rows<const float> ahead;  // the next panel's rows that are still to be prefetched
   int64_t ahead_count;
   int64_t ahead_interval;  // in terms
@@ -55,7 +70,7 @@ struct Panel {
 
 // `Last` accesses the last vector of each row.
 template <int kRows, int kVectors, class Last>
-[[gnu::flatten]] void MultiplyTile(const Product& product, Panel& panel, int64_t row, Last last) {
+[[gnu::flatten]] void MultiplyTile(Panel& panel, int64_t row, Last last) {
   const auto for_each_vector = [&](const auto& visit) {
     Unrolled<kVectors - 1>([&](int v) { visit(v, Whole()); });
     visit(kVectors - 1, last);
@@ -65,18 +80,14 @@ template <int kRows, int kVectors, class Last>
         [&](int line) { __builtin_prefetch(first + line * kLineFloats, 0, 2); });
   };
   const float* a[kRows];
-  int64_t c_rows[kRows];
   Vec sums[kVectors][kRows];
   Unrolled<kRows>([&](int r) {
-    a[r] = product.a + product.a_rows[row + r];
-    c_rows[r] = product.c_rows[row + r];
-    prefetch(panel.c[c_rows[r]]);
+    a[r] = panel.a[row + r];
+    prefetch(panel.c[row + r]);
     Unrolled<kVectors>([&](int v) { sums[v][r] = Zero(); });
   });
-  if (const Epilogue* epilogue = panel.epilogue;
-      epilogue != nullptr && epilogue->addend != nullptr) {
-    Unrolled<kRows>(
-        [&](int r) { prefetch(epilogue->addend + c_rows[r] * epilogue->addend_stride); });
+  if (panel.epilogue != nullptr && panel.epilogue->addend != nullptr) {
+    Unrolled<kRows>([&](int r) { prefetch(panel.epilogue->addend + panel.addend_rows[row + r]); });
   }
 
   const auto add_terms = [&](Interval terms, auto copies) {
@@ -112,22 +123,41 @@ template <int kRows, int kVectors, class Last>
     for (const Interval terms : panel.terms) add_terms(terms, std::false_type());
   }
 
-  const Rows<const float> start = panel.start;
-  const Rows<float> c = panel.c;
-  for_each_vector([&](int v, auto access) {
-    if (start.first != nullptr) {
-      Unrolled<kRows>([&](int r) { sums[v][r] += access.Load(start[c_rows[r]] + v * kLanes); });
-    }
-    if (panel.epilogue != nullptr) {
-      ApplyEpilogue(*panel.epilogue, v * kLanes, access, [&](int r) { return c_rows[r]; }, sums[v]);
-    }
-    Unrolled<kRows>([&](int r) { access.Store(c[c_rows[r]] + v * kLanes, sums[v][r]); });
+  if (panel.start.origin != nullptr) {
+    Unrolled<kRows>([&](int r) {
+      const float* start = panel.start[row + r];
+      for_each_vector([&](int v, auto access) { sums[v][r] += access.Load(start + v * kLanes); });
+    });
+  }
+  if (panel.epilogue != nullptr) {
+    const auto for_each_column = [&](const auto& visit) {
+      for_each_vector([&](int v, auto access) { visit(sums[v], v * kLanes, access); });
+    };
+    ApplyEpilogue<kRows>(*panel.epilogue, for_each_column,
+                         [&](int r) { return panel.addend_rows[row + r]; });
+  }
+  const ScatteredRows<float> c = panel.c;
+  Unrolled<kRows>([&](int r) {
+    float* target = c[row + r];
+    for_each_vector([&](int v, auto access) { access.Store(target + v * kLanes, sums[v][r]); });
   });
+}
+
+// They may be in another core's cache, and their pieces are too short for the CPU to prefetch.
+void PrefetchRowsOfA(const Panel& panel, Interval rows) {
+  const bool is_staged = panel.prologue != nullptr;
+  for (const Interval terms : panel.terms) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const float* first = is_staged ? panel.source[row] : panel.a[row] + panel.a_cols[0];
+      for (int64_t term = terms.begin; term < terms.end; term += kLineFloats)
+        __builtin_prefetch(first + term, 0, 2);
+    }
+  }
 }
 
 // The tiles differ by at most one row, since a tile of few rows waits for its loads.
 template <int kVectors, class Last>
-void MultiplyTiles(const Product& product, Panel& panel, Interval rows, Last last) {
+void MultiplyTiles(Panel& panel, Interval rows, Last last) {
   static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     return std::array{&MultiplyTile<kIndex + 1, kVectors, Last>...};
   }(std::make_integer_sequence<int, MostRows(kVectors)>());
@@ -135,20 +165,27 @@ void MultiplyTiles(const Product& product, Panel& panel, Interval rows, Last las
   const int64_t fewest = rows.size() / tiles;
   const int64_t larger_tiles = rows.size() % tiles;
   for (int64_t tile = 0, row = rows.begin; tile < tiles; ++tile) {
-    const int64_t size = tile < larger_tiles ? fewest + 1 : fewest;
-    kTiles[size - 1](product, panel, row, last);
-    row += size;
+    const int64_t end = row + (tile < larger_tiles ? fewest + 1 : fewest);
+    if (panel.meets_a_first)
+      PrefetchRowsOfA(panel, {end, std::min(end + MostRows(kVectors), rows.end)});
+    if (panel.prologue != nullptr) {
+      ApplyEpilogueToRows({panel.source[row], panel.source.stride}, *panel.prologue,
+                          {panel.staging[row], panel.staging.stride}, end - row,
+                          panel.terms[0].size());
+    }
+    kTiles[end - row - 1](panel, row, last);
+    row = end;
   }
 }
 
 template <int kVectors = kPanelVectors>
-void MultiplyPanel(const Product& product, Panel& panel, Interval rows) {
+void MultiplyPanel(Panel& panel, Interval rows) {
   const int64_t in_last = panel.width - (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
-    if (in_last <= 0) return MultiplyPanel<kVectors - 1>(product, panel, rows);
+    if (in_last <= 0) return MultiplyPanel<kVectors - 1>(panel, rows);
   }
-  if (in_last == kLanes) return MultiplyTiles<kVectors>(product, panel, rows, Whole());
-  MultiplyTiles<kVectors>(product, panel, rows, Part(in_last));
+  if (in_last == kLanes) return MultiplyTiles<kVectors>(panel, rows, Whole());
+  MultiplyTiles<kVectors>(panel, rows, Part(in_last));
 }
 
 // Copies these rows and columns of B.
@@ -181,12 +218,22 @@ class Multiplication {
         width_(WidthOfPanels(product)) {}
 
   void Run(Interval rows) {
+    assert(rows.size() <= Product::kBlockRows);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      const int64_t c_row = product_.c_rows[rows.begin + i];
+      a_rows_[i] = is_staged() ? i * staging_stride() : product_.a_rows[rows.begin + i];
+      c_rows_[i] = c_row * product_.c_stride;
+      addend_rows_[i] = c_row * product_.epilogue.addend_stride;
+    }
+    first_row_ = rows.begin;
+    rows = {0, rows.size()};
     for (int64_t k = 0; k < product_.k; k += depth_) {
       const Interval depth{k, std::min(k + depth_, product_.k)};
       const int64_t* a_cols =
           product_.a_cols.table != nullptr ? product_.a_cols.table + k : a_cols_;
       if (a_cols == a_cols_) {
-        for (int64_t i = 0; i < depth.size(); ++i) a_cols_[i] = (k + i) * product_.a_cols.stride;
+        for (int64_t i = 0; i < depth.size(); ++i)
+          a_cols_[i] = is_staged() ? i : (k + i) * product_.a_cols.stride;
       }
       for (int64_t col = 0; col < product_.n; col += width_) {
         RunPanel(rows, depth, {col, std::min(col + width_, product_.n)}, a_cols);
@@ -195,6 +242,9 @@ class Multiplication {
   }
 
  private:
+  bool is_staged() const { return product_.prologue != nullptr; }
+  int64_t staging_stride() const { return CeilDiv(depth_, kLineFloats) * kLineFloats; }
+
   // Equal panels, so that the last is not a narrow one.
   static int64_t WidthOfPanels(const Product& product) {
     if (product.packed_depth > 0) return kPanelWidth;
@@ -237,15 +287,26 @@ class Multiplication {
 
   void RunPanel(Interval rows, Interval depth, Interval cols, const int64_t* a_cols) {
     const Interval all{0, depth.size()};
+    const bool has_long_rows = product_.a_cols.stride == 1 && product_.k >= 4 * kLineFloats;
     Panel panel{.width = cols.size(),
+                .a = {is_staged() ? product_.staging : product_.a, a_rows_},
                 .a_cols = a_cols,
+                .meets_a_first = cols.begin == 0 && has_long_rows && !product_.a_is_cached,
                 .terms = {&all, 1},
-                .c = {product_.c + cols.begin, product_.c_stride}};
+                .c = {product_.c + cols.begin, c_rows_},
+                .addend_rows = addend_rows_};
+    Epilogue prologue;
+    if (is_staged() && cols.begin == 0) {
+      prologue = product_.prologue->From(depth.begin, 0);
+      panel.prologue = &prologue;
+      panel.source = {product_.a + product_.a_rows[first_row_] + depth.begin,
+                      product_.a_rows.stride};
+      panel.staging = {product_.staging, staging_stride()};
+    }
     // An early addend goes in first, so it may be C itself.
     Epilogue epilogue = product_.epilogue.From(cols.begin, cols.begin);
-    if (epilogue.adds_early)
-      panel.start = {std::exchange(epilogue.addend, nullptr), epilogue.addend_stride};
-    if (product_.accumulate || depth.begin > 0) panel.start = {panel.c.first, panel.c.stride};
+    if (epilogue.adds_early) panel.start = {std::exchange(epilogue.addend, nullptr), addend_rows_};
+    if (product_.accumulate || depth.begin > 0) panel.start = {panel.c.origin, c_rows_};
     const bool is_last = depth.end == product_.k;
     if (is_last && !epilogue.empty()) panel.epilogue = &epilogue;
     AimPrefetch(rows, depth, cols, panel);
@@ -266,12 +327,12 @@ class Multiplication {
       if (wants_copy) panel.copy = copy_;
     }
 
-    if (product_.groups.empty()) return MultiplyPanel(product_, panel, rows);
+    if (product_.groups.empty()) return MultiplyPanel(panel, rows);
     int64_t row = 0;
     for (const RowGroup& group : product_.groups) {
       panel.terms = TermsOf(group, depth);
       const bool has_work = !panel.terms.empty() || depth.begin == 0 || is_last;
-      if (has_work) MultiplyPanel(product_, panel, {row, group.end});
+      if (has_work) MultiplyPanel(panel, {row, group.end});
       row = group.end;
     }
   }
@@ -279,8 +340,11 @@ class Multiplication {
   const Product& product_;
   const int64_t depth_;  // of a panel
   const int64_t width_;
+  int64_t first_row_ = 0;  // of the rows at hand
   alignas(64) float copy_[Product::kBlockDepth * kPanelWidth];
   int64_t a_cols_[Product::kBlockDepth];
+  int64_t a_rows_[Product::kBlockRows], c_rows_[Product::kBlockRows],
+      addend_rows_[Product::kBlockRows];
   union {  // so that it is left uninitialized: most products use none of it
     Interval terms_[Product::kBlockDepth];
   };
@@ -294,7 +358,7 @@ void Multiply(const Product& product) {
                                {product.c, product.c_stride}, product.m, product.n);
   }
   Multiplication multiplication(product);
-  const int64_t blocks = product.groups.empty() ? CeilDiv(product.m, kBlockRows) : 1;
+  const int64_t blocks = product.groups.empty() ? CeilDiv(product.m, Product::kBlockRows) : 1;
   for (int64_t block = 0; block < blocks; ++block)
     multiplication.Run({product.m * block / blocks, product.m * (block + 1) / blocks});
 }

@@ -79,6 +79,9 @@ struct Product {
   static constexpr int64_t kFlatRows = 3;
   // The terms that are summed in registers. The sums of such blocks are added up in C.
   static constexpr int64_t kBlockDepth = 256;
+  // A's share of that depth stays in the L2 cache from one panel of B to the next. A product with
+  // groups has no more rows than this.
+  static constexpr int64_t kBlockRows = 448;
 
   int64_t PackedFloats(int64_t panel_width) const {
     return k * ((n + panel_width - 1) / panel_width * panel_width);
@@ -100,6 +103,11 @@ struct Product {
   int64_t m, n, k;
   const float* a;
   Offsets a_rows, a_cols;
+  // If set, what happens to A on its way in. A then has evenly spaced, contiguous rows, and
+  // `staging` has room for it, with rows of whole cache lines.
+  const Epilogue* prologue = nullptr;
+  float* staging = nullptr;
+  bool a_is_cached = false;  // this thread has just written it
   const float* b;
   int64_t b_stride;
   bool b_transposed = false;
@@ -140,12 +148,20 @@ struct Pooling {
   std::span<const float> row_weights, col_weights;
 };
 
-// A depthwise convolution in NHWC with one filter for each channel.
+// A depthwise convolution of one image in NHWC, with one filter for each channel. It may cover only
+// some of the channels, at which the filter, the output and the epilogue then start.
 struct Depthwise {
   common::WindowAxis rows, cols;
   int64_t channels;
+  int64_t all_channels;
   const float* filter;
+  bool is_finite;  // the filter is, so that padding may be multiplied as zeros
   Epilogue epilogue;
+  float* y;
+  // The input has just those channels. Its row r is row (r - first_row) % x_rows of this memory.
+  const float* x;
+  int64_t first_row;
+  int64_t x_rows;
 };
 
 // Each row less its mean, over the root of its variance plus epsilon, times scale, plus shift.
@@ -244,8 +260,7 @@ struct Routines {
   ElementwiseRoutines elementwise;
   MatrixRoutines matrix;
   PoolingRoutines pooling;
-  // Output rows are numbered through the whole batch.
-  void (*depthwise)(const Depthwise& depthwise, const float* x, float* y, common::Interval rows);
+  void (*depthwise)(const Depthwise& depthwise, int64_t output_row);
 };
 
 // The baseline is SSSE3 on x86, and NEON on Arm.

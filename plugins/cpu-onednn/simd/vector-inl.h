@@ -119,36 +119,44 @@ class Part {
   Mask mask_;
 };
 
-// Applies an epilogue to one vector of columns in some rows. `row_of(i)` is the addend's row for
-// sums[i]. NaN stays NaN.
-template <int kCount, class Access, class RowOf>
-[[gnu::always_inline]] inline void ApplyEpilogue(const Epilogue& epilogue, int64_t column,
-                                                 Access access, const RowOf& row_of,
-                                                 Vec (&sums)[kCount]) {
+// Applies an epilogue to a tile of sums. `for_each_column(visit)` calls `visit(sums, column,
+// access)` for each vector of columns, with its kRows sums. `addend_row(r)` is where row r of the
+// addend starts. NaN stays NaN.
+template <int kRows, class ForEachColumn, class AddendRow>
+[[gnu::always_inline]] inline void ApplyEpilogue(const Epilogue& epilogue,
+                                                 const ForEachColumn& for_each_column,
+                                                 const AddendRow& addend_row) {
   const auto add_addend = [&] {
-    const float* addend = epilogue.addend + column;
-    Unrolled<kCount>(
-        [&](int i) { sums[i] += access.Load(addend + row_of(i) * epilogue.addend_stride); });
+    for_each_column([&](auto& sums, int64_t column, auto access) {
+      Unrolled<kRows>(
+          [&](int r) { sums[r] += access.Load(epilogue.addend + addend_row(r) + column); });
+    });
   };
   const auto add_row = [&](const float* row) {
-    const Vec term = access.Load(row + column);
-    Unrolled<kCount>([&](int i) { sums[i] += term; });
+    for_each_column([&](auto& sums, int64_t column, auto access) {
+      const Vec term = access.Load(row + column);
+      Unrolled<kRows>([&](int r) { sums[r] += term; });
+    });
   };
   if (epilogue.addend != nullptr && epilogue.adds_early) add_addend();
   if (epilogue.bias != nullptr) add_row(epilogue.bias);
   if (epilogue.offset != nullptr) add_row(epilogue.offset);
   if (epilogue.scale != nullptr) {
-    const Vec scale = access.Load(epilogue.scale + column);
-    // Adding -0 changes no number, not even the sign of a zero.
-    const Vec shift =
-        epilogue.shift != nullptr ? access.Load(epilogue.shift + column) : Splat(-0.F);
-    Unrolled<kCount>([&](int i) { sums[i] = hn::MulAdd(sums[i], scale, shift); });
+    for_each_column([&](auto& sums, int64_t column, auto access) {
+      const Vec scale = access.Load(epilogue.scale + column);
+      // Adding -0 changes no number, not even the sign of a zero.
+      const Vec shift =
+          epilogue.shift != nullptr ? access.Load(epilogue.shift + column) : Splat(-0.F);
+      Unrolled<kRows>([&](int r) { sums[r] = hn::MulAdd(sums[r], scale, shift); });
+    });
   }
   if (epilogue.addend != nullptr && !epilogue.adds_early) add_addend();
   if (epilogue.clamps()) {
     const Vec low = Splat(epilogue.low);
     const Vec high = Splat(epilogue.high);
-    Unrolled<kCount>([&](int i) { sums[i] = MinOrSecond(high, MaxOrSecond(low, sums[i])); });
+    for_each_column([&](auto& sums, int64_t /*column*/, auto /*access*/) {
+      Unrolled<kRows>([&](int r) { sums[r] = MinOrSecond(high, MaxOrSecond(low, sums[r])); });
+    });
   }
 }
 

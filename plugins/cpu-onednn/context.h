@@ -36,7 +36,7 @@ inline int64_t CeilDiv(int64_t count, int64_t unit) { return (count + unit - 1) 
 // have in its cache.
 template <class Body>
 void ForEachShare(const od::Call& call, int64_t count, int64_t most, const Body& body) {
-  constexpr int64_t kSharesOfThread = 4;
+  constexpr int64_t kSharesOfThread = 8;
   const int64_t threads = call.threads();
   int64_t shares = std::min({count, most, kSharesOfThread * threads});
   if (shares > threads) shares -= shares % threads;
@@ -50,12 +50,21 @@ void ForEachShare(const od::Call& call, int64_t count, int64_t most, const Body&
 class WorkerScratch {
  public:
   WorkerScratch(const od::Call& call, int64_t floats)
-      : stride_(CeilDiv(floats, kMaxLanes) * kMaxLanes),
+      : stride_(StrideFor(floats, call.threads())),
         memory_(floats > 0 ? call.Scratch<float>(stride_ * call.threads()).data() : nullptr) {}
 
   float* operator[](int worker) const { return memory_ + worker * stride_; }
 
  private:
+  // Parts of middling size all get one stride. The host then gives the same block to one kernel
+  // after another, and each worker finds its part in its own cache.
+  static int64_t StrideFor(int64_t floats, int threads) {
+    constexpr int64_t kSmall = 1 << 10;
+    constexpr int64_t kMiddling = 80 << 10;
+    if (threads > 1 && floats > kSmall && floats <= kMiddling) return kMiddling;
+    return CeilDiv(floats, kMaxLanes) * kMaxLanes;
+  }
+
   int64_t stride_;
   float* memory_;
 };

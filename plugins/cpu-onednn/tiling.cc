@@ -9,18 +9,22 @@ namespace {
 constexpr double kSharingCost = 150'000;  // to wake the workers, and to wait for them
 constexpr double kTaskCost = 10'000;
 constexpr double kLoadCostOfA = 3;  // for each element that a task reads
-constexpr double kLoadCostOfB = 5;
+constexpr double kLoadCostOfB = 2;
+constexpr double kFetchCostOfB = 4;  // more, unless the thread has read it before
+constexpr int64_t kCachedFloats = 128 << 10;
 // Layers that are cut by rows each find their rows where the same thread has left them. Any other
 // cut moves a part of A and of C between the cores, at this cost for each element.
 constexpr double kMoveCost = 35;
 // Cores differ in speed from moment to moment, so the others wait for this part of a task.
-constexpr double kJitter = 0.3;
+constexpr double kJitter = 0.5;
 
 double CostOfTask(int64_t rows, int64_t cols, int64_t k) {
   const auto height = static_cast<double>(rows);
   const auto width = static_cast<double>(CeilDiv(cols, kMaxLanes) * kMaxLanes);
-  return kTaskCost +
-         static_cast<double>(k) * (height * width + kLoadCostOfA * height + kLoadCostOfB * width);
+  // A narrow tile loads more for each multiply-add.
+  const double slowness = cols < 3 * kMaxLanes ? 1.15 : 1;
+  return kTaskCost + static_cast<double>(k) *
+                         (slowness * height * width + kLoadCostOfA * height + kLoadCostOfB * width);
 }
 
 }  // namespace
@@ -29,17 +33,25 @@ Tiling::Tiling(const Problem& problem) : problem_(problem), grain_(problem.batch
   const auto [batch, m, n, k, a_width, col_unit, threads, row_size, overlap] = problem;
   double least = static_cast<double>(batch) * CostOfTask(m * row_size, n, k);
   if (threads == 1 || least < 2 * kSharingCost) return;
+  least += kFetchCostOfB * static_cast<double>(k * n);
   const int64_t units = CeilDiv(n, col_unit);
   const double moving = kMoveCost * static_cast<double>(batch * m * row_size * (a_width + n)) *
                         (threads - 1) / threads / threads;
-  for (int64_t across = 1; across <= std::min<int64_t>(units, 4 * threads); ++across) {
-    for (const int64_t rounds : {1, 2, 4, 8}) {
+  for (int64_t across = 1; across <= std::min<int64_t>(units, 8 * threads); ++across) {
+    for (const int64_t rounds : {1, 2, 3, 4, 6, 8, 12, 16}) {
       const int64_t down = std::min(CeilDiv(rounds * threads, across * batch), m);
       const int64_t rows = CeilDiv(m, down) * row_size + overlap * (down - 1) / down;
       const double task = CostOfTask(rows, std::min(CeilDiv(units, across) * col_unit, n), k);
       const auto turns = static_cast<double>(CeilDiv(batch * down * across, threads));
       const bool keeps_rows = batch * down % threads == 0 || across == 1;
-      const double time = kSharingCost + (turns + kJitter) * task + (keeps_rows ? 0 : moving);
+      // A thread that keeps its rows meets all of B, and else its own columns.
+      const double share =
+          keeps_rows ? 1 : 1.0 / static_cast<double>(std::min<int64_t>(across, threads));
+      const double floats = share * static_cast<double>(k * n);
+      const double passes =
+          floats > kCachedFloats ? std::max(turns / static_cast<double>(across) / share, 1.0) : 1;
+      const double time = kSharingCost + (turns + kJitter) * task +
+                          kFetchCostOfB * floats * passes + (keeps_rows ? 0 : moving);
       if (time >= least) continue;
       least = time;
       down_ = down;

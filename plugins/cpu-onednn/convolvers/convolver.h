@@ -54,6 +54,17 @@ inline bool IsPointwise(const common::WindowGeometry& g) {
   return g.groups == 1 && is_one_to_one(g.rows) && is_one_to_one(g.cols);
 }
 
+// Where the pixels of a geometry's output go: to every step-th row and column of images of this
+// size.
+struct Lattice {
+  int64_t step, height, width;
+};
+
+// A forward pass that computes only every step-th row and column of its output, and leaves the
+// other pixels as they are. It takes no prologue, and only an epilogue that fits the registers.
+std::unique_ptr<Convolver> MakeSparseForward(const Context& context,
+                                             const common::WindowGeometry& geometry, int64_t step);
+
 // Null if oneDNN has no tuned code for the geometry. It may multiply zeros for padding and for the
 // gaps of a stride, which makes NaN of a filter or a dy that is not finite.
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,

@@ -37,13 +37,22 @@ class Pointwise : public Convolver {
   Gemm gemm_;
 };
 
+WindowGeometry EveryNth(WindowGeometry g, int64_t step) {
+  for (common::WindowAxis* axis : {&g.rows, &g.cols}) {
+    axis->output = CeilDiv(axis->output, step);
+    axis->stride *= step;
+  }
+  return g;
+}
+
 class Windowed : public Convolver {
  public:
-  Windowed(const Context& context, const WindowGeometry& geometry)
+  Windowed(const Context& context, const WindowGeometry& geometry, int64_t step = 1)
       : context_(context),
-        geometry_(geometry),
-        row_runs_(FindTapRuns(geometry.rows)),
-        col_runs_(FindTapRuns(geometry.cols)) {}
+        geometry_(EveryNth(geometry, step)),
+        lattice_{step, geometry.rows.output, geometry.cols.output},
+        row_runs_(FindTapRuns(geometry_.rows)),
+        col_runs_(FindTapRuns(geometry_.cols)) {}
 
   void Run(const od::Call& call, const Operands& operands) override {
     const WindowGeometry& g = geometry_;
@@ -67,7 +76,8 @@ class Windowed : public Convolver {
                       .epilogue = operands.absorbed.epilogue.in_registers().From(channel, channel)};
       if (tile.cols.end < width) product.next_b = product.b + product.n;
       ForEachBand(tile.rows, Product::kBlockRows, [&](Interval pixels) {
-        workers_[worker].groups.SetRows({g, row_runs_, col_runs_, pixel_stride_}, pixels, product);
+        workers_[worker].groups.SetRows({g, row_runs_, col_runs_, pixel_stride_, lattice_}, pixels,
+                                        product);
         context_.matrix.multiply(product);
         const Rows<float> band{operands.result[pixels.begin] + channel, product.c_stride};
         operands.absorbed.epilogue.ApplyRest({pixels.begin * g.out_channels + channel,
@@ -100,6 +110,7 @@ class Windowed : public Convolver {
 
   const Context& context_;
   WindowGeometry geometry_;
+  Lattice lattice_;
   std::vector<TapRun> row_runs_, col_runs_;
   std::vector<int64_t> taps_;  // from a window's first cell to each of its terms
   int64_t pixel_stride_ = 0;   // of the input, for those
@@ -137,6 +148,11 @@ class DepthwiseForward : public Convolver {
 };
 
 }  // namespace
+
+std::unique_ptr<Convolver> MakeSparseForward(const Context& context, const WindowGeometry& geometry,
+                                             int64_t step) {
+  return std::make_unique<Windowed>(context, geometry, step);
+}
 
 std::unique_ptr<Convolver> MakeForward(const Context& context, const WindowGeometry& geometry) {
   if (IsPointwise(geometry)) return std::make_unique<Pointwise>(context, geometry);

@@ -41,10 +41,13 @@ void PixelGroups::FindLines(const Windows& windows, Interval pixels) {
   for (int64_t line = pixels.begin / width; line * width < pixels.end; ++line) {
     const int64_t row = line % g.rows.output;
     const int64_t input_row = line / g.rows.output * g.rows.input + g.rows.Start(row);
+    const Lattice& lattice = windows.lattice;
+    const int64_t first_pixel =
+        (line / g.rows.output * lattice.height + row * lattice.step) * lattice.width;
     lines_.push_back({RunOf(windows.row_runs, row),
                       {std::max<int64_t>(pixels.begin - line * width, 0),
                        std::min(pixels.end - line * width, width)},
-                      line * width,
+                      first_pixel,
                       input_row * g.cols.input});
   }
   // The product likes its first group to have all terms.
@@ -61,7 +64,7 @@ void PixelGroups::AddGroup(const Windows& windows, std::span<const Line> lines,
     const int64_t end = std::min(line.cols.end, cols.outputs.end);
     for (int64_t col = std::max(line.cols.begin, cols.outputs.begin); col < end; ++col) {
       a_rows_.push_back((line.first_cell + g.cols.Start(col)) * windows.pixel_stride);
-      c_rows_.push_back(line.first_pixel + col);
+      c_rows_.push_back(line.first_pixel + col * windows.lattice.step);
     }
   }
   if (a_rows_.size() == first) return;

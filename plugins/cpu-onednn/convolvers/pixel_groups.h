@@ -5,7 +5,7 @@
 // the work of a 3x3 filter.
 #pragma once
 
-#include "context.h"
+#include "convolvers/convolver.h"
 
 namespace tuned {
 
@@ -23,6 +23,7 @@ class PixelGroups {
     const common::WindowGeometry& geometry;
     std::span<const TapRun> row_runs, col_runs;
     int64_t pixel_stride;  // of the input
+    Lattice lattice;
   };
 
   // Gives the product its rows: these pixels, which are numbered through the batch. Its A and C

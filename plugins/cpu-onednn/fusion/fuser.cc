@@ -39,6 +39,15 @@ std::optional<Match> Fuser::Find(const Pattern& pattern, int node) const {
   return match;
 }
 
+bool Fuser::IsWellFormed(const od::Subgraph::Selection& selection) const {
+  const auto is_inner = [&](od_edge reader) {
+    return std::ranges::binary_search(selection.nodes,
+                                      graph_.source(reader.node, reader.index).node);
+  };
+  return std::ranges::adjacent_find(selection.nodes) == selection.nodes.end() &&
+         std::ranges::none_of(selection.inputs, is_inner);
+}
+
 std::string Fuser::LabelOf(std::span<const int32_t> nodes) const {
   constexpr size_t kMostNamed = 6;
   std::string label;

@@ -79,6 +79,7 @@ class Fuser {
   bool Claim(const Draft& draft, Kernel kernel, std::string label = "") {
     od::Subgraph::Selection selection = draft.selection();
     std::ranges::sort(selection.nodes);
+    if (!IsWellFormed(selection)) return false;
     if (label.empty()) label = LabelOf(selection.nodes);
     if (!graph_.Claim<Instance<Kernel>>(label.c_str(), selection, std::move(kernel),
                                         OD_CLAIM_QUIET))
@@ -107,6 +108,8 @@ class Fuser {
     Kernel kernel_;
   };
 
+  // Whether no node comes twice, and no input comes from one of the nodes, which are sorted.
+  bool IsWellFormed(const od::Subgraph::Selection& selection) const;
   std::string LabelOf(std::span<const int32_t> nodes) const;
 
   od::Subgraph graph_;

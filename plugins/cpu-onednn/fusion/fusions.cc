@@ -21,6 +21,7 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {"transpose", nullptr},
     {"epilogue", nullptr},
     {"concatenation", nullptr},
+    {"subsampling", nullptr},
     {"expansion", nullptr},
     {"relu_backprop", FuseReluBackprops},
     {"formula", FuseFormulas},

@@ -194,6 +194,7 @@ void FuseLayers(Fuser& fuser) {
   const std::vector<Layer> layers = LayerFinder(fuser).Find();
   const bool has_own_loops = fuser.context().engine != Engine::kOneDnn;
   if (has_own_loops && fuser.Uses("concatenation")) FuseConcatenations(fuser, layers);
+  if (has_own_loops && fuser.Uses("subsampling")) FuseSubsamplings(fuser, layers);
   if (has_own_loops && fuser.Uses("expansion")) FuseExpansions(fuser, layers);
   for (const Layer& layer : layers) {
     if (fuser.is_free(layer.head)) ClaimLayer(fuser, layer);

@@ -31,5 +31,7 @@ Convolution MakeConvolution(const Fuser& fuser, const Layer& layer, Draft& draft
 void FuseConcatenations(Fuser& fuser, std::span<const Layer> layers);
 // Claims each 1x1 convolution together with a depthwise one that alone reads it.
 void FuseExpansions(Fuser& fuser, std::span<const Layer> layers);
+// Claims the convolutions of which only some pixels are read, together with their readers.
+void FuseSubsamplings(Fuser& fuser, std::span<const Layer> layers);
 
 }  // namespace tuned

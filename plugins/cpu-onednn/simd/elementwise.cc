@@ -201,19 +201,6 @@ template <auto kFunction>
   });
 }
 
-template <int kRows>
-[[gnu::flatten]] void ApplyEpilogueToBand(Rows<const float> x, const Epilogue epilogue,
-                                          Rows<float> y, int64_t row, int64_t width) {
-  ForEachVector(width, [&](int64_t i, auto access) {
-    Vec values[kRows];
-    Unrolled<kRows>([&](int r) { values[r] = access.Load(x[row + r] + i); });
-    ApplyEpilogue<kRows>(
-        epilogue, [&](const auto& visit) { visit(values, i, access); },
-        [&](int r) { return (row + r) * epilogue.addend_stride; });
-    Unrolled<kRows>([&](int r) { access.Store(y[row + r] + i, values[r]); });
-  });
-}
-
 void AddScalar(const float* x, float scalar, float* y, int64_t count) {
   ForEachVector(count, [&](int64_t i, auto access) {
     access.Store(y + i, access.Load(x + i) + Splat(scalar));
@@ -345,19 +332,10 @@ Binary LoopOf(Operation operation) {
 
 }  // namespace
 
-void ApplyEpilogueToRows(Rows<const float> x, const Epilogue& epilogue, Rows<float> y, int64_t rows,
-                         int64_t width) {
-  int64_t row = 0;
-  for (; row + 6 <= rows; row += 6) ApplyEpilogueToBand<6>(x, epilogue, y, row, width);
-  for (; row + 2 <= rows; row += 2) ApplyEpilogueToBand<2>(x, epilogue, y, row, width);
-  if (row < rows) ApplyEpilogueToBand<1>(x, epilogue, y, row, width);
-}
-
 void AddElementwiseRoutines(Routines& routines) {
   routines.elementwise = {
       .repeat = Repeat,
       .stretch = Stretch,
-      .apply_epilogue = ApplyEpilogueToRows,
       .add_scalar = AddScalar,
       .sum = Sum,
       .add_rows = AddRows,

@@ -256,6 +256,16 @@ class Multiplication {
     return {product_.BFromColumn(col) + k * product_.b_stride, product_.b_stride};
   }
 
+  // No tile has come before it. All at once, its misses overlap.
+  void PrefetchFirstPanel(Interval depth, Interval cols) const {
+    if (product_.b_transposed || product_.k * product_.b_stride <= kSmallB) return;
+    const Rows<const float> b = InPlace(0, 0);
+    for (int64_t row = 0; row < depth.size(); ++row) {
+      for (int64_t col = 0; col < cols.size(); col += kLineFloats)
+        __builtin_prefetch(b[row] + col, 0, 2);
+    }
+  }
+
   void AimPrefetch(Interval rows, Interval depth, Interval cols, Panel& panel) const {
     if (product_.b_transposed || product_.k * product_.b_stride <= kSmallB) return;
     // Spread over all tiles, the prefetches do not queue up.
@@ -310,6 +320,7 @@ class Multiplication {
     const bool is_last = depth.end == product_.k;
     if (is_last && !epilogue.empty()) panel.epilogue = &epilogue;
     AimPrefetch(rows, depth, cols, panel);
+    if (first_row_ == 0 && depth.begin == 0 && cols.begin == 0) PrefetchFirstPanel(depth, cols);
 
     // A copy pays if several tiles read it, and the rows of B lie far apart.
     const bool wants_copy = rows.size() > 2 * MostRows(kPanelVectors) &&

@@ -11,6 +11,7 @@ namespace tuned::HWY_NAMESPACE {
 
 void AddDepthwiseRoutines(Routines& routines);
 void AddElementwiseRoutines(Routines& routines);
+void AddEpilogueRoutines(Routines& routines);
 void AddMatrixRoutines(Routines& routines);
 void AddNormalizationRoutines(Routines& routines);
 void AddOptimizerRoutines(Routines& routines);
@@ -20,6 +21,7 @@ static Routines MakeRoutines() {
   Routines routines{.lanes = HWY_LANES(float)};
   AddDepthwiseRoutines(routines);
   AddElementwiseRoutines(routines);
+  AddEpilogueRoutines(routines);
   AddMatrixRoutines(routines);
   AddNormalizationRoutines(routines);
   AddOptimizerRoutines(routines);

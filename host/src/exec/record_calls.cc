@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "exec/call.h"
 #include "exec/session_state.h"
+#include "memory/strings.h"
 
 namespace opdock::internal {
 namespace {
@@ -19,6 +20,13 @@ void Resize(Record& record, int64_t size, const std::shared_ptr<MemoryBudget>& b
   Require(size >= 0 && size <= kMostPlaces, "a {} cannot hold {} tensors", record.type, size);
   record.ChargeFor(size, record.byte_count, budget);
   record.tensors.resize(size);
+}
+
+void RequireValue(const Record& record, const Tensor& place) {
+  if (place) return;
+  Fail(Code::kFailedPrecondition,
+       "{} '{}' is not initialized; run its initializer or restore it first", record.type,
+       record.name);
 }
 
 }  // namespace
@@ -209,15 +217,31 @@ void AddRecordEntries(od_host& host) {
     return Guard([&] {
       Call& call = Call::Of(raw);
       Tensor& place = call.Place(record, index);
-      if (!place) {
-        Fail(Code::kFailedPrecondition,
-             "{} '{}' is not initialized; run its initializer or restore it first", record->type,
-             record->name);
-      }
+      RequireValue(*record, place);
       if (!TensorAccess::BufferOf(place)->BeginWrite())
         place = Duplicate(place, call.run_->turns, &call.cache_);
       if (HasPointees(place.dtype())) call.unsealed_.push_back(place);
       *out_tensor = TensorAccess::Raw(place);
+    });
+  };
+  host.write_strings = [](od_call* raw, od_record* record, int64_t index, int64_t first,
+                          const od_string* strings, int64_t count) {
+    return Guard([&] {
+      Call& call = Call::Of(raw);
+      Tensor& place = call.Place(record, index);
+      RequireValue(*record, place);
+      Require(place.dtype() == DType::kString, "{} '{}' holds {}, not strings", record->type,
+              record->name, NameOf(place.dtype()));
+      Require(first >= 0 && count >= 0 && count <= place.size() - first,
+              "{} '{}' has {} strings, and so no {} from {} on", record->type, record->name,
+              place.size(), count, first);
+      Tensor original;  // into which `strings` may point
+      if (!TensorAccess::BufferOf(place)->BeginWrite())
+        original = std::exchange(place, Duplicate(place, call.run_->turns, &call.cache_));
+      const std::span elements(static_cast<od_string*>(TensorAccess::Raw(place)->data),
+                               place.size());
+      WriteStrings(*TensorAccess::BufferOf(place), elements, first, std::span(strings, count),
+                   call.cache_.budget());
     });
   };
   host.write_bytes = [](od_call* call, od_record* raw, size_t size, void** out_bytes) {

@@ -3,6 +3,7 @@
 
 #include "base/errors.h"
 #include "memory/record.h"
+#include "memory/strings.h"
 #include "memory/tensor_access.h"
 
 namespace opdock {
@@ -129,26 +130,6 @@ void Tensor::RequireOneElement() const {
 namespace internal {
 namespace {
 
-std::shared_ptr<char[]> AllocateText(size_t bytes, const std::shared_ptr<MemoryBudget>& budget) {
-  constexpr size_t kUncountedBytes = 4096;
-  if (bytes < kUncountedBytes) return std::make_shared_for_overwrite<char[]>(bytes + 1);
-  Buffer* buffer = Buffer::New(bytes, budget);
-  return {static_cast<char*>(buffer->data()), [buffer](char* /*text*/) { buffer->Release(); }};
-}
-
-void SealStrings(Buffer& buffer, std::span<od_string> strings, bool must_succeed) {
-  size_t total = 0;
-  for (const od_string& string : strings) total += string.size;
-  const std::shared_ptr<char[]> text =
-      AllocateText(total, must_succeed ? nullptr : buffer.budget());
-  char* next = text.get();
-  for (od_string& string : strings) {
-    const char* source = std::exchange(string.data, next);
-    next = std::copy_n(source, string.size, next);
-  }
-  buffer.pointees = text;
-}
-
 void SealRecords(Buffer& buffer, std::span<od_record*> records) {
   if (records.size() == 1) {
     buffer.pointees = records[0] != nullptr ? records[0]->shared_from_this() : nullptr;
@@ -257,7 +238,8 @@ Tensor TensorAccess::Clone(const od_tensor& source, BufferCache* cache) {
 void TensorAccess::Seal(const Tensor& tensor, bool must_succeed) {
   const auto count = static_cast<size_t>(tensor.size());
   if (tensor.dtype() == DType::kString) {
-    SealStrings(*tensor.buffer_, {static_cast<od_string*>(tensor.raw_.data), count}, must_succeed);
+    SealStrings(*tensor.buffer_, {static_cast<od_string*>(tensor.raw_.data), count},
+                must_succeed ? nullptr : tensor.buffer_->budget());
   } else if (HasPointees(tensor.dtype())) {
     SealRecords(*tensor.buffer_, {static_cast<od_record**>(tensor.raw_.data), count});
   }

@@ -130,4 +130,22 @@ void DispatchSize(int64_t size, const Body& body) {
   }
 }
 
+// Calls `body(width)` with a width in bytes that the compiler knows, if it is a common short one.
+// For an empty one it does nothing.
+template <class Body>
+void WithWidth(int64_t bytes, const Body& body) {
+  switch (bytes) {
+    case 0: return;
+    case 1: return body(std::integral_constant<int64_t, 1>());
+    case 2: return body(std::integral_constant<int64_t, 2>());
+    case 4: return body(std::integral_constant<int64_t, 4>());
+    case 8: return body(std::integral_constant<int64_t, 8>());
+    case 12: return body(std::integral_constant<int64_t, 12>());
+    case 16: return body(std::integral_constant<int64_t, 16>());
+    case 32: return body(std::integral_constant<int64_t, 32>());
+    case 64: return body(std::integral_constant<int64_t, 64>());
+    default: return body(bytes);
+  }
+}
+
 }  // namespace portable

@@ -48,6 +48,7 @@ class RowCombiner {
         count_(count),
         bytes_(count * static_cast<int64_t>(od::SizeOf(dtype))) {}
 
+  int64_t bytes() const { return bytes_; }
   void operator()(std::byte* target, const std::byte* source) const {
     if (loop_ != nullptr) return loop_({{target, source}, target, count_});
     std::copy_n(source, bytes_, target);

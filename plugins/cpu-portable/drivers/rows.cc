@@ -5,21 +5,6 @@
 #include "drivers/wide.h"
 
 namespace portable {
-namespace {
-
-// Calls `body(width)` with a width that the compiler knows, if it is a common one.
-template <class Body>
-void WithWidth(int64_t bytes, const Body& body) {
-  switch (bytes) {
-    case 0: return;
-    case 4: return body(std::integral_constant<int64_t, 4>());
-    case 8: return body(std::integral_constant<int64_t, 8>());
-    case 16: return body(std::integral_constant<int64_t, 16>());
-    default: return body(bytes);
-  }
-}
-
-}  // namespace
 
 int64_t RowBytes(od::Tensor tensor, int64_t axes) {
   return od::Product(tensor.dims().subspan(axes)) * ElementSize(tensor);
@@ -31,16 +16,27 @@ std::span<int64_t> Iota(od::Call& call, int64_t count) {
   return numbers;
 }
 
+void PickRowsHere(const std::byte* source, std::span<const int64_t> picks, int64_t row_bytes,
+                  std::byte* target) {
+  // Rows of a large table miss the cache. Asking early for their first lines overlaps the waits.
+  constexpr int64_t kRowsAhead = 16;
+  constexpr int64_t kCacheLine = 64;
+  WithWidth(row_bytes, [=](auto width) {
+    for (int64_t i = 0; i < std::ssize(picks); ++i) {
+      if (width >= kCacheLine / 2 && i + kRowsAhead < std::ssize(picks)) {
+        const std::byte* later = source + std::max<int64_t>(picks[i + kRowsAhead], 0) * width;
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + std::min<int64_t>(width - 1, kCacheLine));
+      }
+      if (picks[i] >= 0) std::memcpy(target + i * width, source + picks[i] * width, width);
+    }
+  });
+}
+
 void PickRows(od::Call& call, const std::byte* source, std::span<const int64_t> picks,
               int64_t row_bytes, std::byte* target) {
-  constexpr int64_t kFetchCost = 16;
-  const int64_t grain = Grain(row_bytes + kFetchCost, kChunkBytes);
-  call.ParallelFor(std::ssize(picks), grain, [&](int64_t begin, int64_t end) {
-    WithWidth(row_bytes, [=](auto width) {
-      for (int64_t i = begin; i < end; ++i) {
-        if (picks[i] >= 0) std::memcpy(target + i * width, source + picks[i] * width, width);
-      }
-    });
+  call.ParallelFor(std::ssize(picks), PickGrain(row_bytes), [&](int64_t begin, int64_t end) {
+    PickRowsHere(source, picks.subspan(begin, end - begin), row_bytes, target + begin * row_bytes);
   });
 }
 
@@ -57,6 +53,30 @@ void PlaceRows(const std::byte* source, std::span<const int64_t> rows, int64_t r
       if (rows[i] >= 0) std::memcpy(target + rows[i] * width, source + i * width, width);
     }
   });
+}
+
+RowWriter::RowWriter(od::Record record, int64_t place, int64_t row_bytes)
+    : record_(record),
+      place_(place),
+      row_bytes_(row_bytes),
+      is_text_(record.Read(place).dtype() == OD_STRING) {
+  // The first write copies a tensor that is shared. After it, the elements stay where they are.
+  if (is_text_) {
+    record.WriteStrings(place, 0, {});
+  } else {
+    record.Write(place);
+  }
+  elements_ = static_cast<std::byte*>(record.Read(place).raw()->data);
+}
+
+void RowWriter::Set(int64_t row, const std::byte* source) const {
+  if (is_text_) {
+    const std::span strings(reinterpret_cast<const od::String*>(source),
+                            row_bytes_ / sizeof(od::String));
+    record_.WriteStrings(place_, row * std::ssize(strings), strings);
+  } else {
+    std::copy_n(source, row_bytes_, elements_ + row * row_bytes_);
+  }
 }
 
 od::MutableTensor EditInput(od::Call& call) {

@@ -26,11 +26,36 @@ std::span<int64_t> Iota(od::Call& call, int64_t count);
 // Row i of `target` becomes row `picks[i]` of `source`. A negative pick leaves the row alone.
 void PickRows(od::Call& call, const std::byte* source, std::span<const int64_t> picks,
               int64_t row_bytes, std::byte* target);
+// The same on the calling thread, and how many rows are worth a task.
+void PickRowsHere(const std::byte* source, std::span<const int64_t> picks, int64_t row_bytes,
+                  std::byte* target);
+constexpr int64_t PickGrain(int64_t row_bytes) {
+  constexpr int64_t kFetchCost = 32;  // of finding a row, in bytes copied
+  return Grain(row_bytes + kFetchCost, kChunkBytes);
+}
 // Outputs those slices of `source` along its first axis.
 void OutputRows(od::Call& call, int index, od::Tensor source, std::span<const int64_t> picks);
 // Row `rows[i]` of `target` becomes row i of `source`, in order. A negative row is dropped.
 void PlaceRows(const std::byte* source, std::span<const int64_t> rows, int64_t row_bytes,
                std::byte* target);
+
+// Sets rows of a tensor in a locked record, at a cost that does not grow with the other rows.
+// Making one ends the life of earlier views of the tensor, and each Set that of their text.
+class RowWriter {
+ public:
+  RowWriter(od::Record record, int64_t place, int64_t row_bytes);
+
+  // The tensor's elements, to read.
+  const std::byte* bytes() const { return elements_; }
+  void Set(int64_t row, const std::byte* source) const;
+
+ private:
+  od::Record record_;
+  int64_t place_;
+  int64_t row_bytes_;
+  bool is_text_;
+  std::byte* elements_;
+};
 
 // Output 0 as a copy of input 0 to change, or as that input itself if nothing else reads it.
 od::MutableTensor EditInput(od::Call& call);

@@ -126,6 +126,7 @@ void Remove(od::Call& call, od::Tensor /*handle*/, od::Tensor keys) {
   const int64_t count = od::Product(BatchOf(table, keys));
   if (const auto dense = DenseTable::Of(call, table)) return dense->Remove(keys.bytes(), count);
   table.Remove(keys.bytes(), count);
+  if (table.NeedsCompaction(0)) table.Compact(0);
 }
 
 void Import(od::Call& call, od::Tensor /*handle*/, od::Tensor keys, od::Tensor values) {
@@ -145,11 +146,9 @@ class Export {
     RequireDType(key_dtype_, table.spec().key_dtype, "keys");
     RequireDType(value_dtype_, table.spec().value_dtype, "values");
     if (const auto dense = DenseTable::Of(call, table)) return dense->Export();
-    const od::MutableTensor keys = call.Output(0, JoinDims(Sizes(table.size()), table.key_dims()));
-    const od::MutableTensor values =
-        call.Output(1, JoinDims(Sizes(table.size()), table.value_dims()));
-    std::copy_n(table.entries().keys, keys.byte_size(), keys.mutable_bytes());
-    std::copy_n(table.entries().values, values.byte_size(), values.mutable_bytes());
+    const std::span<const int64_t> rows = table.LiveRows();
+    OutputRows(call, 0, table.record().Read(kKeys), rows);
+    OutputRows(call, 1, table.record().Read(kValues), rows);
   }
 
  private:

@@ -20,14 +20,40 @@ class Subject {
   }
 
   od::Tensor value() const { return value_; }
-  // This ends the life of value().
+  // Edit would cost such a variable a copy of all its text.
+  bool is_text_variable() const { return variable_ && value_.dtype() == OD_STRING; }
+
+  // These three end the life of value().
   std::byte* Edit() const {
     if (!variable_) return EditInput(call_).mutable_bytes();
-    if (call_.output_count() > 0) call_.OutputHandle(0, *variable_);
+    OutputVariable();
     return variable_->Write().mutable_bytes();
+  }
+  RowWriter EditText(int64_t row_bytes) const {
+    OutputVariable();
+    return {*variable_, 0, row_bytes};
+  }
+  // Folds rows of `source`, which lie `step` bytes apart, into `rows`. A negative row is dropped.
+  void Scatter(const RowCombiner& combine, const std::byte* source, int64_t step,
+               std::span<const int64_t> rows) const {
+    if (is_text_variable()) {  // strings can only be replaced
+      const RowWriter target = EditText(combine.bytes());
+      for (int64_t i = 0; i < std::ssize(rows); ++i) {
+        if (rows[i] >= 0) target.Set(rows[i], source + i * step);
+      }
+      return;
+    }
+    std::byte* target = Edit();
+    for (int64_t i = 0; i < std::ssize(rows); ++i) {
+      if (rows[i] >= 0) combine(target + rows[i] * combine.bytes(), source + i * step);
+    }
   }
 
  private:
+  void OutputVariable() const {
+    if (call_.output_count() > 0) call_.OutputHandle(0, *variable_);
+  }
+
   od::Call& call_;
   od::Tensor value_;
   std::optional<od::Record> variable_;
@@ -67,7 +93,8 @@ struct UpdateNd : IndexKernel {
                   od::Tensor updates) const {
     const Subject subject(call, is_variable, updates.dtype());
     const Coordinates at = Targets(call, indices, updates, subject.value().dims());
-    CombinerFor(updates, at.slice).Scatter(updates.bytes(), at.rows, subject.Edit());
+    const RowCombiner combine = CombinerFor(updates, at.slice);
+    subject.Scatter(combine, updates.bytes(), combine.bytes(), at.rows);
   }
 };
 
@@ -123,12 +150,10 @@ struct UpdateRows : IndexKernel {
     const std::span<const int64_t> rows = IndicesBelow(call, indices, value.dim(0), "indices");
     const RowCombiner combine = CombinerFor(updates, row);
     if (updates.rank() > 0 || rows.empty())
-      return combine.Scatter(updates.bytes(), rows, subject.Edit());
-    const int64_t width = RowBytes(value);
-    std::byte* repeated = call.Scratch<std::byte>(width).data();
+      return subject.Scatter(combine, updates.bytes(), combine.bytes(), rows);
+    std::byte* repeated = call.Scratch<std::byte>(combine.bytes()).data();
     Repeat(updates.bytes(), ElementSize(updates), repeated, od::Product(row));
-    std::byte* target = subject.Edit();
-    for (const int64_t at : rows) combine(target + at * width, repeated);
+    subject.Scatter(combine, repeated, 0, rows);
   }
 };
 
@@ -143,11 +168,23 @@ class AssignSlice : IndexKernel {
     const common::SliceGeometry slice = masks_.Resolve(dims, begin, end, strides);
     const Layout to = Within(dims, slice.begin, slice.stride);
     const std::byte* source = Broadcast(call, value, slice.shape);
+    if (subject.is_text_variable())
+      return AssignText(source, slice.length, to, subject.EditText(sizeof(od::String)));
     CopyBox(call, slice.length, ElementSize(value), source, {.strides = DenseStrides(slice.length)},
             subject.Edit(), to);
   }
 
  private:
+  static void AssignText(const std::byte* source, od::Dims box, const Layout& to,
+                         const RowWriter& target) {
+    for (int64_t i = 0, count = od::Product(box); i < count; ++i) {
+      int64_t at = to.first;
+      for (int64_t axis = std::ssize(box) - 1, rest = i; rest > 0; rest /= box[axis--])
+        at += rest % box[axis] * to.strides[axis];
+      target.Set(at, source + i * sizeof(od::String));
+    }
+  }
+
   static const std::byte* Broadcast(od::Call& call, od::Tensor value, od::Dims dims) {
     if (od::SameDims(value.dims(), dims)) return value.bytes();
     od::Dims own = value.dims();

@@ -1,6 +1,12 @@
 // TensorFlow's search for a key starts at the low bits of its hash, and goes on in steps of 1, 2, 3
 // and so on until it meets a free bucket. With a power of two of buckets, that visits each once. A
 // removed key leaves a mark, which searches pass over and a new key may take.
+//
+// Of the record's places,
+// - kBuckets is empty while all buckets change, so that it is made anew if that runs out of memory;
+// - kStepsTaken has a Search for each bucket, without which keys that share their low bits would
+//   take quadratic time;
+// - kDeletedValues has the value that each deleted bucket had, and is empty if none is deleted.
 #include "state/dense_table.h"
 
 #include "drivers/murmur.h"
@@ -8,17 +14,15 @@
 namespace portable {
 namespace {
 
-// The record's places, after those of the table.
-constexpr int64_t kEmptyKey = Table::kPlaceCount;
-constexpr int64_t kDeletedKey = kEmptyKey + 1;
-constexpr int64_t kMaxLoad = kEmptyKey + 2;
-// Empty while the entries' rows change, so that it is made anew if that runs out of memory.
-constexpr int64_t kBuckets = kEmptyKey + 3;
-// For each bucket, how many steps of a search from there are known to meet entries. Without this,
-// keys that share their low bits would take quadratic time.
-constexpr int64_t kStepsTaken = kEmptyKey + 4;
-// For each deleted bucket, the value that it had. Empty if none is deleted.
-constexpr int64_t kDeletedValues = kEmptyKey + 5;
+// How many steps of a search from a bucket are known to meet entries. Any removal outdates it.
+struct Search {
+  int64_t steps;
+  int64_t removals;  // at the time
+};
+
+// The elements of kBucketCounts.
+constexpr int64_t kFreeBuckets = 0;
+constexpr int64_t kRemovals = 1;
 
 // The marks of buckets without an entry.
 constexpr int32_t kFree = -1;
@@ -59,8 +63,7 @@ void DenseTable::Create(od::Call& call, Table& table, const Options& options,
   if (record.Find(kBuckets)) return;
   *MutableElements<float>(record.Allocate(kMaxLoad, OD_FLOAT32, {})) = options.max_load;
   const DenseTable dense(call, table);
-  dense.Rehash(dense.GrownCount(options.first_bucket_count, table.size()),
-               Iota(call, table.size()));
+  dense.Rehash(dense.GrownCount(options.first_bucket_count, table.size()), table.LiveRows());
 }
 
 std::optional<DenseTable> DenseTable::Of(od::Call& call, Table& table) {
@@ -73,57 +76,65 @@ void DenseTable::Insert(const Entries& more) const {
     od::Require(!IsReserved(more.keys + i * width), "key ", i,
                 " is the table's empty_key or deleted_key");
   }
-  const int64_t old_size = table_.size();
-  const int64_t count = GrownCount(std::ssize(buckets()), old_size + more.count);
+  const int64_t count = GrownCount(std::ssize(buckets()), table_.size() + more.count);
   if (count > std::ssize(buckets())) RehashInOrder(count);
+  MakeRoom(more.count);
 
+  const int64_t first_new = table_.entries().count;
   const std::span<int64_t> new_rows = Iota(call_, more.count);
-  for (int64_t& row : new_rows) row += old_size;
-  table_.Insert(more);
-  Place(new_rows.first(table_.size() - old_size));
+  for (int64_t& row : new_rows) row += first_new;
+  const auto place_new_rows = [&] { Place(new_rows.first(table_.entries().count - first_new)); };
+  try {
+    table_.Insert(more);
+  } catch (...) {
+    place_new_rows();
+    throw;
+  }
+  place_new_rows();
 
   // TensorFlow's search for an absent key fails where deleted buckets have taken all free ones.
-  if (record_.Find(kDeletedValues) && std::ranges::find(buckets(), kFree) == buckets().end())
-    RehashInOrder(count);
+  if (Elements<int64_t>(record_.Read(kBucketCounts))[kFreeBuckets] == 0) RehashInOrder(count);
 }
 
 void DenseTable::Remove(const std::byte* keys, int64_t count) const {
-  // The entries that stay move up, in order.
-  const std::span<int32_t> new_rows = ZeroScratch<int32_t>(call_, table_.size());
-  for (const int64_t row : table_.Find(keys, count)) {
-    if (row >= 0) new_rows[row] = kDeleted;
-  }
-  int32_t staying = 0;
-  for (int32_t& row : new_rows) {
-    if (row != kDeleted) row = staying++;
-  }
-  if (staying == table_.size()) return;
+  const std::span<int64_t> found = table_.Find(keys, count);
+  const std::span rows(found.begin(), std::remove(found.begin(), found.end(), -1));
+  if (rows.empty()) return;
 
-  const int64_t bucket_count = std::ssize(buckets());
+  // All that can fail comes before the entries go.
   const int64_t width = table_.value_bytes();
   if (!record_.Find(kDeletedValues)) {
     const od::MutableTensor zeros =
         record_.Allocate(kDeletedValues, table_.spec().value_dtype,
-                         JoinDims(Sizes(bucket_count), table_.value_dims()));
-    ZeroBytes(call_, zeros.mutable_bytes(), bucket_count * width);
+                         JoinDims(Sizes(buckets().size()), table_.value_dims()));
+    ZeroBytes(call_, zeros.mutable_bytes(), std::ssize(buckets()) * width);
   }
-  std::byte* deleted_values = record_.Write(kDeletedValues).mutable_bytes();
-  const std::span<int32_t> after = call_.Scratch<int32_t>(bucket_count);
-  std::ranges::copy(buckets(), after.begin());
-  const std::span<int64_t> removed_rows = call_.Scratch<int64_t>(table_.size() - staying);
-  const std::span<int64_t> positions = call_.Scratch<int64_t>(removed_rows.size());
-  for (int64_t at = 0, found = 0; at < bucket_count; ++at) {
-    const int32_t row = after[at];
-    if (row < 0) continue;
-    after[at] = new_rows[row];
-    if (after[at] != kDeleted) continue;
-    removed_rows[found] = row;
-    positions[found++] = at;
-  }
-  PlaceRows(table_.Detach(removed_rows).values, positions, width, deleted_values);
-  record_.Clear(kBuckets);
+  const od::In<int64_t> bucket_of = record_.Read(kBucketOfRow);
+  const RowWriter deleted_values(record_, kDeletedValues, width);
+  const std::byte* values = table_.entries().values;
+  for (const int64_t row : rows) deleted_values.Set(bucket_of[row], values + row * width);
+  const od::Out<int32_t> marks = record_.Write(kBuckets);
+  const od::Out<int64_t> counts = record_.Write(kBucketCounts);
+
   table_.Remove(keys, count);
-  SetBuckets(after);
+  for (const int64_t row : rows) marks[bucket_of[row]] = kDeleted;
+  ++counts[kRemovals];
+  MakeRoom(0);
+}
+
+void DenseTable::MakeRoom(int64_t more) const {
+  if (!table_.NeedsCompaction(more)) return;
+  const std::span<const int64_t> rows = table_.LiveRows();
+  const od::Out<int32_t> marks = record_.Write(kBuckets);
+  const od::In<int64_t> old_bucket_of = record_.Read(kBucketOfRow);
+  const od::Out<int64_t> bucket_of =
+      call_.Temporary(OD_INT64, Sizes(table_.CompactedCapacity(more)));
+  table_.Compact(more);
+  for (int32_t row = 0; row < std::ssize(rows); ++row) {
+    bucket_of[row] = old_bucket_of[rows[row]];
+    marks[bucket_of[row]] = row;
+  }
+  record_.Store(kBucketOfRow, bucket_of);
 }
 
 void DenseTable::Import(const Entries& imported, od::Tensor values) const {
@@ -227,10 +238,20 @@ int64_t DenseTable::GrownCount(int64_t count, int64_t entries) const {
 }
 
 void DenseTable::SetBuckets(std::span<const int32_t> buckets) const {
-  const od::Out<uint32_t> steps = record_.Allocate(kStepsTaken, OD_UINT32, Sizes(buckets.size()));
-  std::ranges::fill(steps, 0);
+  record_.Clear(kBuckets);
+  const od::Out<int64_t> searches =
+      record_.Allocate(kStepsTaken, OD_INT64, Sizes(buckets.size(), 2));
+  const od::Out<int64_t> bucket_of =
+      record_.Allocate(kBucketOfRow, OD_INT64, Sizes(table_.capacity()));
+  const od::Out<int64_t> counts = record_.Allocate(kBucketCounts, OD_INT64, Sizes(2));
   const od::Out<int32_t> marks = record_.Allocate(kBuckets, OD_INT32, Sizes(buckets.size()));
+  counts[kFreeBuckets] = std::ranges::count(buckets, kFree);
+  counts[kRemovals] = 0;
   std::ranges::copy(buckets, marks.begin());
+  std::ranges::fill(searches, 0);
+  for (int64_t at = 0; at < marks.size(); ++at) {
+    if (marks[at] >= 0) bucket_of[marks[at]] = at;
+  }
 }
 
 void DenseTable::Rehash(int64_t count, std::span<const int64_t> rows) const {
@@ -250,15 +271,21 @@ void DenseTable::RehashInOrder(int64_t count) const {
 
 void DenseTable::Place(std::span<const int64_t> rows) const {
   const od::Out<int32_t> marks = record_.Write(kBuckets);
-  const od::Out<uint32_t> steps_taken = record_.Write(kStepsTaken);
+  auto* searches = MutableElements<Search>(record_.Write(kStepsTaken));
+  const od::Out<int64_t> bucket_of = record_.Write(kBucketOfRow);
+  const od::Out<int64_t> counts = record_.Write(kBucketCounts);
   const uint64_t mask = marks.size() - 1;
   const std::byte* keys = table_.entries().keys;
   const int64_t width = table_.key_bytes();
   for (const int64_t row : rows) {
     const uint64_t start = Hash(keys + row * width) & mask;
-    uint32_t& steps = steps_taken[start];
-    while (marks[(start + Distance(steps)) & mask] >= 0) ++steps;
-    marks[(start + Distance(steps)) & mask] = static_cast<int32_t>(row);
+    Search& search = searches[start];
+    if (search.removals != counts[kRemovals]) search = {0, counts[kRemovals]};
+    while (marks[(start + Distance(search.steps)) & mask] >= 0) ++search.steps;
+    const auto at = static_cast<int64_t>((start + Distance(search.steps)) & mask);
+    if (marks[at] == kFree) --counts[kFreeBuckets];
+    marks[at] = static_cast<int32_t>(row);
+    bucket_of[row] = at;
   }
 }
 

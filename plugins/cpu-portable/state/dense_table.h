@@ -48,6 +48,8 @@ class DenseTable {
   void Rehash(int64_t count, std::span<const int64_t> rows) const;
   void Place(std::span<const int64_t> rows) const;
   void RehashInOrder(int64_t count) const;
+  // Compacts the table if it needs that, and lets the buckets follow their entries.
+  void MakeRoom(int64_t more) const;
   // Sorts some buckets of an import so that of two with one key, the newer comes last.
   void PutNewestLast(const Entries& imported, std::span<int64_t> positions) const;
 

@@ -5,16 +5,16 @@
 namespace portable {
 namespace {
 
-// The record's places. Keys and values have spare rows at their end.
-constexpr int64_t kKeys = 0;
-constexpr int64_t kValues = 1;
-constexpr int64_t kSlots = 2;  // open addressing, at most half full
-
 struct Slot {
   uint32_t tag;    // the hash's low half, which spares most comparisons of keys
-  uint32_t entry;  // 1 + its row; 0 if the slot is free
+  uint32_t entry;  // 1 + its row; 0 if the slot is free; or kRemoved
 };
+// Searches pass over such a slot, and a new key may take it.
+constexpr uint32_t kRemoved = std::numeric_limits<uint32_t>::max();
 constexpr int64_t kMostEntries = std::numeric_limits<int32_t>::max();
+
+// -1 for a slot without an entry.
+int64_t RowOf(Slot slot) { return slot.entry == kRemoved ? -1 : int64_t{slot.entry} - 1; }
 
 // Rows of one dtype and length, compared by their strings or else by their bits.
 class Rows {
@@ -42,15 +42,20 @@ class Rows {
                                      : std::equal(a, a + bytes_, b);
   }
 
-  // The slot that holds `key`, or the free one where it belongs.
+  // The slot that holds `key`, or else the first that it could take.
   template <class SlotType>
   SlotType& Probe(std::span<SlotType> slots, const std::byte* keys, const std::byte* key,
                   uint64_t hash) const {
+    SlotType* vacated = nullptr;
     for (size_t at = hash >> (64 - std::countr_zero(slots.size()));; ++at) {
       SlotType& slot = slots[at & (slots.size() - 1)];
-      if (slot.entry == 0) return slot;
-      if (slot.tag == static_cast<uint32_t>(hash) && Equal(keys + (slot.entry - 1) * bytes_, key))
+      if (slot.entry == 0) return vacated != nullptr ? *vacated : slot;
+      if (slot.entry == kRemoved) {
+        if (vacated == nullptr) vacated = &slot;
+      } else if (slot.tag == static_cast<uint32_t>(hash) &&
+                 Equal(keys + RowOf(slot) * bytes_, key)) {
         return slot;
+      }
     }
   }
 
@@ -63,20 +68,10 @@ class Rows {
   int64_t bytes_;
 };
 
-const std::byte* DetachRows(od::Call& call, od::Tensor source, std::span<const int64_t> rows) {
-  const std::span<std::byte> copy = call.Scratch<std::byte>(rows.size() * RowBytes(source));
-  PickRows(call, source.bytes(), rows, RowBytes(source), copy.data());
-  if (source.dtype() != OD_STRING) return copy.data();
-  const std::span texts(reinterpret_cast<od::String*>(copy.data()),
-                        copy.size() / sizeof(od::String));
-  size_t bytes = 0;
-  for (const od::String text : texts) bytes += text.view().size();
-  char* next = call.Scratch<char>(bytes).data();
-  for (od::String& text : texts) {
-    const char* start = std::exchange(next, std::ranges::copy(text.view(), next).out);
-    text = std::string_view(start, next - start);
-  }
-  return copy.data();
+const std::byte* CopyRows(od::Call& call, od::Tensor source, std::span<const int64_t> rows) {
+  std::byte* copy = call.Scratch<std::byte>(rows.size() * RowBytes(source)).data();
+  PickRows(call, source.bytes(), rows, RowBytes(source), copy);
+  return copy;
 }
 
 }  // namespace
@@ -85,6 +80,7 @@ Table::Table(od::Call& call, od::Record record) : call_(call), record_(record) {
   const auto* state = record.FindState<State>();
   if (state == nullptr) od::Fail(OD_NOT_FOUND, "table '", record.name(), "' does not exist");
   state_ = *state;
+  if (const auto count = record.Find(kRemovedCount)) removed_ = *Elements<int64_t>(*count);
 }
 
 Table Table::Create(od::Call& call, od::Record record, const Spec& spec) {
@@ -104,7 +100,18 @@ Table Table::Lock(od::Call& call, od::Access access) {
 }
 
 Entries Table::entries() const {
-  return {record_.Read(kKeys).bytes(), record_.Read(kValues).bytes(), size()};
+  return {record_.Read(kKeys).bytes(), record_.Read(kValues).bytes(), state_.rows};
+}
+
+std::span<const int64_t> Table::LiveRows() const {
+  if (removed_ == 0) return Iota(call_, size());
+  const std::span<int64_t> rows = call_.Scratch<int64_t>(state_.rows);
+  std::ranges::fill(rows, -1);
+  const od::Tensor index = record_.Read(kSlots);
+  for (const Slot slot : std::span(Elements<Slot>(index), index.size())) {
+    if (const int64_t row = RowOf(slot); row >= 0) rows[row] = row;
+  }
+  return {rows.begin(), std::remove(rows.begin(), rows.end(), -1)};
 }
 
 std::span<int64_t> Table::Find(const std::byte* keys, int64_t count) const {
@@ -117,7 +124,7 @@ std::span<int64_t> Table::Find(const std::byte* keys, int64_t count) const {
   call_.ParallelFor(count, Grain(2 * kFunctionCost), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const std::byte* key = keys + i * width;
-      rows[i] = int64_t{kind.Probe(slots, own, key, kind.Hash(key)).entry} - 1;
+      rows[i] = RowOf(kind.Probe(slots, own, key, kind.Hash(key)));
     }
   });
   return rows;
@@ -125,7 +132,7 @@ std::span<int64_t> Table::Find(const std::byte* keys, int64_t count) const {
 
 void Table::Reset(int64_t capacity) {
   od::Require(capacity <= kMostEntries, "a table cannot hold ", capacity, " entries");
-  record_.WriteState<State>().size = state_.size = 0;
+  record_.WriteState<State>().rows = state_.rows = 0;
   const od::MutableTensor slots =
       record_.Allocate(kSlots, OD_UINT64, Sizes(std::bit_ceil<uint64_t>(2 * capacity + 2)));
   ZeroBytes(call_, slots.mutable_bytes(), slots.size() * ElementSize(slots));
@@ -134,25 +141,27 @@ void Table::Reset(int64_t capacity) {
 }
 
 void Table::Add(const Entries& more) {
-  std::byte* keys = record_.Write(kKeys).mutable_bytes();
-  std::byte* values = record_.Write(kValues).mutable_bytes();
-  const od::MutableTensor index = record_.Write(kSlots);
-  const std::span slots(MutableElements<Slot>(index), index.size());
   const int64_t key_width = key_bytes();
   const int64_t value_width = value_bytes();
+  const RowWriter keys(record_, kKeys, key_width);
+  const RowWriter values(record_, kValues, value_width);
+  const od::MutableTensor index = record_.Write(kSlots);
+  const std::span slots(MutableElements<Slot>(index), index.size());
   const Rows kind(spec().key_dtype, key_width);
+  auto& stored = record_.WriteState<State>();
   for (int64_t i = 0; i < more.count; ++i) {
     const std::byte* key = more.keys + i * key_width;
     const uint64_t hash = kind.Hash(key);
-    Slot& slot = kind.Probe(slots, keys, key, hash);
-    if (slot.entry == 0) {
-      std::copy_n(key, key_width, keys + state_.size * key_width);
-      slot = {static_cast<uint32_t>(hash), static_cast<uint32_t>(++state_.size)};
-    }
-    std::copy_n(more.values + i * value_width, value_width,
-                values + (slot.entry - 1) * value_width);
+    Slot& slot = kind.Probe(slots, keys.bytes(), key, hash);
+    const bool is_new = RowOf(slot) < 0;
+    const int64_t row = is_new ? state_.rows : RowOf(slot);
+    // Writing text may fail, so the index comes last.
+    values.Set(row, more.values + i * value_width);
+    if (!is_new) continue;
+    keys.Set(row, key);
+    slot = {static_cast<uint32_t>(hash), static_cast<uint32_t>(row + 1)};
+    stored.rows = state_.rows = row + 1;
   }
-  record_.WriteState<State>() = state_;
 }
 
 void Table::Rebuild(int64_t capacity, const Entries& entries) {
@@ -161,30 +170,42 @@ void Table::Rebuild(int64_t capacity, const Entries& entries) {
   Table draft(call_, record);
   draft.Reset(capacity);
   draft.Add(entries);
-  for (int64_t place = 0; place < kPlaceCount; ++place) record_.Store(place, record.Read(place));
+  for (const int64_t place : {kKeys, kValues, kSlots}) record_.Store(place, record.Read(place));
   record.Resize(0);
   record_.WriteState<State>() = state_ = draft.state_;
+  if (std::exchange(removed_, 0) > 0) record_.Clear(kRemovedCount);
 }
 
-Entries Table::Detach(std::span<const int64_t> rows) const {
-  return {DetachRows(call_, record_.Read(kKeys), rows),
-          DetachRows(call_, record_.Read(kValues), rows), std::ssize(rows)};
+bool Table::NeedsCompaction(int64_t more) const {
+  return state_.rows + more > capacity() || removed_ > size();
+}
+
+void Table::Compact(int64_t more) {
+  const std::span<const int64_t> rows = LiveRows();
+  Rebuild(CompactedCapacity(more), {CopyRows(call_, record_.Read(kKeys), rows),
+                                    CopyRows(call_, record_.Read(kValues), rows), size()});
 }
 
 void Table::Insert(const Entries& more) {
-  if (size() + more.count > record_.Read(kKeys).dim(0)) {
-    Rebuild(2 * size() + more.count, Detach(Iota(call_, size())));
-  }
+  if (NeedsCompaction(more.count)) Compact(more.count);
   Add(more);
 }
 
 void Table::Remove(const std::byte* keys, int64_t count) {
-  const std::span<int64_t> rows = Iota(call_, size());
-  for (const int64_t row : Find(keys, count)) {
-    if (row >= 0) rows[row] = -1;
+  const od::MutableTensor index = record_.Write(kSlots);
+  const std::span slots(MutableElements<Slot>(index), index.size());
+  const od::Out<int64_t> stored_count = record_.Allocate(kRemovedCount, OD_INT64, {});
+  const std::byte* own = entries().keys;
+  const int64_t width = key_bytes();
+  const Rows kind(spec().key_dtype, width);
+  for (int64_t i = 0; i < count; ++i) {
+    const std::byte* key = keys + i * width;
+    Slot& slot = kind.Probe(slots, own, key, kind.Hash(key));
+    if (RowOf(slot) < 0) continue;
+    slot.entry = kRemoved;
+    ++removed_;
   }
-  const int64_t left = std::remove(rows.begin(), rows.end(), -1) - rows.begin();
-  if (left < size()) Replace(Detach(rows.first(left)));
+  stored_count[0] = removed_;
 }
 
 void Table::RequireValues(const Entries& wanted, std::string_view problem,

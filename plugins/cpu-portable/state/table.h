@@ -1,4 +1,5 @@
 // A lookup table, kept in a record: its keys and values in order of insertion, and a hash index.
+// A removed entry keeps its row until the table is next compacted.
 #pragma once
 
 #include "drivers/rows.h"
@@ -6,6 +7,24 @@
 namespace portable {
 
 inline constexpr const char* kTableType = "table";
+
+// The places of a table's record. That outlives a swap, so new ones go at the end.
+enum TablePlace : uint8_t {
+  kKeys,    // with spare rows at the end
+  kValues,  // likewise
+  kSlots,   // the index: open addressing, at most half full
+  // Those of a DenseTable.
+  kEmptyKey,
+  kDeletedKey,
+  kMaxLoad,
+  kBuckets,
+  kStepsTaken,
+  kDeletedValues,
+  kBucketOfRow,
+  kBucketCounts,
+  // How many rows hold removed entries. Empty if none does.
+  kRemovedCount,
+};
 
 // Rows of keys, and as many rows of values.
 struct Entries {
@@ -17,9 +36,6 @@ struct Entries {
 // A view of a locked record.
 class Table {
  public:
-  // It uses this many of the record's places.
-  static constexpr int64_t kPlaceCount = 3;
-
   struct Spec {
     od_dtype key_dtype;
     od_dtype value_dtype;
@@ -38,23 +54,30 @@ class Table {
   od::Record record() const { return record_; }
   const Spec& spec() const { return state_.spec; }
   std::string_view name() const { return record_.name(); }
-  int64_t size() const { return state_.size; }
+  int64_t size() const { return state_.rows - removed_; }
+  int64_t capacity() const { return record_.Read(kKeys).dim(0); }
   bool is_initialized() const { return state_.is_initialized; }
   od::DimVector key_dims() const { return Shape(spec().key_length); }
   od::DimVector value_dims() const { return Shape(spec().value_length); }
   int64_t key_bytes() const { return od::Product(key_dims()) * od::SizeOf(spec().key_dtype); }
   int64_t value_bytes() const { return od::Product(value_dims()) * od::SizeOf(spec().value_dtype); }
+  // All rows in use, with those of removed entries.
   Entries entries() const;
-  // The entries at `rows`, in scratch memory that outlives the table's own.
-  Entries Detach(std::span<const int64_t> rows) const;
+  // The rows of the entries that are not removed, in order.
+  std::span<const int64_t> LiveRows() const;
   bool SameKeys(const std::byte* a, const std::byte* b) const;
 
   // For each key, its row among the entries or -1.
   std::span<int64_t> Find(const std::byte* keys, int64_t count) const;
-  // Of two entries with one key, the later stays.
+  // Of two entries with one key, the later stays. At the memory limit, only the first may get in.
   void Insert(const Entries& more);
-  // The other entries keep their order.
+  // The other entries keep their rows.
   void Remove(const std::byte* keys, int64_t count);
+  // Whether there is no room for `more` entries, or most rows hold removed ones.
+  bool NeedsCompaction(int64_t more) const;
+  // Moves the LiveRows to the front, and makes room for `more` entries.
+  void Compact(int64_t more);
+  int64_t CompactedCapacity(int64_t more) const { return 2 * size() + more; }
   // Sets all entries. A table that is not mutable takes no key with two values, and no entries but
   // those that it already has. `file` is the one whose lines they are, if any.
   void Replace(const Entries& fresh, std::string_view file = "");
@@ -62,7 +85,7 @@ class Table {
  private:
   struct State {
     Spec spec;
-    int64_t size;
+    int64_t rows;
     bool is_initialized;
   };
 
@@ -81,6 +104,7 @@ class Table {
   od::Call& call_;
   od::Record record_;
   State state_{};
+  int64_t removed_ = 0;
 };
 
 }  // namespace portable

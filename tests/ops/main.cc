@@ -152,7 +152,7 @@ TEST(EveryOp, WithAGradientHasItChecked) {
   // purpose: they pass none on, or pass it straight through.
   const Recipe exempt{.ops = {"Ref@(Identity|Merge|Switch)", "@(Prevent|Stop)Gradient", "*Bincount",
                               "Bitcast", "CTCGreedyDecoder", "*NonMaxSuppression*", "DecodeCSV",
-                              "Dequantize", "FakeQuant*", "LinSpace", "ListDiff",
+                              "Dequantize", "FakeQuant*", "QuantizeV2", "LinSpace", "ListDiff",
                               "LookupTableFind*", "Parse*Example*", "?(Ragged)Range"}};
   for (const auto& [name, op] : StandardOps()) {
     const Signature& signature = op.signature;

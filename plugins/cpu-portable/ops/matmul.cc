@@ -9,7 +9,12 @@
 namespace portable {
 namespace {
 
-constexpr auto kExactTypes = od::Types<int32_t, int64_t>{} + od::kComplex;
+// The dtype in which products of this one are summed. Integers wrap around, so the low bits of a
+// sum do not depend on its width or its sign.
+od_dtype SumDType(od_dtype dtype) {
+  if (!IsAmong(dtype, kIntegers)) return WideDType(dtype);
+  return od::SizeOf(dtype) == sizeof(int64_t) ? OD_INT64 : OD_INT32;
+}
 
 // An input, as the matrices that are multiplied.
 struct Factor {
@@ -39,7 +44,7 @@ const int64_t* Picks(od::Call& call, const common::Broadcast<2>& batches, size_t
 
 class MatMul : common::MatMulAttrs {
  public:
-  explicit MatMul(const od::Node& node) : MatMulAttrs(node) {}
+  explicit MatMul(const od::Node& node) : MatMulAttrs(node), dtype_(node.output(0).dtype()) {}
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
     const common::Broadcast<2> batches = Batches(x, y);
@@ -57,24 +62,38 @@ class MatMul : common::MatMulAttrs {
       left.picks = Picks(call, batches, 0);
       right.picks = Picks(call, batches, 1);
     }
-    const WideResult product(call, output);
-    MultiplyBatch(call, WideDType(x.dtype()), batches.count(), {a.rows, b.columns, a.columns}, left,
-                  right, product.data());
-    product.Finish();
+    const od_dtype sum_dtype = SumDType(dtype_);
+    std::byte* sums = output.mutable_bytes();
+    if (sum_dtype != dtype_)
+      sums = call.Scratch<std::byte>(output.size() * od::SizeOf(sum_dtype)).data();
+    MultiplyBatch(call, sum_dtype, batches.count(), {a.rows, b.columns, a.columns}, left, right,
+                  sums);
+    if (sum_dtype != dtype_) ConvertInto(call, sum_dtype, sums, output);
   }
 
  private:
-  // The elements in their wide dtype. The batched ops conjugate what they transpose.
-  const std::byte* Prepare(od::Call& call, const Factor& factor) const {
-    const od::Tensor x = factor.tensor;
-    if (!IsAmong(x.dtype(), od::kComplex) || !batched || !factor.transposed) return Widen(call, x);
-    std::byte* copy = call.Scratch<std::byte>(x.byte_size()).data();
-    Dispatch(x.dtype(), od::kComplex, [&]<class T>() {
-      std::transform(Elements<T>(x), Elements<T>(x) + x.size(), reinterpret_cast<T*>(copy),
+  // The elements, cast to the result's dtype and then widened. The batched ops conjugate what they
+  // transpose.
+  const void* Prepare(od::Call& call, const Factor& factor) const {
+    const int64_t count = factor.tensor.size();
+    const void* elements = Converted(call, factor.tensor, dtype_);
+    const od_dtype sum_dtype = SumDType(dtype_);
+    const bool conjugates = IsAmong(dtype_, od::kComplex) && batched && factor.transposed;
+    if (sum_dtype == dtype_ && !conjugates) return elements;
+    std::byte* copy = call.Scratch<std::byte>(count * od::SizeOf(sum_dtype)).data();
+    if (!conjugates) {
+      Convert(call, dtype_, elements, sum_dtype, copy, count);
+      return copy;
+    }
+    Dispatch(dtype_, od::kComplex, [&]<class T>() {
+      const auto* first = static_cast<const T*>(elements);
+      std::transform(first, first + count, reinterpret_cast<T*>(copy),
                      [](T z) { return std::conj(z); });
     });
     return copy;
   }
+
+  od_dtype dtype_;  // of the result
 };
 
 using common::EinsumAxes;
@@ -232,15 +251,8 @@ class Einsum {
 }  // namespace
 
 void RegisterMatmul(od::Plugin& plugin) {
-  for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
-    plugin.Kernel<MatMul>(op, {od::Where("T", od::kFloats + kExactTypes)});
-  }
-  // This op may mix dtypes, which no kernel here does.
-  []<class... Ts>(od::Plugin& target, od::Types<Ts...> /*types*/) {
-    (target.Kernel<MatMul>("BatchMatMulV3",
-                           {od::Where<Ts>("Ta"), od::Where<Ts>("Tb"), od::Where<Ts>("Tout")}),
-     ...);
-  }(plugin, od::kFloats + kExactTypes);
+  for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"})
+    plugin.Kernel<MatMul>(op);
   plugin.Kernel<Einsum>("Einsum", {od::Where("T", kFractions + od::Types<int32_t, int64_t>{})});
 }
 

@@ -11,8 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-FLOAT32, INT32, STRING, INT64 = 1, 3, 7, 9
-DTYPES = {"float32": FLOAT32, "int32": INT32, "object": STRING, "int64": INT64}
+FLOAT32, INT32, UINT8, STRING, INT64, BOOL, BFLOAT16, FLOAT16 = 1, 3, 4, 7, 9, 10, 14, 19
+DTYPES = {
+    "float32": FLOAT32, "int32": INT32, "uint8": UINT8, "object": STRING, "int64": INT64,
+    "bool": BOOL,
+}  # fmt: skip
 STRING_BYTES = 24  # sizeof(TF_TString)
 
 
@@ -38,7 +41,7 @@ class Variable(NamedTuple):
 
 
 Array = NDArray[Any]  # strings are an array of objects
-Attr = Type | Shape | str | int | list[int] | Array
+Attr = Type | Shape | str | int | float | list[int] | Array
 
 
 def array(kind: Any, values: Sequence[Any]) -> Any:
@@ -63,6 +66,7 @@ class Graph:
         self.check()
         self.count = 0
         self.feeds: list[tuple[Output, c.c_void_p]] = []  # of every run
+        self.targets: list[Output] = []  # that a workload wants run, beside its result
         self.initializers: list[Output] = []  # that have yet to run
 
     def close(self) -> None:
@@ -116,6 +120,8 @@ class Graph:
                     lib.TF_SetAttrBool(node, name, value)
                 case int():
                     lib.TF_SetAttrInt(node, name, c.c_int64(value))
+                case float():
+                    lib.TF_SetAttrFloat(node, name, c.c_float(value))
                 case list():
                     lib.TF_SetAttrIntList(node, name, array(c.c_int64, value), len(value))
                 case np.ndarray():

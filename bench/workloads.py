@@ -9,7 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from c_api import FLOAT32, INT64, STRING, Array, Graph, Output, Type, Variable
+import single_ops
+from c_api import FLOAT32, INT64, STRING, Array, Graph, Output, Shape, Type, Variable
 
 # What to time, and a float32 output by which the libraries' results are compared afterwards.
 Workload = tuple[Callable[[], None], Output]
@@ -180,6 +181,39 @@ def click_model(graph: Graph) -> Workload:
     return graph.runner([chance], updates), chance
 
 
+def one_key(graph: Graph, kind: str) -> Workload:
+    """Removes one string from a table of 200,000, and inserts it again."""
+    keys = np.char.mod("word%d", np.arange(200_000)).astype(object)
+    reserved = [graph.constant(key, "object") for key in ("", "-") if "Dense" in kind]
+    table = graph.add(kind, *reserved, key_dtype=Type(STRING), value_dtype=Type(FLOAT32))
+    values = graph.constant(random(len(keys)))
+    graph.initializers.append(
+        graph.add("LookupTableInsertV2", table, graph.constant(keys, "object"), values)
+    )
+    key, value = graph.input(keys[:1]), graph.constant([2])
+    remove = graph.runner(targets=[graph.add("LookupTableRemoveV2", table, key)])
+    insert = graph.runner(targets=[graph.add("LookupTableInsertV2", table, key, value)])
+
+    def run() -> None:
+        remove()
+        insert()
+
+    return run, graph.add("LookupTableFindV2", table, key, graph.constant(0))
+
+
+def one_string(graph: Graph) -> Workload:
+    """Replaces one of a variable's 200,000 strings."""
+    texts = np.char.mod("word%d", np.arange(200_000)).astype(object)
+    handle = graph.add("VarHandleOp", dtype=Type(STRING), shape=Shape(texts.shape), shared_name="v")
+    graph.initializers.append(
+        graph.add("AssignVariableOp", handle, graph.constant(texts, "object"))
+    )
+    row = graph.constant([7], "int32")
+    scatter = graph.add("ResourceScatterUpdate", handle, row, graph.input(texts[-1:]))
+    length = graph.add("StringLength", graph.add("ResourceGather", handle, row, dtype=Type(STRING)))
+    return graph.runner(targets=[scatter]), graph.add("Cast", length, DstT=Type(FLOAT32))
+
+
 FILES = {"16x16MiB": (16, 1 << 22), "4000x4KiB": (4000, 1 << 10)}
 GROUPS: dict[str, dict[str, Callable[[Graph], Workload]]] = {
     "overhead": {
@@ -192,6 +226,12 @@ GROUPS: dict[str, dict[str, Callable[[Graph], Workload]]] = {
     "sparse": {rule: partial(sparse, rule=rule) for rule in SPARSE_RULES},
     "avgpool": {name: partial(pooling, pool=pool) for name, pool in POOLINGS.items()},
     "cross": {"hashed": partial(cross, hashed=True), "strings": partial(cross, hashed=False)},
+    "ops": {name: partial(single_ops.workload, name=name) for name in single_ops.NODES},
+    "one-key": {
+        "table": partial(one_key, kind="MutableHashTableV2"),
+        "dense-table": partial(one_key, kind="MutableDenseHashTableV2"),
+        "scatter": one_string,
+    },
     "save": {
         k: partial(checkpoint, count=n, size=m, restores=False) for k, (n, m) in FILES.items()
     },

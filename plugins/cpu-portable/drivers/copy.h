@@ -14,6 +14,10 @@ struct Layout {
 // The box that starts at `begin` in a dense tensor of shape `dims`, and takes these steps.
 Layout Within(od::Dims dims, od::Dims begin, od::Dims steps = {});
 
+// Copies `rows` rows of `width` bytes, which start `*_pitch` bytes apart, on the calling thread.
+void CopyRows(int64_t rows, int64_t width, const std::byte* source, int64_t source_pitch,
+              std::byte* target, int64_t target_pitch);
+
 // Copies a box of shape `dims` from one array to another.
 void CopyBox(od::Call& call, od::Dims dims, int64_t element_size, const void* source,
              const Layout& from, void* target, const Layout& to);

@@ -68,6 +68,34 @@ using Max = Extreme<T, true>;
 template <class T>
 using Min = Extreme<T, false>;
 
+// A single column is folded as several, which the processor can work on at once.
+template <class Rule, class T>
+typename Rule::State FoldColumn(const T* x, int64_t rows) {
+  constexpr int64_t kLanes = 16;
+  constexpr int64_t kQuarter = kLanes / 4;
+  int64_t row = 0;
+  auto state = Rule::Start();
+  if (rows >= 2 * kLanes) {
+    std::array<typename Rule::State, kLanes> lanes;
+    lanes.fill(state);
+    for (; row + kLanes <= rows; row += kLanes) {
+#pragma GCC unroll 4
+      for (int64_t first = 0; first < kLanes; first += kQuarter) {
+#pragma omp simd
+        for (int64_t i = first; i < first + kQuarter; ++i)
+          lanes[i] = Rule::Join(lanes[i], Rule::Load(x[row + i]));
+      }
+    }
+    for (int64_t i = 0; i < kQuarter; ++i) {
+      const auto low = Rule::Join(lanes[i], lanes[i + kQuarter]);
+      const auto high = Rule::Join(lanes[i + 2 * kQuarter], lanes[i + 3 * kQuarter]);
+      state = Rule::Join(state, Rule::Join(low, high));
+    }
+  }
+  for (; row < rows; ++row) state = Rule::Join(state, Rule::Load(x[row]));
+  return state;
+}
+
 // Folds `rows` rows, `stride` elements apart, into `width` states.
 template <class Rule, class T>
 void FoldRows(const void* input, int64_t rows, int64_t stride, int64_t width, void* output) {
@@ -75,17 +103,7 @@ void FoldRows(const void* input, int64_t rows, int64_t stride, int64_t width, vo
   const auto* x = static_cast<const T*>(input);
   auto* states = static_cast<State*>(output);
   if (stride == 1) {
-    // A single column is folded as several, which the processor can work on at once.
-    constexpr int64_t kLanes = 32;
-    const int64_t folded = rows < 2 * kLanes ? 0 : rows / kLanes * kLanes;
-    State state = Rule::Start();
-    if (folded > 0) {
-      std::array<State, kLanes> lanes;
-      FoldRows<Rule, T>(x, folded / kLanes, kLanes, kLanes, lanes.data());
-      for (const State lane : lanes) state = Rule::Join(state, lane);
-    }
-    for (int64_t row = folded; row < rows; ++row) state = Rule::Join(state, Rule::Load(x[row]));
-    *states = state;
+    *states = FoldColumn<Rule>(x, rows);
     return;
   }
   std::fill_n(states, width, Rule::Start());

@@ -1,5 +1,7 @@
 #include "drivers/wide.h"
 
+#include "common/half.h"
+
 namespace portable {
 namespace {
 
@@ -40,7 +42,15 @@ template <class From, class To>
 void CastRange(const void* source, void* target, int64_t begin, int64_t end) {
 #pragma omp simd
   for (int64_t i = begin; i < end; ++i) {
-    static_cast<To*>(target)[i] = CastOne<To, od::Wide<From>>(static_cast<const From*>(source)[i]);
+    if constexpr (std::is_same_v<From, od::Half> && std::is_same_v<To, float>) {
+      static_cast<float*>(target)[i] =
+          common::FromHalfBits(static_cast<const uint16_t*>(source)[i]);
+    } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, od::Half>) {
+      static_cast<uint16_t*>(target)[i] = common::ToHalfBits(static_cast<const float*>(source)[i]);
+    } else {
+      static_cast<To*>(target)[i] =
+          CastOne<To, od::Wide<From>>(static_cast<const From*>(source)[i]);
+    }
   }
 }
 

@@ -1,19 +1,53 @@
 // Joining tensors along an axis, and cutting them apart.
-#include "drivers/basics.h"
+#include "drivers/copy.h"
 
 namespace portable {
 namespace {
 
-// Copies `rows` rows of `width` bytes, which start `*_pitch` bytes apart.
-void CopyRows(od::Call& call, int64_t rows, int64_t width, const std::byte* source,
-              int64_t source_pitch, std::byte* target, int64_t target_pitch) {
-  call.ParallelFor(rows * width, kChunkBytes, [&](int64_t begin, int64_t end) {
-    int64_t column = begin % width;
-    for (int64_t row = begin / width; begin < end; ++row, column = 0) {
-      const int64_t count = std::min(width - column, end - begin);
-      std::memcpy(target + row * target_pitch + column, source + row * source_pitch + column,
-                  count);
-      begin += count;
+// A matrix of `width` bytes a row, which are the bytes from `start` on of each row of a whole.
+struct Piece {
+  std::byte* elements;  // null to leave it out
+  int64_t start;
+  int64_t width;
+};
+
+enum class Direction : uint8_t { kJoin, kCut };
+
+// The pieces lie side by side, and make up a whole that is not empty. Tasks are runs of its bytes,
+// so that each of its cache lines is fetched once.
+void CopyPieces(od::Call& call, Direction direction, std::span<const Piece> pieces,
+                od::Tensor whole) {
+  constexpr int64_t kBlockBytes = 16 << 10;
+  const int64_t pitch = pieces.back().start + pieces.back().width;
+  const auto size = static_cast<int64_t>(whole.byte_size());
+  const auto copy = [&](const Piece& piece, int64_t row, int64_t rows, int64_t from, int64_t to) {
+    if (piece.elements == nullptr) return;
+    std::byte* in_whole = static_cast<std::byte*>(whole.raw()->data) + row * pitch + from;
+    std::byte* in_piece = piece.elements + row * piece.width + (from - piece.start);
+    if (direction == Direction::kJoin) {
+      CopyRows(rows, to - from, in_piece, piece.width, in_whole, pitch);
+    } else {
+      CopyRows(rows, to - from, in_whole, pitch, in_piece, piece.width);
+    }
+  };
+  if (pitch <= kBlockBytes) {
+    const int64_t block = kBlockBytes / pitch;
+    return call.ParallelFor(size / pitch, kChunkBytes / pitch, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; row += block) {
+        for (const Piece& piece : pieces)
+          copy(piece, row, std::min(block, end - row), piece.start, piece.start + piece.width);
+      }
+    });
+  }
+  call.ParallelFor(size, kChunkBytes, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin / pitch; row * pitch < end; ++row) {
+      const int64_t from = std::max<int64_t>(begin - row * pitch, 0);
+      const int64_t to = std::min(end - row * pitch, pitch);
+      auto piece = std::ranges::upper_bound(pieces, from, {}, &Piece::start) - 1;
+      for (; piece != pieces.end() && piece->start < to; ++piece) {
+        copy(*piece, row, 1, std::max(from, piece->start),
+             std::min(to, piece->start + piece->width));
+      }
     }
   });
 }
@@ -24,13 +58,13 @@ void Join(od::Call& call, int first, int count, od::Dims dims, int axis) {
   const od::MutableTensor output = call.Output(0, dims);
   if (output.size() == 0) return;
   const int64_t rows = od::Product(dims.first(axis));
-  const int64_t pitch = output.byte_size() / rows;
-  std::byte* target = output.mutable_bytes();
-  for (int i = first; i < first + count; ++i) {
-    const int64_t width = call.input(i).byte_size() / rows;
-    CopyRows(call, rows, width, call.input(i).bytes(), width, target, pitch);
-    target += width;
+  const std::span<Piece> pieces = call.Scratch<Piece>(count);
+  for (int64_t i = 0, start = 0; i < count; start += pieces[i++].width) {
+    const od::Tensor input = call.input(first + static_cast<int>(i));
+    pieces[i] = {static_cast<std::byte*>(input.raw()->data), start,
+                 static_cast<int64_t>(input.byte_size()) / rows};
   }
+  CopyPieces(call, Direction::kJoin, pieces, output);
 }
 
 void Concatenate(od::Call& call, int first, od::Tensor axis_input) {
@@ -84,17 +118,19 @@ class Pack {
   int64_t axis_;
 };
 
-// Makes output `index`, of shape `dims`, from the part of `value` that starts at `start` on `axis`.
-void Cut(od::Call& call, int index, od::Dims dims, od::Tensor value, int axis, int64_t start) {
-  if (call.output_count() == 1) return call.Share(0, value, dims);
-  if (!call.IsRead(index)) return;
-  const od::MutableTensor piece = call.Output(index, dims);
-  if (piece.size() == 0) return;
-  const AroundAxis shape(value.dims(), axis);
-  const int64_t step = shape.inner * ElementSize(value);
-  const int64_t width = piece.byte_size() / shape.outer;
-  CopyRows(call, shape.outer, width, value.bytes() + start * step, shape.size * step,
-           piece.mutable_bytes(), width);
+// Cuts `value` along `axis` into the outputs, of which number i has the shape `dims_of(i)`.
+template <class DimsOf>
+void Cut(od::Call& call, od::Tensor value, int axis, const DimsOf& dims_of) {
+  if (call.output_count() == 1) return call.Share(0, value, dims_of(0));
+  const int64_t rows = std::max<int64_t>(od::Product(value.dims().first(axis)), 1);
+  const std::span<Piece> pieces = call.Scratch<Piece>(call.output_count());
+  int64_t start = 0;
+  for (int i = 0; i < call.output_count(); start += pieces[i++].width) {
+    const od::Dims dims = dims_of(i);
+    pieces[i] = {call.IsRead(i) ? call.Output(i, dims).mutable_bytes() : nullptr, start,
+                 od::Product(dims) / rows * ElementSize(value)};
+  }
+  if (value.size() > 0) CopyPieces(call, Direction::kCut, pieces, value);
 }
 
 void Split(od::Call& call, od::Tensor split_dim, od::Tensor value) {
@@ -103,7 +139,7 @@ void Split(od::Call& call, od::Tensor split_dim, od::Tensor value) {
               " does not divide into ", call.output_count(), " equal parts");
   od::DimVector dims(value.dims());
   dims[axis] /= call.output_count();
-  for (int i = 0; i < call.output_count(); ++i) Cut(call, i, dims, value, axis, i * dims[axis]);
+  Cut(call, value, axis, [&](int /*output*/) { return od::Dims(dims); });
 }
 
 void SplitV(od::Call& call, od::Tensor value, od::Tensor size_splits, od::Tensor split_dim) {
@@ -120,12 +156,10 @@ void SplitV(od::Call& call, od::Tensor value, od::Tensor size_splits, od::Tensor
   od::Require(takes_rest ? rest >= 0 : rest == 0, "size_splits ", sizes, " do not add up to ",
               value.dim(axis));
   od::DimVector dims(value.dims());
-  int64_t start = 0;
-  for (int i = 0; i < call.output_count(); ++i) {
-    dims[axis] = sizes[i] == -1 ? rest : sizes[i];
-    Cut(call, i, dims, value, axis, start);
-    start += dims[axis];
-  }
+  Cut(call, value, axis, [&](int output) {
+    dims[axis] = sizes[output] == -1 ? rest : sizes[output];
+    return od::Dims(dims);
+  });
 }
 
 class Unpack {
@@ -137,7 +171,7 @@ class Unpack {
     od::Require(value.dim(axis) == call.output_count(), "axis ", axis, " of shape ", value.dims(),
                 " must have size num = ", call.output_count());
     const od::DimVector dims = JoinDims(value.dims().first(axis), value.dims().subspan(axis + 1));
-    for (int i = 0; i < call.output_count(); ++i) Cut(call, i, dims, value, axis, i);
+    Cut(call, value, axis, [&](int /*output*/) { return od::Dims(dims); });
   }
 
  private:

@@ -25,19 +25,14 @@ class Gather {
 
     const int64_t width = shape.inner * ElementSize(params);
     const int64_t per_slab = gather.picks_per_batch;
-    // A row that misses the cache costs about as much as copying this many more bytes.
-    constexpr int64_t kFetchCost = 64;
-    const int64_t grain = Grain(width + kFetchCost, kChunkBytes);
-    call.ParallelFor(shape.outer * per_slab, grain, [&](int64_t begin, int64_t end) {
-      std::byte* target = output.mutable_bytes() + begin * width;
-      for (int64_t slab = begin / per_slab; slab * per_slab < end; ++slab) {
-        const std::byte* source = params.bytes() + slab * shape.size * width;
-        const int64_t* pick = picks.data() + slab / gather.slabs_per_batch * per_slab;
-        const int64_t last = std::min(per_slab, end - slab * per_slab);
-        for (int64_t i = std::max<int64_t>(0, begin - slab * per_slab); i < last; ++i) {
-          std::memcpy(target, source + pick[i] * width, width);
-          target += width;
-        }
+    call.ParallelFor(shape.outer * per_slab, PickGrain(width), [&](int64_t begin, int64_t end) {
+      for (int64_t slab = begin / per_slab; begin < end; ++slab) {
+        const int64_t first = begin - slab * per_slab;
+        const int64_t count = std::min(per_slab - first, end - begin);
+        PickRowsHere(params.bytes() + slab * shape.size * width,
+                     picks.subspan(slab / gather.slabs_per_batch * per_slab + first, count), width,
+                     output.mutable_bytes() + begin * width);
+        begin += count;
       }
     });
   }

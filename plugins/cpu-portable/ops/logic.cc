@@ -72,7 +72,17 @@ void Choose(const Run& run) {
   const auto* if_false = static_cast<const Element*>(run.inputs[2]);
   auto* output = static_cast<Element*>(run.output);
   const int64_t count = run.count;
-  for (int64_t i = 0; i < count; ++i) output[i] = (condition[i] != 0 ? if_true : if_false)[i];
+  if constexpr (sizeof(Element) == sizeof(uint32_t)) {
+    // Both sides are read, so that the loop needs no branch.
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      const uint32_t first = reinterpret_cast<const uint32_t*>(if_true)[i];
+      const uint32_t second = reinterpret_cast<const uint32_t*>(if_false)[i];
+      reinterpret_cast<uint32_t*>(output)[i] = condition[i] != 0 ? first : second;
+    }
+  } else {
+    for (int64_t i = 0; i < count; ++i) output[i] = (condition[i] != 0 ? if_true : if_false)[i];
+  }
 }
 
 void SelectBroadcast(od::Call& call, const Operand& condition, od::Tensor t, od::Tensor e,

@@ -252,29 +252,65 @@ class LocalResponse {
     const float* dy = is_backward ? ElementsAs<float>(call, first) : nullptr;
     const ResultAs<float> result(call, call.Output(0, first.dims()));
     if (result.size() == 0) return;
-    result.Zero();
     const int64_t depth = first.dim(3);
-    const int64_t radius = std::min(radius_, depth);
-    CancellableFor(call, od::Product(first.dims().first(3)), Grain(depth * 2 * kFunctionCost),
-                   [&](int64_t begin, int64_t end) {
-                     for (int64_t row = begin * depth; row < end * depth; row += depth) {
-                       for (int64_t i = row; i < row + depth; ++i) {
-                         const int64_t low = std::max(row, i - radius);
-                         const int64_t high = std::min(row + depth, i + radius + 1);
-                         float sum = 0;
-                         for (int64_t k = low; k < high; ++k) sum += x[k] * x[k];
-                         const float norm = bias_ + alpha_ * sum;
-                         const float scaled = (is_backward ? dy[i] : x[i]) * std::pow(norm, -beta_);
-                         result[i] += scaled;
-                         for (int64_t k = low; is_backward && k < high; ++k)
-                           result[k] -= 2 * alpha_ * beta_ * scaled * x[i] / norm * x[k];
-                       }
-                     }
-                   });
+    const PerWorker<float> buffers(call, 2 * depth);
+    const auto normalize = [&](int64_t begin, int64_t end, int worker) {
+      float* norms = buffers.Of(worker);
+      float* factors = norms + depth;
+      for (int64_t row = begin * depth; row < end * depth; row += depth) {
+        const float* in = x + row;
+        float* out = result.data() + row;
+        SetNorms(in, depth, norms);
+        SetFactors(norms, depth, factors);
+        const float* scaled = is_backward ? dy + row : in;
+#pragma omp simd
+        for (int64_t i = 0; i < depth; ++i) out[i] = scaled[i] * factors[i];
+        if (!is_backward) continue;
+        // Each element also enters the norms of its neighbours.
+        for (int64_t i = 0; i < depth; ++i)
+          factors[i] = 2 * alpha_ * beta_ * out[i] * in[i] / norms[i];
+        ForEachShift(depth, [&](int64_t shift, int64_t low, int64_t high) {
+#pragma omp simd
+          for (int64_t i = low; i < high; ++i) out[i] -= factors[i + shift] * in[i];
+        });
+      }
+    };
+    CancellableFor(call, od::Product(first.dims().first(3)), Grain(depth * kFunctionCost),
+                   normalize);
     result.Finish();
   }
 
  private:
+  // Calls `body(shift, low, high)` for each distance in the window. The channels [low, high) have a
+  // neighbour at that distance.
+  template <class Body>
+  void ForEachShift(int64_t depth, const Body& body) const {
+    const int64_t radius = std::min(radius_, depth - 1);
+    for (int64_t shift = -radius; shift <= radius; ++shift)
+      body(shift, std::max<int64_t>(0, -shift), std::min(depth, depth - shift));
+  }
+
+  void SetNorms(const float* x, int64_t depth, float* norms) const {
+    std::fill_n(norms, depth, 0);
+    ForEachShift(depth, [&](int64_t shift, int64_t low, int64_t high) {
+#pragma omp simd
+      for (int64_t i = low; i < high; ++i) norms[i] += x[i + shift] * x[i + shift];
+    });
+#pragma omp simd
+    for (int64_t i = 0; i < depth; ++i) norms[i] = bias_ + alpha_ * norms[i];
+  }
+
+  // Each norm to the power of -beta. The usual powers are roots, which are many times faster.
+  void SetFactors(const float* norms, int64_t depth, float* factors) const {
+    const auto map = [&](auto function) {
+#pragma omp simd
+      for (int64_t i = 0; i < depth; ++i) factors[i] = function(norms[i]);
+    };
+    if (beta_ == 0.5F) return map([](float norm) { return 1 / std::sqrt(norm); });
+    if (beta_ != 0.75F) return map([&](float norm) { return std::pow(norm, -beta_); });
+    map([](float norm) { return 1 / (std::sqrt(norm) * std::sqrt(std::sqrt(norm))); });
+  }
+
   int64_t radius_;
   float bias_;
   float alpha_;

@@ -13,8 +13,18 @@ namespace portable {
 namespace {
 
 // It has the sign of x.
+// The C library's takes a step for each bit of the quotient. While that is small, doubles hold its
+// product with a float exactly, and tell it from the next integer.
+float FloatRemainder(float x, float y) {
+  const double quotient = double{x} / y;
+  if (!(std::abs(quotient) < 0x1p26) || std::isinf(y)) return std::fmod(x, y);
+  return std::copysign(static_cast<float>(x - static_cast<int32_t>(quotient) * double{y}), x);
+}
+
 constexpr auto kRemainder = []<class T>(T x, T y) -> T {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (std::is_same_v<T, float>) {
+    return FloatRemainder(x, y);
+  } else if constexpr (std::is_floating_point_v<T>) {
     return std::fmod(x, y);
   } else {
     return kIsSignedInteger<T> && y == static_cast<T>(-1) ? 0 : x % y;

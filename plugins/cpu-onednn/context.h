@@ -17,6 +17,7 @@ struct Context : Routines {
   const od_load* load;
   std::shared_ptr<PackedStore> packed;
   std::vector<std::string> unfused;  // the names of the fusions that are turned off
+  bool rounds_to_bfloat16 = false;   // the factors of float32 products
 
   bool UsesOneDnn(bool is_faster) const {
     return engine == Engine::kAuto ? is_faster : engine == Engine::kOneDnn;

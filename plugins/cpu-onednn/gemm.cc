@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "narrow/widening.h"
 #include "onednn.h"
 
 namespace tuned {
@@ -125,8 +126,26 @@ void Gemm::UsePackedB(Product& whole, od::Tensor b) {
     whole.UsePacked(panels, width);
 }
 
+// False, having done nothing, unless it is one product of plain rows that may use bfloat16.
+bool Gemm::RunInPairs(const od::Call& call, const Job& job) {
+  const Product& p = job.product;
+  if (!job.weights || !job.batch.sizes.empty() || p.a_cols.stride != 1 || p.accumulate ||
+      !PairGemm::Suits(context_, job.a_dtype, job.weights->dtype(), p.k, p.n))
+    return false;
+  pairs_.Run(call, {.m = p.m,
+                    .a = {p.a, p.a_rows.stride},
+                    .b = {*job.weights, 1, p.k, p.n, p.b_transposed},
+                    .c = {p.c, p.c_stride},
+                    .prologue = job.absorbed.prologue,
+                    .epilogue = job.absorbed.epilogue,
+                    .keeps_rows_apart = job.keeps_rows_apart});
+  return true;
+}
+
 void Gemm::Run(const od::Call& call, Job job) {
+  if (RunInPairs(call, job)) return;
   Product& whole = job.product;
+  if (job.weights) whole.b = Widened(call, context_, *job.weights).data();
   const Batch& batch = job.batch;
   const int64_t count = od::Product(batch.sizes);
   if (job.dense_c_stride == 0) job.dense_c_stride = whole.c_stride;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formula/block_formula.h"
+#include "narrow/pair_gemm.h"
 #include "tiling.h"
 
 namespace tuned {
@@ -28,16 +29,21 @@ class Gemm {
     Absorbed absorbed;
     // The distance between the rows of C as the epilogue counts them, if C is a part of more.
     int64_t dense_c_stride = 0;
-    std::optional<od::Tensor> weights;  // the tensor that is B, if a packed copy may be kept
+    // The tensor that is B, if a packed copy may be kept. It may be narrower than float32, and
+    // stands for the product's `b`.
+    std::optional<od::Tensor> weights;
+    od_dtype a_dtype = OD_FLOAT32;  // before A was widened
     // Whether a row's bits must be the same with any other rows beside it.
     bool keeps_rows_apart = false;
   };
 
-  explicit Gemm(const Context& context) : context_(context), weights_(*context.packed) {}
+  explicit Gemm(const Context& context)
+      : context_(context), weights_(*context.packed), pairs_(context) {}
 
   void Run(const od::Call& call, Job job);
 
  private:
+  bool RunInPairs(const od::Call& call, const Job& job);
   void UsePackedB(Product& whole, od::Tensor b);
   void MultiplyBand(const Job& job, Product band, Block block, float* staging,
                     bool uses_onednn) const;
@@ -45,6 +51,7 @@ class Gemm {
 
   const Context& context_;
   PackedWeights weights_;
+  PairGemm pairs_;
   PlanCache<Tiling, Tiling::Problem> tilings_;
 };
 

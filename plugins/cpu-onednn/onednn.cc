@@ -157,6 +157,12 @@ int64_t FloatsIn(const Layout& layout) {
   return static_cast<int64_t>((layout.get_size() + sizeof(float) - 1) / sizeof(float));
 }
 
+// Each value has the bits of those that it includes.
+bool Uses(dnnl::cpu_isa isa) {
+  const auto bits = static_cast<unsigned>(isa);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+}
+
 #if DNNL_VERSION_MAJOR >= 3
 using PoolingForward = dnnl::pooling_forward;
 using PoolingBackward = dnnl::pooling_backward;
@@ -259,6 +265,31 @@ std::optional<Primitive> MakePooling(const od_load* load, PoolingKind kind,
                                                           s.window, s.gaps, s.before, s.after);
   if (!IsTuned(backward)) return std::nullopt;
   return factory.Make(backward, {{DNNL_ARG_DIFF_DST, s.y}, {DNNL_ARG_DIFF_SRC, s.x}});
+}
+
+bool HasAmx() {
+  static const bool kHasAmx = Uses(dnnl::cpu_isa::avx512_core_amx);
+  return kHasAmx;
+}
+
+std::optional<Primitive> MakeWordProduct(const od_load* load, Arithmetic arithmetic, int64_t m,
+                                         int64_t n, int64_t words) {
+  using Type = dnnl::memory::data_type;
+  constexpr int64_t kMostWords = int64_t{1} << 20;  // its code counts bytes in 32 bits
+  const bool has_pairs = arithmetic == Arithmetic::kBFloat16Pairs;
+  // Without VNNI, its sums of bytes would saturate.
+  if (words > kMostWords ||
+      !Uses(has_pairs ? dnnl::cpu_isa::avx512_core_bf16 : dnnl::cpu_isa::avx512_core_vnni))
+    return std::nullopt;
+  const int64_t k = words * (has_pairs ? 2 : 4);
+  const Layout a({m, k}, has_pairs ? Type::bf16 : Type::u8, Tag::ab);
+  const Layout b({k, n}, has_pairs ? Type::bf16 : Type::s8,
+                 has_pairs ? Tag::BA16a64b2a : Tag::BA16a64b4a);
+  const Layout c({m, n}, has_pairs ? kFloat : Type::s32, Tag::ab);
+  const Factory factory(load);
+  const auto product = factory.Forward<dnnl::matmul>(a, b, c);
+  if (!IsTuned(product)) return std::nullopt;
+  return factory.Make(product, {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
 }
 
 }  // namespace tuned::dnn

@@ -52,4 +52,13 @@ std::optional<Convolution> MakeConvolution(const od_load* load, Pass pass,
 std::optional<Primitive> MakePooling(const od_load* load, PoolingKind kind,
                                      const common::WindowGeometry& geometry);
 
+// Whether oneDNN uses AMX here. On Linux, the first call asks the system for those registers.
+bool HasAmx();
+
+inline constexpr int64_t kPanelWidth = 64;
+// Takes {A, B}: dense rows of bfloat16 pairs or of byte quads, and Panels of that width. It gives
+// dense rows of sums.
+std::optional<Primitive> MakeWordProduct(const od_load* load, Arithmetic arithmetic, int64_t m,
+                                         int64_t n, int64_t words);
+
 }  // namespace tuned::dnn

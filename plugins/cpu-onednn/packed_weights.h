@@ -35,7 +35,7 @@ class PackedStore {
 // nor a first run pays for it. A kernel must give the same bits with and without the copy.
 class PackedWeights {
  public:
-  enum Layout : uint8_t { kTransposedPanels };
+  enum Layout : uint8_t { kTransposedPanels, kPairRows, kPairPanels, kBytePanels };
 
   explicit PackedWeights(PackedStore& store) : store_(&store) {}
 

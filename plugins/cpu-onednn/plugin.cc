@@ -1,10 +1,12 @@
-// Tuned float32 kernels for the ops where time goes. Options:
+// Tuned kernels for the ops where time goes. Options:
 //
 //   isa     "avx512", "avx2" or "baseline": the newest instruction set that the plugin's own loops
 //           may use. oneDNN has the environment variable ONEDNN_MAX_CPU_ISA for that.
 //   engine  "onednn" or "simd": who runs the products, convolutions and poolings that both can run.
 //           "auto", the default, goes by the shapes.
 //   unfuse  a list of the fusions to do without, by their names in fusion/fusions.cc
+//   precision  "float32", the default, or "bfloat16": to what the factors of float32 products and
+//           convolutions are rounded
 
 #include "context.h"
 #include "onednn.h"
@@ -29,19 +31,28 @@ Engine ParseEngine(std::string_view name) {
 }
 
 void Register(od::Plugin& plugin) {
-  const od::Attrs options = plugin.Options({"isa", "engine", "unfuse"});
+  const od::Attrs options = plugin.Options({"isa", "engine", "unfuse", "precision"});
   const auto option = [&](std::string_view name, std::string_view otherwise) {
     return options.Has(name) ? options.Str(name) : otherwise;
   };
   const std::optional<Routines> routines = ChooseRoutines(ParseIsa(option("isa", "avx512")));
   const Engine engine = ParseEngine(option("engine", "auto"));
+  const std::string_view precision = option("precision", "float32");
+  od::Require(precision == "float32" || precision == "bfloat16",
+              "option 'precision' must be float32 or bfloat16, but is '", precision, "'");
+  if (precision == "bfloat16" && !(routines && routines->matrix.has_pairs)) {
+    plugin.Log(OD_LOG_WARNING,
+               "precision = \"bfloat16\" has no effect, and products stay in float32: it needs a "
+               "CPU with AVX512-BF16 or AMX, and isa = \"avx512\"");
+  }
   if (!routines) return;  // which leaves every op to the other plugins
   std::vector<std::string> unfused;
   if (options.Has("unfuse")) {
     for (const std::string_view name : options.Strs("unfuse")) unfused.emplace_back(name);
   }
-  const Context& context = plugin.Keep(Context{
-      *routines, engine, plugin.load(), std::make_shared<PackedStore>(plugin.load()), unfused});
+  const Context& context = plugin.Keep(Context{*routines, engine, plugin.load(),
+                                               std::make_shared<PackedStore>(plugin.load()),
+                                               unfused, precision == "bfloat16"});
   dnn::Prepare();
   RegisterOps(plugin, context);
   RegisterFusions(plugin, context);

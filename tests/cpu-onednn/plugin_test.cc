@@ -202,7 +202,7 @@ TEST(Plugin, LeavesOtherTypesToThePortableKernels) {
 }
 
 TEST(Plugin, RefusesUnknownOptionValues) {
-  for (const char* option : {"isa", "engine"}) {
+  for (const char* option : {"isa", "engine", "precision"}) {
     const Config config{.plugins = {{.name = "cpu-onednn", .options = {{option, "fastest"}}}}};
     EXPECT_TRUE(Fails(Code::kInvalidArgument, {option, "fastest"}, [&] { Runtime{config}; }));
   }

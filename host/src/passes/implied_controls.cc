@@ -11,7 +11,7 @@
 namespace opdock::internal {
 namespace {
 
-constexpr size_t kLongestSearch = 16;  // bounds the planning time
+constexpr size_t kLongestSearch = 32;  // bounds the planning time
 
 // Some of the items that must have run, and be live, for this one to run.
 std::vector<int> NearSources(const WorkGraph& graph, int item) {

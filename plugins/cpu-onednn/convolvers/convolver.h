@@ -22,6 +22,9 @@ class Convolver {
     Rows<float> result;
     Absorbed absorbed = {kNoFormula, kNoFormula};
     bool filter_is_finite = false;  // where it is known, and matters
+    // Only for MakeWindowed and MakeSparseForward: with pairs, the channels of x and the filter are
+    // words.
+    Arithmetic arithmetic = Arithmetic::kFloat;
   };
 
   virtual ~Convolver() = default;
@@ -60,6 +63,9 @@ struct Lattice {
   int64_t step, height, width;
 };
 
+// The forward pass without its special cases. It takes no prologue.
+std::unique_ptr<Convolver> MakeWindowed(const Context& context,
+                                        const common::WindowGeometry& geometry);
 // A forward pass that computes only every step-th row and column of its output, and leaves the
 // other pixels as they are. It takes no prologue, and only an epilogue that fits the registers.
 std::unique_ptr<Convolver> MakeSparseForward(const Context& context,

@@ -55,8 +55,12 @@ class Windowed : public Convolver {
         col_runs_(FindTapRuns(geometry_.cols)) {}
 
   void Run(const od::Call& call, const Operands& operands) override {
-    const WindowGeometry& g = geometry_;
-    if (operands.first.stride != pixel_stride_) FindTaps(operands.first.stride);
+    WindowGeometry g = geometry_;
+    if (operands.arithmetic != Arithmetic::kFloat) g.in_channels = operands.first.stride;
+    if (operands.first.stride != pixel_stride_) {
+      taps_ = FindTerms(g, operands.first.stride);
+      pixel_stride_ = operands.first.stride;
+    }
     const int64_t width = g.out_channels / g.groups;
     const Tiling::Problem problem{
         g.groups,       PixelsOf(g),   width, std::ssize(taps_), g.in_channels / g.groups,
@@ -73,7 +77,8 @@ class Windowed : public Convolver {
                       .b_stride = g.out_channels,
                       .c = operands.result.first + channel,
                       .c_stride = operands.result.stride,
-                      .epilogue = operands.absorbed.epilogue.in_registers().From(channel, channel)};
+                      .epilogue = operands.absorbed.epilogue.in_registers().From(channel, channel),
+                      .arithmetic = operands.arithmetic};
       if (tile.cols.end < width) product.next_b = product.b + product.n;
       ForEachBand(tile.rows, Product::kBlockRows, [&](Interval pixels) {
         workers_[worker].groups.SetRows({g, row_runs_, col_runs_, pixel_stride_, lattice_}, pixels,
@@ -94,19 +99,6 @@ class Windowed : public Convolver {
   struct alignas(64) Worker {
     PixelGroups groups;
   };
-
-  void FindTaps(int64_t pixel_stride) {
-    const WindowGeometry& g = geometry_;
-    taps_.clear();
-    for (int64_t row = 0; row < g.rows.window; ++row) {
-      for (int64_t col = 0; col < g.cols.window; ++col) {
-        const int64_t cell = row * g.rows.dilation * g.cols.input + col * g.cols.dilation;
-        for (int64_t channel = 0; channel < g.in_channels / g.groups; ++channel)
-          taps_.push_back(cell * pixel_stride + channel);
-      }
-    }
-    pixel_stride_ = pixel_stride;
-  }
 
   const Context& context_;
   WindowGeometry geometry_;
@@ -148,6 +140,10 @@ class DepthwiseForward : public Convolver {
 };
 
 }  // namespace
+
+std::unique_ptr<Convolver> MakeWindowed(const Context& context, const WindowGeometry& geometry) {
+  return std::make_unique<Windowed>(context, geometry);
+}
 
 std::unique_ptr<Convolver> MakeSparseForward(const Context& context, const WindowGeometry& geometry,
                                              int64_t step) {

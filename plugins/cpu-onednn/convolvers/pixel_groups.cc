@@ -25,6 +25,18 @@ std::vector<TapRun> FindTapRuns(const common::WindowAxis& axis) {
   return runs;
 }
 
+std::vector<int64_t> FindTerms(const common::WindowGeometry& g, int64_t pixel_stride) {
+  std::vector<int64_t> terms;
+  for (int64_t row = 0; row < g.rows.window; ++row) {
+    for (int64_t col = 0; col < g.cols.window; ++col) {
+      const int64_t cell = row * g.rows.dilation * g.cols.input + col * g.cols.dilation;
+      for (int64_t channel = 0; channel < g.in_channels / g.groups; ++channel)
+        terms.push_back(cell * pixel_stride + channel);
+    }
+  }
+  return terms;
+}
+
 namespace {
 
 size_t RunOf(std::span<const TapRun> runs, int64_t output) {

@@ -16,6 +16,9 @@ struct TapRun {
 };
 std::vector<TapRun> FindTapRuns(const common::WindowAxis& axis);
 
+// How far each term of a window lies from its first cell, in an input with this stride of pixels.
+std::vector<int64_t> FindTerms(const common::WindowGeometry& geometry, int64_t pixel_stride);
+
 // For one thread, which uses it for one range of pixels after another.
 class PixelGroups {
  public:

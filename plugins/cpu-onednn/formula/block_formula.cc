@@ -1,5 +1,7 @@
 #include "formula/block_formula.h"
 
+#include "narrow/widening.h"
+
 namespace tuned {
 
 using Kind = Formula::Kind;
@@ -115,7 +117,7 @@ void BlockFormula::ComputeRows(const od::Call& call) {
     if (value.kind == Kind::kLiteral) {
       std::fill_n(row(i), width_, value.literal);
     } else if (value.kind == Kind::kInput) {
-      const od::In<float> operand = call.input(value.input);
+      const od::In<float> operand = Widened(call, *context_, call.input(value.input));
       routines.repeat(operand.data(), operand.size(), row(i), width_);
     } else if (std::ranges::count(steps_, i, &Step::result) > 0) {
       routines[Operation::kNegate](row(value.b), row(value.b), row(i), width_);
@@ -134,7 +136,7 @@ void BlockFormula::PointAtOperands(const od::Call& call) {
       epilogue.low = 0;
       if (operation == Operation::kRelu6) epilogue.high = 6;
     } else if (slot == Slot::kEarlyAddend || slot == Slot::kLateAddend) {
-      epilogue.addend = od::In<float>(call.input(values[operand].input)).data();
+      epilogue.addend = Widened(call, *context_, call.input(values[operand].input)).data();
       epilogue.addend_stride = width_;
       epilogue.adds_early = slot == Slot::kEarlyAddend;
     } else {

@@ -1,5 +1,7 @@
 #include "formula/evaluator.h"
 
+#include "narrow/widening.h"
+
 namespace tuned {
 namespace {
 
@@ -59,7 +61,7 @@ void Evaluator::FindOperands(const od::Call& call) {
   for (const int value : inputs_) {
     const int input = formula_.values[value].input;
     if (input == Formula::kExtraInput) continue;
-    memory_[value] = const_cast<float*>(od::In<float>(call.input(input)).data());
+    memory_[value] = const_cast<float*>(Widened(call, *context_, call.input(input)).data());
   }
   for (const int value : schedule_->passed_on)
     memory_[value] = call.Scratch<float>(od::Product(schedule_->dims[value])).data();
@@ -68,11 +70,15 @@ void Evaluator::FindOperands(const od::Call& call) {
 void Evaluator::operator()(od::Call& call) {
   const Schedule& schedule = Prepare(call, {});
   FindOperands(call);
+  std::vector<WideOutput> narrow;
   for (int i = 0; i < std::ssize(formula_.outputs); ++i) {
     const int value = formula_.outputs[i];
-    memory_[value] = call.Output<float>(i, schedule.dims[value], schedule.reusable[i]).data();
+    const WideOutput output(call, call.Output(i, schedule.dims[value], schedule.reusable[i]));
+    memory_[value] = output.data();
+    if (output.is_narrow()) narrow.push_back(output);
   }
   for (const Schedule::Stage& stage : schedule.stages) RunStage(call, stage);
+  for (const WideOutput& output : narrow) output.Finish(call, *context_);
 }
 
 void Evaluator::Bind(const od::Call& call) {

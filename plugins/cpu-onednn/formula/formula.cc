@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "narrow/widening.h"
+
 namespace tuned {
 namespace {
 
@@ -24,7 +26,7 @@ bool IsBatchNorm(std::string_view op) {
 int SmallExponent(const od::Node& node) {
   const std::optional<od::Tensor> exponent = node.input(1).constant();
   if (!exponent || exponent->rank() != 0) return 0;
-  const float value = od::In<float>(*exponent)[0];
+  const float value = ScalarOf(*exponent);
   return value == 2 || value == 3 ? static_cast<int>(value) : 0;
 }
 
@@ -32,24 +34,25 @@ int SmallExponent(const od::Node& node) {
 
 bool Formula::Covers(const od::Node& node) {
   const std::string_view op = node.op();
-  if (node.output_count() == 0 || node.output(0).dtype() != OD_FLOAT32) return false;
+  if (node.output_count() == 0 || !IsAnyFloat(node.output(0).dtype())) return false;
+  if (op == "Cast") return IsAnyFloat(node.Type("SrcT")) && !node.Bool("Truncate");
   if (node.Has("data_format") && node.Str("data_format") != "NHWC") return false;
   if (IsBatchNorm(op))
     return !node.Bool("is_training") &&
            (!node.input(0).shape().has_rank() || node.input(0).shape().rank() == 4);
   if (op == "AddN") return node.input_count() >= 2 && MostValuesOf(node) <= kMostValuesOfNode;
   if (op == "Pow") return SmallExponent(node) != 0;
-  return op == "LeakyRelu" || op == "Reciprocal" || FindPlain(op) != nullptr;
+  return op == "LeakyRelu" || op == "Reciprocal" || op == "FloorDiv" || FindPlain(op) != nullptr;
 }
 
 bool Formula::IsSelect(const od::Node& node) {
-  return (node.op() == "Select" || node.op() == "SelectV2") && node.Type("T") == OD_FLOAT32;
+  return (node.op() == "Select" || node.op() == "SelectV2") && IsAnyFloat(node.Type("T"));
 }
 
 bool Formula::IsComparison(const od::Node& node) {
   const std::string_view op = node.op();
   return (op == "Greater" || op == "GreaterEqual" || op == "Less" || op == "LessEqual") &&
-         node.Type("T") == OD_FLOAT32;
+         IsAnyFloat(node.Type("T"));
 }
 
 Formula Formula::Of(const od::Node& node) {
@@ -57,17 +60,43 @@ Formula Formula::Of(const od::Node& node) {
   Formula formula;
   std::vector<int> operands(node.input_count());
   for (int i = 0; i < node.input_count(); ++i) operands[i] = formula.AddInput(i);
-  formula.outputs = {formula.Add(node, operands)};
+  formula.AddOutput(formula.AddUnrounded(node, operands));  // storing it rounds it
   return formula;
 }
 
 int Formula::Add(const od::Node& node, std::span<const int> operands) {
+  // These only pick an operand, or change its sign.
+  constexpr std::array<std::string_view, 8> kExact = {"Abs",  "Maximum", "Minimum", "Neg",
+                                                      "Relu", "Relu6",   "Select",  "SelectV2"};
+  const int result = AddUnrounded(node, operands);
+  if (std::ranges::count(kExact, node.op()) > 0) return result;
+  return RoundTo(node.output(0).dtype(), result);
+}
+
+int Formula::RoundTo(od_dtype dtype, int value) {
+  if (dtype == OD_FLOAT16) return Apply(kRoundToHalf, value, value);
+  return dtype == OD_BFLOAT16 ? Apply(kRoundToBFloat16, value, value) : value;
+}
+
+// A Cast may give an input or another output as it is, but each output needs a result of its own.
+void Formula::AddOutput(int value) {
+  const bool is_own =
+      values[value].kind == Kind::kResult && std::ranges::count(outputs, value) == 0;
+  outputs.push_back(is_own ? value : Apply(kCopy, value, value));
+}
+
+int Formula::AddUnrounded(const od::Node& node, std::span<const int> operands) {
   const std::string_view op = node.op();
   const int x = operands[0];
+  if (op == "Cast") return x;
   if (const Plain* plain = FindPlain(op))
     return Apply(plain->operation, x, operands.back(), plain->rule);
   if (op == "LeakyRelu") return Apply(kLeakyRelu, x, Literal(node.Float("alpha")));
   if (op == "Reciprocal") return Apply(kDivide, Literal(1), x);
+  if (op == "FloorDiv") {
+    const int quotient = Apply(kDivide, x, operands[1]);
+    return Apply(kFloor, quotient, quotient);
+  }
   if (IsComparison(node)) {
     const Operation operation = op.ends_with("Equal") ? kGreaterEqual : kGreater;
     return op.starts_with("Less") ? Apply(operation, operands[1], x)

@@ -1,4 +1,7 @@
 // Element-wise nodes as a list of operations on whole tensors.
+//
+// All values are float32. The result of a node of half or bfloat16 is rounded to that dtype by an
+// operation of its own, so a formula gives what its nodes would.
 #pragma once
 
 #include <opdock/plugin/node.hpp>
@@ -65,6 +68,10 @@ class Formula {
   int Literal(float literal) { return Append({.kind = Kind::kLiteral, .literal = literal}); }
   int Apply(Operation operation, int a, int b, Rule rule = Rule::kBroadcast);
 
+  // `value` itself for float32.
+  int RoundTo(od_dtype dtype, int value);
+  void AddOutput(int value);
+
   // Drops the values that no output needs.
   void Prune();
   // What is left to do once this value is known. It becomes the extra input.
@@ -77,6 +84,7 @@ class Formula {
   std::vector<int> outputs;
 
  private:
+  int AddUnrounded(const od::Node& node, std::span<const int> operands);
   int Append(const Value& value);
 };
 

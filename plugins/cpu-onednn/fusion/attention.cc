@@ -64,9 +64,9 @@ class Attention {
 
   void operator()(od::Call& call) {
     const Axes& axes = parts_.axes;
-    const od::In<float> queries = call.input(parts_.queries);
-    const od::In<float> keys = call.input(parts_.keys);
-    const od::In<float> values = call.input(parts_.values);
+    const od::In<float> queries = Widened(call, context_, call.input(parts_.queries));
+    const od::In<float> keys = Widened(call, context_, call.input(parts_.keys));
+    const od::In<float> values = Widened(call, context_, call.input(parts_.values));
     if (queries.size() == 0 || keys.size() == 0 || values.size() == 0)
       od::Decline("an operand is empty");
     const Layout q(axes.queries, queries.dims());
@@ -79,7 +79,7 @@ class Attention {
     const int64_t length = s.Size(axes.key);
     parts_.before_softmax.Prepare(call, score_dims, length);
     parts_.after_softmax.Prepare(call, score_dims, length);
-    const od::Out<float> result = call.Output<float>(0, s.ResultDims(v, axes.result));
+    const WideOutput result(call, call.Output(0, s.ResultDims(v, axes.result)));
     const Layout r(axes.result, result.dims());
 
     const bool is_transposed = !axes.keys.ends_with(axes.key);
@@ -129,6 +129,7 @@ class Attention {
         Attend(head, std::min(band, count - row), scores[worker]);
       }
     });
+    result.Finish(call, context_);
   }
 
  private:

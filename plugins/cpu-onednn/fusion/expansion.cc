@@ -88,15 +88,16 @@ class Expansion {
     const int64_t element = pixel * g.out_channels + tile.cols.begin;
     const Product product{.m = rows.size() * g.cols.input,
                           .n = tile.cols.size(),
-                          .k = g.in_channels,
+                          .k = operands.first.stride,
                           .a = operands.first[pixel],
-                          .a_rows = {g.in_channels},
+                          .a_rows = {operands.first.stride},
                           .a_cols = {1},
                           .b = operands.second + tile.cols.begin,
                           .b_stride = g.out_channels,
                           .c = target,
                           .c_stride = tile.cols.size(),
-                          .epilogue = epilogue.in_registers().From(tile.cols.begin, element)};
+                          .epilogue = epilogue.in_registers().From(tile.cols.begin, element),
+                          .arithmetic = operands.arithmetic};
     context_.matrix.multiply(product);
     epilogue.ApplyRest(
         {element, g.out_channels, product.m, product.n, {target, product.n}, {target, product.n}});

@@ -94,7 +94,10 @@ bool SplitsForFormulas(const Fuser& fuser, int node) {
 }
 
 void FormulaBuilder::SetExtraInput(od_edge source) {
-  values_[{source.node, source.index}] = formula_.AddInput(Formula::kExtraInput);
+  int value = formula_.AddInput(Formula::kExtraInput);
+  if (source.node >= 0)
+    value = formula_.RoundTo(fuser_.graph().node(source.node).output(source.index).dtype(), value);
+  values_[{source.node, source.index}] = value;
 }
 
 int FormulaBuilder::ValueOf(od_edge reader) {
@@ -104,12 +107,13 @@ int FormulaBuilder::ValueOf(od_edge reader) {
   const std::optional<od::Tensor> constant =
       fuser_.graph().node(reader.node).input(reader.index).constant();
   const bool is_literal = constant && constant->rank() == 0;
-  return found->second = is_literal ? formula_.Literal(od::In<float>(*constant)[0])
+  return found->second = is_literal ? formula_.Literal(ScalarOf(*constant))
                                     : formula_.AddInput(draft_.Input(reader));
 }
 
 // The operations that it replaces are dropped in the end, unless something else reads them.
 std::optional<int> FormulaBuilder::AddActivation(int node) {
+  if (!GivesFloats(fuser_.graph().node(node))) return std::nullopt;  // each step is rounded
   for (const auto& [pattern, operation] : Activations()) {
     const std::optional<Match> match =
         fuser_.Uses("activation") ? pattern.MatchAt(fuser_.graph(), node) : std::nullopt;
@@ -147,14 +151,14 @@ Formula FormulaBuilder::Finish() && {
   for (const int node : nodes_) {
     if (inner_uses_[node] > 0 && inner_uses_[node] == fuser_.graph().use_count({node, 0})) continue;
     draft_.Output({node, 0});
-    formula_.outputs.push_back(values_[{node, 0}]);
+    formula_.AddOutput(values_[{node, 0}]);
   }
   formula_.Prune();
   return std::move(formula_);
 }
 
 Formula FormulaBuilder::FinishChain() && {
-  formula_.outputs = {values_[{nodes_.back(), 0}]};
+  formula_.AddOutput(values_[{nodes_.back(), 0}]);
   formula_.Prune();
   return std::move(formula_);
 }

@@ -8,7 +8,7 @@
 
 #include <map>
 
-#include "context.h"
+#include "narrow/widening.h"
 
 namespace tuned {
 
@@ -33,6 +33,7 @@ inline bool IsChannelsLast(const od::Node& node) {
   return !node.Has("data_format") || node.Str("data_format") == "NHWC";
 }
 inline bool GivesFloats(const od::Node& node) { return node.output(0).dtype() == OD_FLOAT32; }
+inline bool GivesAnyFloats(const od::Node& node) { return IsAnyFloat(node.output(0).dtype()); }
 
 class Draft {
  public:
@@ -124,6 +125,7 @@ void FuseAttention(Fuser& fuser);
 void FuseLayerNorms(Fuser& fuser);
 void FuseLoopInputs(Fuser& fuser);
 void FuseLayers(Fuser& fuser);
+void FuseIntegerLayers(Fuser& fuser);
 void FuseReluBackprops(Fuser& fuser);
 void FuseFormulas(Fuser& fuser);
 

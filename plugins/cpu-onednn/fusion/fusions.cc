@@ -23,6 +23,7 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {"concatenation", nullptr},
     {"subsampling", nullptr},
     {"expansion", nullptr},
+    {"integer_layer", FuseIntegerLayers},
     {"relu_backprop", FuseReluBackprops},
     {"formula", FuseFormulas},
     {"activation", nullptr},

@@ -10,7 +10,7 @@ namespace tuned {
 namespace {
 
 bool IsFloatConvolution(const od::Node& node) {
-  return (node.op() == "Conv2D" || node.op() == "DepthwiseConv2dNative") && GivesFloats(node) &&
+  return (node.op() == "Conv2D" || node.op() == "DepthwiseConv2dNative") && GivesAnyFloats(node) &&
          IsChannelsLast(node);
 }
 
@@ -141,6 +141,11 @@ FusedResult MakeResult(const Fuser& fuser, const Layer& layer, Draft& draft) {
   return result;
 }
 
+bool IsInFloat32(const od::Subgraph& graph, const Layer& layer) {
+  return graph.node(layer.images.node).input(layer.images.index).dtype() == OD_FLOAT32 &&
+         GivesFloats(graph.node(layer.head)) && GivesFloats(graph.node(layer.last));
+}
+
 void ClaimLayer(Fuser& fuser, const Layer& layer) {
   const od::Node head = fuser.graph().node(layer.head);
   Draft draft(fuser.graph(), layer.equation ? layer.equation->nodes : std::vector<int>());
@@ -192,10 +197,16 @@ Convolution MakeConvolution(const Fuser& fuser, const Layer& layer, Draft& draft
 
 void FuseLayers(Fuser& fuser) {
   const std::vector<Layer> layers = LayerFinder(fuser).Find();
+  std::vector<Layer> in_float32;
+  std::ranges::copy_if(layers, std::back_inserter(in_float32),
+                       [&](const Layer& layer) { return IsInFloat32(fuser.graph(), layer); });
   const bool has_own_loops = fuser.context().engine != Engine::kOneDnn;
-  if (has_own_loops && fuser.Uses("concatenation")) FuseConcatenations(fuser, layers);
-  if (has_own_loops && fuser.Uses("subsampling")) FuseSubsamplings(fuser, layers);
-  if (has_own_loops && fuser.Uses("expansion")) FuseExpansions(fuser, layers);
+  if (has_own_loops && fuser.Uses("concatenation")) FuseConcatenations(fuser, in_float32);
+  // These two would keep their products from AMX.
+  const bool wants_amx = fuser.context().rounds_to_bfloat16 &&
+                         PrefersOneDnn(fuser.context(), Arithmetic::kBFloat16Pairs);
+  if (has_own_loops && !wants_amx && fuser.Uses("subsampling")) FuseSubsamplings(fuser, in_float32);
+  if (has_own_loops && !wants_amx && fuser.Uses("expansion")) FuseExpansions(fuser, in_float32);
   for (const Layer& layer : layers) {
     if (fuser.is_free(layer.head)) ClaimLayer(fuser, layer);
   }

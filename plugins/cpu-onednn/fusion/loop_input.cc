@@ -100,12 +100,13 @@ class LoopInput {
                           .a = x,
                           .a_rows = {weights.dim(0)},
                           .a_cols = {1},
-                          .b = weights.data(),
                           .b_stride = weights.dim(1),
                           .c = y,
                           .c_stride = weights.dim(1)};
-    gemm_.Run(call,
-              {.product = product, .absorbed = {kNoFormula, kNoFormula}, .keeps_rows_apart = true});
+    gemm_.Run(call, {.product = product,
+                     .absorbed = {kNoFormula, kNoFormula},
+                     .weights = weights,
+                     .keeps_rows_apart = true});
   }
 
   const Context& context_;

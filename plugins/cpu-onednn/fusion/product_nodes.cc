@@ -50,8 +50,9 @@ std::optional<Equation> EquationOf(const Fuser& fuser, int product) {
 bool IsFloatProduct(const od::Node& node) {
   const std::string_view op = node.op();
   const bool is_product = op == "MatMul" || op == "Einsum" || op.starts_with("BatchMatMul");
-  return is_product && node.input_count() == 2 && GivesFloats(node) &&
-         node.input(0).dtype() == OD_FLOAT32 && node.input(1).dtype() == OD_FLOAT32;
+  return is_product && node.input_count() == 2 && GivesAnyFloats(node) &&
+         node.input(0).dtype() == node.output(0).dtype() &&
+         node.input(1).dtype() == node.output(0).dtype();
 }
 
 std::optional<ProductNodes> ProductNodes::Of(const Fuser& fuser, int node) {

@@ -1,6 +1,7 @@
 // Activations and their gradients. Each is a formula, so it also fuses with its neighbours.
 
 #include "formula/evaluator.h"
+#include "narrow/widening.h"
 
 namespace tuned {
 
@@ -23,8 +24,8 @@ std::span<const Formula::Plain> ActivationOps() {
 
 void RegisterActivations(od::Plugin& plugin, const Context& context) {
   for (const Formula::Plain& plain : ActivationOps())
-    plugin.KernelWith<Evaluator>(plain.op, {kFloat32}, &context);
-  plugin.KernelWith<Evaluator>("LeakyRelu", {kFloat32}, &context);
+    plugin.KernelWith<Evaluator>(plain.op, {kAnyFloat}, &context);
+  plugin.KernelWith<Evaluator>("LeakyRelu", {kAnyFloat}, &context);
 }
 
 }  // namespace tuned

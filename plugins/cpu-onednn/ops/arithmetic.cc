@@ -1,6 +1,7 @@
 // Element-wise maths and biases. Most are formulas, so they also fuse with their neighbours.
 
 #include "formula/evaluator.h"
+#include "narrow/widening.h"
 
 namespace tuned {
 namespace {
@@ -91,10 +92,16 @@ std::span<const Formula::Plain> ArithmeticOps() {
       {"BiasAddV1", kAdd, kOnePerChannel},
       {"Neg", kNegate},
       {"Abs", kAbs},
+      {"Sign", kSign},
+      {"Floor", kFloor},
+      {"Ceil", kCeil},
+      {"Round", kRound},
+      {"Rint", kRound},
       {"Square", kMultiply},
       {"Sqrt", kSqrt},
       {"Rsqrt", kRsqrt},
       {"Exp", kExp},
+      {"Log", kLog},
       {"Erf", kErf},
       {"Erfc", kErfc},
   };
@@ -103,9 +110,9 @@ std::span<const Formula::Plain> ArithmeticOps() {
 
 void RegisterArithmetic(od::Plugin& plugin, const Context& context) {
   for (const Formula::Plain& plain : ArithmeticOps())
-    plugin.KernelWith<Evaluator>(plain.op, {kFloat32}, &context);
-  for (const char* op : {"AddN", "Reciprocal"})
-    plugin.KernelWith<Evaluator>(op, {kFloat32}, &context);
+    plugin.KernelWith<Evaluator>(plain.op, {kAnyFloat}, &context);
+  for (const char* op : {"AddN", "FloorDiv", "Reciprocal"})
+    plugin.KernelWith<Evaluator>(op, {kAnyFloat}, &context);
   plugin.KernelWith<BiasAdd>("BiasAdd", {kFloat32}, &context);
   plugin.KernelWith<BiasAddGrad>("BiasAddGrad", {kFloat32}, &context);
 }

@@ -4,6 +4,8 @@
 
 #include "channels_last.h"
 #include "common/convolution.h"
+#include "convolvers/volume.h"
+#include "narrow/widening.h"
 
 namespace tuned {
 namespace {
@@ -28,8 +30,18 @@ std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
 }
 
 // False if an element is not finite, and also if their sum overflows.
-bool HasFiniteSum(const Context& context, od::In<float> x) {
-  return std::isfinite(context.elementwise.sum(x.data(), x.size()));
+bool HasFiniteSum(const Context& context, od::Tensor x) {
+  if (x.dtype() == OD_FLOAT32)
+    return std::isfinite(context.elementwise.sum(od::In<float>(x).data(), x.size()));
+  std::array<float, 1024> floats;
+  float sum = 0;
+  for (int64_t i = 0; i < x.size(); i += std::ssize(floats)) {
+    const int64_t count = std::min(std::ssize(floats), x.size() - i);
+    context.conversions.widen[x.dtype()](x.bytes() + i * od::SizeOf(x.dtype()), floats.data(),
+                                         count);
+    sum += context.elementwise.sum(floats.data(), count);
+  }
+  return std::isfinite(sum);
 }
 
 WindowGeometry InChannelsLast(WindowGeometry geometry) {
@@ -101,7 +113,7 @@ class FilterGradient {
 
 }  // namespace
 
-Convolver& Convolvers::For(const WindowGeometry& geometry, std::optional<od::In<float>> filter) {
+Convolver& Convolvers::For(const WindowGeometry& geometry, std::optional<od::Tensor> filter) {
   const Choices& choices = choices_.Get(geometry, [&] {
     Choices made{.own = MakeOwnConvolver(context_, pass_, geometry)};
     if (context_.UsesOneDnn(OneDnnIsFaster(pass_, geometry)))
@@ -112,7 +124,7 @@ Convolver& Convolvers::For(const WindowGeometry& geometry, std::optional<od::In<
                                                                      : *choices.own;
 }
 
-bool Convolvers::IsFinite(od::In<float> filter) {
+bool Convolvers::IsFinite(od::Tensor filter) {
   const uint64_t stamp = od::Call::Stamp(filter);
   if (checked_stamp_ != stamp) filter_is_finite_ = HasFiniteSum(context_, filter);
   checked_stamp_ = stamp;
@@ -127,7 +139,8 @@ Convolution::Convolution(const od::Node& node, const Context& context, Fused fus
       fused_(std::move(fused)),
       window_(node),
       is_depthwise_(node.op() == "DepthwiseConv2dNative"),
-      convolvers_(context, Pass::kForward) {}
+      convolvers_(context, Pass::kForward),
+      pairs_(context) {}
 
 WindowGeometry Convolution::Resolve(od::Dims images, od::Dims filter) const {
   const auto [above, below, left, right] = fused_.margins;
@@ -158,22 +171,33 @@ od::DimVector Convolution::Prepare(const od::Call& call, od::Dims images) {
 
 void Convolution::Run(const od::Call& call, Rows<const float> x, Rows<float> y) {
   const WindowGeometry& g = geometry_;
-  const od::In<float> filter = call.input(fused_.filter);
+  const od::Tensor filter = call.input(fused_.filter);
   const int64_t pixels = g.batch * g.rows.output * g.cols.output;
   if (pixels == 0 || g.out_channels == 0) return;
   if (od::Product(g.InputDims()) == 0)
     return fused_.result.FillWithZeros(y, pixels, g.out_channels);
-  convolvers_.For(InChannelsLast(g), filter).Run(call, OperandsFor(call, x, y));
+  if (!pairs_.Suits(g, filter))
+    return convolvers_.For(InChannelsLast(g), filter).Run(call, OperandsFor(call, x, y));
+  pairs_.Run(call, InChannelsLast(g), filter,
+             {x,
+              nullptr,
+              y,
+              {fused_.prologue, fused_.result.epilogue},
+              pairs_.MultipliesPadding(g) && convolvers_.IsFinite(filter)});
 }
 
 Convolver::Operands Convolution::OperandsFor(const od::Call& call, Rows<const float> x,
                                              Rows<float> y) {
-  const od::In<float> filter = call.input(fused_.filter);
-  return {x,
-          filter.data(),
-          y,
-          {fused_.prologue, fused_.result.epilogue},
-          IsDepthwise(geometry_) && convolvers_.IsFinite(filter)};
+  const od::Tensor filter = call.input(fused_.filter);
+  Convolver::Operands operands{x,
+                               nullptr,
+                               y,
+                               {fused_.prologue, fused_.result.epilogue},
+                               IsDepthwise(geometry_) && convolvers_.IsFinite(filter)};
+  if (x.first != nullptr && pairs_.Suits(geometry_, filter))
+    return pairs_.InWords(call, geometry_, filter, operands);
+  operands.second = Widened(call, context_, filter).data();
+  return operands;
 }
 
 uint64_t Convolution::Reusable() const {
@@ -188,20 +212,23 @@ uint64_t Convolution::Reusable() const {
 }
 
 void Convolution::operator()(od::Call& call) {
-  const od::In<float> x = call.input(fused_.images);
+  const od::Tensor x = call.input(fused_.images);
   const od::DimVector dims = Prepare(call, x.dims());
-  const od::Out<float> y = call.Output<float>(0, dims, Reusable());
+  const WideOutput y(call, call.Output(0, dims, Reusable()));
   if (y.size() == 0) return;
   const ChannelsLast layout(call, context_, geometry_.channels_first);
   layout.Write(y, [&](float* result) {
-    Run(call, {x.size() > 0 ? layout.Read(x) : nullptr, geometry_.in_channels},
+    Run(call,
+        {x.size() > 0 ? layout.Read(Widened(call, context_, x)) : nullptr, geometry_.in_channels},
         {result, geometry_.out_channels});
   });
+  y.Finish(call, context_);
 }
 
 void RegisterConvolution(od::Plugin& plugin, const Context& context) {
   for (const char* op : {"Conv2D", "DepthwiseConv2dNative"})
-    plugin.KernelWith<Convolution>(op, {kFloat32}, &context);
+    plugin.KernelWith<Convolution>(op, {kAnyFloat}, &context);
+  plugin.KernelWith<Convolution3D>("Conv3D", {kAnyFloat}, &context);
   plugin.KernelWith<InputGradient>("Conv2DBackpropInput", {kFloat32}, &context);
   plugin.KernelWith<FilterGradient>("Conv2DBackpropFilter", {kFloat32}, &context);
 }

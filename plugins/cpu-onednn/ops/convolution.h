@@ -3,6 +3,7 @@
 
 #include "convolvers/convolver.h"
 #include "fused_result.h"
+#include "narrow/pair_convolver.h"
 
 namespace tuned {
 
@@ -12,9 +13,9 @@ class Convolvers {
   Convolvers(const Context& context, Pass pass) : context_(context), pass_(pass) {}
 
   // `geometry` is NHWC. The filter is for the passes that read it.
-  Convolver& For(const common::WindowGeometry& geometry, std::optional<od::In<float>> filter = {});
+  Convolver& For(const common::WindowGeometry& geometry, std::optional<od::Tensor> filter = {});
   // Looks only at a filter that has changed.
-  bool IsFinite(od::In<float> filter);
+  bool IsFinite(od::Tensor filter);
 
  private:
   struct Choices {
@@ -54,6 +55,7 @@ class Convolution {
   int images_input() const { return fused_.images; }
   // These hold after Prepare.
   const common::WindowGeometry& geometry() const { return geometry_; }
+  // Their arithmetic may be pairs.
   Convolver::Operands OperandsFor(const od::Call& call, Rows<const float> x, Rows<float> y);
 
  private:
@@ -66,6 +68,7 @@ class Convolution {
   bool is_depthwise_;
   common::WindowGeometry geometry_;  // of the call at hand
   Convolvers convolvers_;
+  PairConvolver pairs_;
 };
 
 }  // namespace tuned

@@ -1,7 +1,7 @@
 // Softmax, and its cross entropy.
 
 #include "common/broadcast.h"
-#include "context.h"
+#include "narrow/widening.h"
 
 namespace tuned {
 namespace {
@@ -12,23 +12,27 @@ constexpr int64_t kCostlyGrain = kGrainElements / 4;
 // The base of kernels without attributes.
 class PlainKernel {
  public:
-  PlainKernel(const od::Node& /*node*/, const Context& context) : routines_(context.elementwise) {}
+  PlainKernel(const od::Node& /*node*/, const Context& context)
+      : context_(context), routines_(context.elementwise) {}
 
  protected:
+  const Context& context_;
   const ElementwiseRoutines& routines_;
 };
 
 struct Softmax : PlainKernel {
   using PlainKernel::PlainKernel;
 
-  void operator()(od::Call& call, od::In<float> logits) const {
+  void operator()(od::Call& call, od::Tensor input) const {
+    const od::In<float> logits = Widened(call, context_, input);
     od::Require(logits.rank() >= 1, "logits must have rank 1 or more, but is a scalar");
     const int64_t width = logits.dims().back();
-    const od::Out<float> y = call.Output<float>(0, logits.dims(), od::Reuse(0));
+    const WideOutput y(call, call.Output(0, logits.dims(), od::Reuse(0)));
     if (y.size() == 0) return;
     call.ParallelFor(y.size() / width, CeilDiv(kCostlyGrain, width), [&](int64_t row, int64_t end) {
       routines_.softmax(&logits[row * width], &y[row * width], end - row, width);
     });
+    y.Finish(call, context_);
   }
 };
 
@@ -68,7 +72,7 @@ struct SoftmaxCrossEntropy : PlainKernel {
 }  // namespace
 
 void RegisterSoftmax(od::Plugin& plugin, const Context& context) {
-  plugin.KernelWith<Softmax>("Softmax", {kFloat32}, &context);
+  plugin.KernelWith<Softmax>("Softmax", {kAnyFloat}, &context);
   plugin.KernelWith<SoftmaxCrossEntropy>("SoftmaxCrossEntropyWithLogits", {kFloat32}, &context);
 }
 

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "simd/elementwise.cc"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "simd/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tuned::HWY_NAMESPACE {
@@ -92,6 +92,23 @@ HWY_INLINE Vec Polynomial(Vec x, const std::array<float, kCount>& from_highest) 
   return sum;
 }
 
+// With x = 2^n (1 + f), and 1 + f within a factor of sqrt(2) from 1, log(1 + f) is 2 atanh(s) for
+// s = f / (2 + f). Its series starts with 2 s = f - s f, so the rounding of s hardly matters.
+HWY_INLINE Vec Log(Vec x) {
+  constexpr std::array kSeries = {2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3};
+  const auto bits = hn::BitCast(kInts, x);
+  const auto least = hn::BitCast(kInts, Splat(std::numbers::sqrt2_v<float> / 2));
+  const auto exponent = hn::ShiftRight<23>(bits - least);
+  const Vec f = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(exponent)) - Splat(1);
+  const Vec s = f / (Splat(2) + f);
+  const Vec of_fraction = hn::NegMulAdd(s, f - s * s * Polynomial(s * s, kSeries), f);
+  const Vec ordinary =
+      hn::MulAdd(hn::ConvertTo(kFloats, exponent), Splat(std::numbers::ln2_v<float>), of_fraction);
+  const Vec of_others = hn::IfThenElse(x < Zero(), Splat(std::numeric_limits<float>::quiet_NaN()),
+                                       hn::IfThenElse(x == Zero(), Splat(-kInfinity), x));
+  return hn::IfThenElse(hn::And(x > Zero(), x < Splat(kInfinity)), ordinary, of_others);
+}
+
 // For x >= 0. erfc(x) exp(x^2) / t, with t = 1 / (1 + x / 2), is smooth: a least-squares fit of
 // degree 8 is within 2e-7 of it.
 HWY_INLINE Vec ErfcOfPositive(Vec unbounded) {
@@ -149,6 +166,11 @@ Vec Divide(Vec a, Vec b) { return a / b; }
 Vec SquaredDifference(Vec a, Vec b) { return (a - b) * (a - b); }
 Vec Negate(Vec x) { return hn::Neg(x); }
 Vec Abs(Vec x) { return hn::Abs(x); }
+Vec Copy(Vec x) { return x; }
+Vec Sign(Vec x) { return hn::IfThenElse(hn::Abs(x) > Zero(), hn::CopySignToAbs(Splat(1), x), x); }
+Vec Floor(Vec x) { return hn::Floor(x); }
+Vec Ceil(Vec x) { return hn::Ceil(x); }
+Vec Round(Vec x) { return hn::Round(x); }
 Vec Sqrt(Vec x) { return hn::Sqrt(x); }
 Vec Rsqrt(Vec x) { return Splat(1) / hn::Sqrt(x); }
 Vec Relu(Vec x) { return MaxOrSecond(Zero(), x); }
@@ -302,6 +324,13 @@ Binary LoopOf(Operation operation) {
     case kSquaredDifference: return Map<SquaredDifference>;
     case kNegate: return Map<Negate>;
     case kAbs: return Map<Abs>;
+    case kCopy: return Map<Copy>;
+    case kSign: return Map<Sign>;
+    case kFloor: return Map<Floor>;
+    case kCeil: return Map<Ceil>;
+    case kRound: return Map<Round>;
+    case kRoundToHalf: return Map<RoundToHalf>;
+    case kRoundToBFloat16: return Map<RoundToBFloat16>;
     case kRelu: return Map<Relu>;
     case kRelu6: return Map<Relu6>;
     case kLeakyRelu: return Map<LeakyRelu>;
@@ -318,6 +347,7 @@ Binary LoopOf(Operation operation) {
     case kSqrt: return Map<Sqrt>;
     case kRsqrt: return Map<Rsqrt>;
     case kExp: return Map<Exp>;
+    case kLog: return Map<Log>;
     case kErf: return Map<Erf>;
     case kErfc: return Map<Erfc>;
     case kElu: return Map<Elu>;

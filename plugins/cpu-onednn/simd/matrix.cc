@@ -66,10 +66,36 @@ struct Panel {
   Rows<const float> ahead;  // the next panel's rows that are still to be prefetched
   int64_t ahead_count;
   int64_t ahead_interval;  // in terms
+  Arithmetic arithmetic;
 };
 
+// The instructions on words are in assembly, since Highway has no targets for them, and each new
+// target would compile all the loops again.
+template <Arithmetic kArithmetic>
+HWY_INLINE Vec AddTerms(Vec a, Vec b, Vec sum) {
+  if constexpr (kArithmetic == Arithmetic::kFloat) return hn::MulAdd(a, b, sum);
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kArithmetic == Arithmetic::kBFloat16Pairs) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  } else {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+#elif HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#endif
+  return sum;
+}
+
+// Adds a block's sums to the int32s of the blocks before, if there are any.
+template <Arithmetic kArithmetic>
+HWY_INLINE Vec AddAsIntegers(Vec sum, Vec earlier) {
+  const auto exact =
+      kArithmetic == Arithmetic::kFloat ? hn::NearestInt(sum) : hn::BitCast(kInts, sum);
+  return hn::BitCast(kFloats, exact + hn::BitCast(kInts, earlier));
+}
+
 // `Last` accesses the last vector of each row.
-template <int kRows, int kVectors, class Last>
+template <Arithmetic kArithmetic, int kRows, int kVectors, class Last>
 [[gnu::flatten]] void MultiplyTile(Panel& panel, int64_t row, Last last) {
   const auto for_each_vector = [&](const auto& visit) {
     Unrolled<kVectors - 1>([&](int v) { visit(v, Whole()); });
@@ -110,7 +136,8 @@ template <int kRows, int kVectors, class Last>
         });
         Unrolled<kRows>([&](int r) {
           const Vec factor = Splat(a[r][*col]);
-          Unrolled<kVectors>([&](int v) { sums[v][r] = hn::MulAdd(factor, b_row[v], sums[v][r]); });
+          Unrolled<kVectors>(
+              [&](int v) { sums[v][r] = AddTerms<kArithmetic>(factor, b_row[v], sums[v][r]); });
         });
         b += b_stride;
       } while (++col != pause);
@@ -123,13 +150,22 @@ template <int kRows, int kVectors, class Last>
     for (const Interval terms : panel.terms) add_terms(terms, std::false_type());
   }
 
-  if (panel.start.origin != nullptr) {
+  if (kArithmetic == Arithmetic::kByteQuads ||
+      (kArithmetic == Arithmetic::kFloat && panel.arithmetic == Arithmetic::kWholeFloats)) {
+    Unrolled<kRows>([&](int r) {
+      const float* start = panel.start.origin != nullptr ? panel.start[row + r] : nullptr;
+      for_each_vector([&](int v, auto access) {
+        const Vec earlier = start != nullptr ? access.Load(start + v * kLanes) : Zero();
+        sums[v][r] = AddAsIntegers<kArithmetic>(sums[v][r], earlier);
+      });
+    });
+  } else if (panel.start.origin != nullptr) {
     Unrolled<kRows>([&](int r) {
       const float* start = panel.start[row + r];
       for_each_vector([&](int v, auto access) { sums[v][r] += access.Load(start + v * kLanes); });
     });
   }
-  if (panel.epilogue != nullptr) {
+  if (kArithmetic != Arithmetic::kByteQuads && panel.epilogue != nullptr) {
     const auto for_each_column = [&](const auto& visit) {
       for_each_vector([&](int v, auto access) { visit(sums[v], v * kLanes, access); });
     };
@@ -156,10 +192,10 @@ void PrefetchRowsOfA(const Panel& panel, Interval rows) {
 }
 
 // The tiles differ by at most one row, since a tile of few rows waits for its loads.
-template <int kVectors, class Last>
+template <Arithmetic kArithmetic, int kVectors, class Last>
 void MultiplyTiles(Panel& panel, Interval rows, Last last) {
   static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-    return std::array{&MultiplyTile<kIndex + 1, kVectors, Last>...};
+    return std::array{&MultiplyTile<kArithmetic, kIndex + 1, kVectors, Last>...};
   }(std::make_integer_sequence<int, MostRows(kVectors)>());
   const int64_t tiles = CeilDiv(rows.size(), MostRows(kVectors));
   const int64_t fewest = rows.size() / tiles;
@@ -178,14 +214,25 @@ void MultiplyTiles(Panel& panel, Interval rows, Last last) {
   }
 }
 
-template <int kVectors = kPanelVectors>
-void MultiplyPanel(Panel& panel, Interval rows) {
+template <Arithmetic kArithmetic, int kVectors = kPanelVectors>
+void MultiplyPanelIn(Panel& panel, Interval rows) {
   const int64_t in_last = panel.width - (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
-    if (in_last <= 0) return MultiplyPanel<kVectors - 1>(panel, rows);
+    if (in_last <= 0) return MultiplyPanelIn<kArithmetic, kVectors - 1>(panel, rows);
   }
-  if (in_last == kLanes) return MultiplyTiles<kVectors>(panel, rows, Whole());
-  MultiplyTiles<kVectors>(panel, rows, Part(in_last));
+  if (in_last == kLanes) return MultiplyTiles<kArithmetic, kVectors>(panel, rows, Whole());
+  MultiplyTiles<kArithmetic, kVectors>(panel, rows, Part(in_last));
+}
+
+void MultiplyPanel(Panel& panel, Interval rows) {
+  using enum Arithmetic;
+#if HWY_TARGET == HWY_AVX3
+  if (panel.arithmetic == kBFloat16Pairs) return MultiplyPanelIn<kBFloat16Pairs>(panel, rows);
+#endif
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  if (panel.arithmetic == kByteQuads) return MultiplyPanelIn<kByteQuads>(panel, rows);
+#endif
+  MultiplyPanelIn<kFloat>(panel, rows);
 }
 
 // Copies these rows and columns of B.
@@ -304,7 +351,8 @@ class Multiplication {
                 .meets_a_first = cols.begin == 0 && has_long_rows && !product_.a_is_cached,
                 .terms = {&all, 1},
                 .c = {product_.c + cols.begin, c_rows_},
-                .addend_rows = addend_rows_};
+                .addend_rows = addend_rows_,
+                .arithmetic = product_.arithmetic};
     Epilogue prologue;
     if (is_staged() && cols.begin == 0) {
       prologue = product_.prologue->From(depth.begin, 0);
@@ -378,6 +426,12 @@ void Multiply(const Product& product) {
 
 void AddMatrixRoutines(Routines& routines) {
   routines.matrix = {kPanelWidth, Pack, Multiply, Transpose};
+#if HWY_TARGET == HWY_AVX3
+  routines.matrix.has_pairs = __builtin_cpu_supports("avx512bf16");
+  routines.matrix.has_quads = __builtin_cpu_supports("avx512vnni");
+#elif HWY_TARGET == HWY_AVX2
+  routines.matrix.has_quads = __builtin_cpu_supports("avxvnni");
+#endif
 }
 
 }  // namespace tuned::HWY_NAMESPACE

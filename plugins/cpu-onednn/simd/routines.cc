@@ -9,6 +9,7 @@
 
 namespace tuned::HWY_NAMESPACE {
 
+void AddConversionRoutines(Routines& routines);
 void AddDepthwiseRoutines(Routines& routines);
 void AddElementwiseRoutines(Routines& routines);
 void AddEpilogueRoutines(Routines& routines);
@@ -19,6 +20,7 @@ void AddPoolingRoutines(Routines& routines);
 
 static Routines MakeRoutines() {
   Routines routines{.lanes = HWY_LANES(float)};
+  AddConversionRoutines(routines);
   AddDepthwiseRoutines(routines);
   AddElementwiseRoutines(routines);
   AddEpilogueRoutines(routines);

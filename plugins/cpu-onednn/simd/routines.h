@@ -73,6 +73,15 @@ struct RowGroup {
   std::span<const common::Interval> terms;  // in order
 };
 
+// What the 32-bit elements of a product's A and B are. One that holds several terms is a *word*.
+enum class Arithmetic : uint8_t {
+  kFloat,
+  kBFloat16Pairs,  // two terms each, with float sums
+  // With these two, C has the bits of int32s, which wrap around. There is no epilogue.
+  kByteQuads,    // four terms each, of uint8 in A and int8 in B
+  kWholeFloats,  // floats that are bytes, so that kBlockDepth terms sum exactly
+};
+
 // C[m, n] = A[m, k] B[k, n], with k > 0. A(i, j) is a[a_rows[i] + a_cols[j]], so A can be the
 // patches of an image without a copy. The bits of an element depend on k, but on neither m nor n.
 struct Product {
@@ -121,6 +130,7 @@ struct Product {
   bool is_flat = false;
   bool accumulate = false;  // add to what C holds; there is then no addend
   Epilogue epilogue;
+  Arithmetic arithmetic = Arithmetic::kFloat;  // any other is never flat
 };
 
 // Up to one vector of adjacent outputs in a row of a pooling with few channels. Tap t of output i
@@ -184,6 +194,13 @@ enum class Operation : uint8_t {
   kSquaredDifference,
   kNegate,
   kAbs,
+  kCopy,
+  kSign,
+  kFloor,
+  kCeil,
+  kRound,
+  kRoundToHalf,
+  kRoundToBFloat16,
   kRelu,
   kRelu6,
   kLeakyRelu,
@@ -202,6 +219,7 @@ enum class Operation : uint8_t {
   kSqrt,
   kRsqrt,
   kExp,
+  kLog,
   kErf,
   kErfc,
   kElu,
@@ -246,6 +264,23 @@ struct MatrixRoutines {
   // y(j, i) = x(i, j)
   void (*transpose)(const float* x, int64_t x_stride, float* y, int64_t y_stride, int64_t rows,
                     int64_t cols);
+  // Whether the CPU has the instructions for kBFloat16Pairs, and for kByteQuads.
+  bool has_pairs = false;
+  bool has_quads = false;
+};
+
+struct ConversionRoutines {
+  // By the other dtype: half, bfloat16, int8, uint8 and int32, and for `widen` also bool.
+  std::array<void (*)(const void* x, float* y, int64_t count), od::kDTypeFacts.size()> widen;
+  std::array<void (*)(const float* x, void* y, int64_t count), od::kDTypeFacts.size()> narrow;
+  // These round to bfloat16, and fill a lone term's word up with zero. Word i of the first is made
+  // of element i of two rows, of which the second may be null. The other pairs the neighbours in
+  // each row, and exists only with MatrixRoutines::has_pairs.
+  void (*pair_rows)(const float* first, const float* second, float* words, int64_t count);
+  void (*pair_columns)(Rows<const float> x, float* words, int64_t rows, int64_t cols);
+  // Adds two rows that have the bits of int32s.
+  void (*finish_sums)(const float* sums, const float* offsets, bool gives_floats, float* y,
+                      int64_t count);
 };
 
 struct PoolingRoutines {
@@ -258,6 +293,7 @@ struct Routines {
   int lanes;
   std::span<const update::Binding> updates;
   ElementwiseRoutines elementwise;
+  ConversionRoutines conversions;
   MatrixRoutines matrix;
   PoolingRoutines pooling;
   void (*depthwise)(const Depthwise& depthwise, int64_t output_row);

@@ -16,6 +16,15 @@ struct Extent {
   int64_t target_stride;
 };
 
+// As a lambda, it would load its captures again after each store.
+template <class Width>
+void CopyRowsOf(Width width, int64_t rows, const std::byte* source, int64_t source_pitch,
+                std::byte* target, int64_t target_pitch) {
+#pragma GCC unroll 4
+  for (int64_t row = 0; row < rows; ++row)
+    std::memcpy(target + row * target_pitch, source + row * source_pitch, width);
+}
+
 void CopyElements(Extent rows, Extent columns, int64_t size, const std::byte* source,
                   std::byte* target) {
   constexpr int64_t kShortLoop = 8;
@@ -180,9 +189,7 @@ class Box {
 void CopyRows(int64_t rows, int64_t width, const std::byte* source, int64_t source_pitch,
               std::byte* target, int64_t target_pitch) {
   WithWidth(width, [=](auto bytes) {
-#pragma GCC unroll 4
-    for (int64_t row = 0; row < rows; ++row)
-      std::memcpy(target + row * target_pitch, source + row * source_pitch, bytes);
+    CopyRowsOf(bytes, rows, source, source_pitch, target, target_pitch);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "ops/matmul/einsum.h"
 
+#include "narrow/widening.h"
+
 namespace tuned {
 namespace {
 
@@ -45,7 +47,8 @@ Einsum::Einsum(const od::Node& node, const Context& context)
 
 Einsum::Einsum(Contraction contraction, const Context& context, int first, int second,
                FusedResult result)
-    : contraction_(std::move(contraction)),
+    : context_(context),
+      contraction_(std::move(contraction)),
       first_(first),
       second_(second),
       result_(std::move(result)),
@@ -53,17 +56,19 @@ Einsum::Einsum(Contraction contraction, const Context& context, int first, int s
 
 void Einsum::operator()(od::Call& call) {
   const auto& [labels, is_swapped, m, n, k] = contraction_;
-  const od::In<float> x = call.input(is_swapped ? second_ : first_);
-  const od::In<float> y = call.input(is_swapped ? first_ : second_);
+  const od::Tensor x = call.input(is_swapped ? second_ : first_);
+  const od::Tensor y = call.input(is_swapped ? first_ : second_);
   const Layout a(labels.a, x.dims());
   const Layout b(labels.b, y.dims());
   (is_swapped ? b : a).RequireAgreement(is_swapped ? a : b);
   const od::DimVector dims = a.ResultDims(b, labels.c);
   const int64_t width = b.Size(n);
-  const od::Out<float> result = call.Output<float>(0, result_.Prepare(call, dims, width));
+  const WideOutput result(call, call.Output(0, result_.Prepare(call, dims, width)));
   if (result.size() == 0) return;
-  if (x.size() == 0 || y.size() == 0)
-    return result_.FillWithZeros({result.data(), width}, result.size() / width, width);
+  if (x.size() == 0 || y.size() == 0) {
+    result_.FillWithZeros({result.data(), width}, result.size() / width, width);
+    return result.Finish(call, context_);
+  }
 
   const Layout c(labels.c, dims);
   Gemm::Batch batch;
@@ -75,10 +80,9 @@ void Einsum::operator()(od::Call& call) {
   const Product product{.m = c.Size(m),
                         .n = width,
                         .k = a.Size(k),
-                        .a = x.data(),
+                        .a = Widened(call, context_, x).data(),
                         .a_rows = {m.empty() ? x.size() : a.Stride(m)},
                         .a_cols = {a.Stride(k)},
-                        .b = y.data(),
                         .b_stride = b.Stride(is_transposed ? n : k),
                         .b_transposed = is_transposed,
                         .c = result.data(),
@@ -86,11 +90,13 @@ void Einsum::operator()(od::Call& call) {
   gemm_.Run(call, {.product = product,
                    .batch = batch,
                    .absorbed = {kNoFormula, result_.epilogue},
-                   .weights = y});
+                   .weights = y,
+                   .a_dtype = x.dtype()});
+  result.Finish(call, context_);
 }
 
 void RegisterMatmulEinsum(od::Plugin& plugin, const Context& context) {
-  plugin.KernelWith<Einsum>("Einsum", {kFloat32}, &context);
+  plugin.KernelWith<Einsum>("Einsum", {kAnyFloat}, &context);
 }
 
 }  // namespace tuned

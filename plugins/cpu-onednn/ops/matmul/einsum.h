@@ -27,6 +27,7 @@ class Einsum {
   void operator()(od::Call& call);
 
  private:
+  const Context& context_;
   Contraction contraction_;
   int first_, second_;
   FusedResult result_;

@@ -1,6 +1,7 @@
 #include "ops/matmul/matmul.h"
 
 #include "common/broadcast.h"
+#include "narrow/widening.h"
 
 namespace tuned {
 namespace {
@@ -33,8 +34,8 @@ void MatMul::RequireRanks(od::Tensor a, od::Tensor b) const {
 }
 
 void MatMul::operator()(od::Call& call) {
-  const od::In<float> a = call.input(a_);
-  const od::In<float> b = call.input(b_);
+  const od::Tensor a = call.input(a_);
+  const od::Tensor b = call.input(b_);
   RequireRanks(a, b);
   const od::Dims a_dims = a.dims().last(2);
   const od::Dims b_dims = b.dims().last(2);
@@ -54,17 +55,19 @@ void MatMul::operator()(od::Call& call) {
   const uint64_t addend = result_.Reusable({a_, b_});
   const bool overwrites =
       addend != 0 && MayOverwriteAddend(context_, rows, n, k, result_.epilogue.in_registers());
-  const od::Out<float> c = call.Output<float>(0, dims, overwrites ? addend : 0);
+  const WideOutput c(call, call.Output(0, dims, overwrites ? addend : 0));
   if (c.size() == 0) return;
-  if (k == 0) return result_.FillWithZeros({c.data(), n}, c.size() / n, n);
+  if (k == 0) {
+    result_.FillWithZeros({c.data(), n}, c.size() / n, n);
+    return c.Finish(call, context_);
+  }
 
   const Product product{.m = rows,
                         .n = n,
                         .k = k,
-                        .a = a.data(),
+                        .a = Widened(call, context_, a).data(),
                         .a_rows = {transpose_a_ ? 1 : k},
                         .a_cols = {transpose_a_ ? m : 1},
-                        .b = b.data(),
                         .b_stride = b.dims().back(),
                         .b_transposed = transpose_b_,
                         .c = c.data(),
@@ -72,7 +75,9 @@ void MatMul::operator()(od::Call& call) {
   gemm_.Run(call, {.product = product,
                    .batch = is_stacked ? Gemm::Batch() : BatchOf(a, b, batch_dims, product),
                    .absorbed = {kNoFormula, result_.epilogue},
-                   .weights = b});
+                   .weights = b,
+                   .a_dtype = a.dtype()});
+  c.Finish(call, context_);
 }
 
 Gemm::Batch MatMul::BatchOf(od::Tensor a, od::Tensor b, od::Dims batch_dims,
@@ -92,11 +97,19 @@ Gemm::Batch MatMul::BatchOf(od::Tensor a, od::Tensor b, od::Dims batch_dims,
 
 void RegisterMatmulMatmul(od::Plugin& plugin, const Context& context) {
   for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
-    plugin.KernelWith<MatMul>(op, {kFloat32}, &context);
+    plugin.KernelWith<MatMul>(op, {kAnyFloat}, &context);
   }
-  plugin.KernelWith<MatMul>(
-      "BatchMatMulV3", {od::Where<float>("Ta"), od::Where<float>("Tb"), od::Where<float>("Tout")},
-      &context);
+  // Its operands are cast to the result's dtype. These are the ones that this leaves as they are.
+  const auto add_mixed = [&]<class Result>(od::Types<Result> result, auto others) {
+    const auto operands = result + others + od::Types<int8_t, uint8_t>();
+    plugin.KernelWith<MatMul>(
+        "BatchMatMulV3",
+        {od::Where("Ta", operands), od::Where("Tb", operands), od::Where("Tout", result)},
+        &context);
+  };
+  add_mixed(od::Types<float>(), od::Types<od::Half, od::BFloat16>());
+  add_mixed(od::Types<od::Half>(), od::Types<>());
+  add_mixed(od::Types<od::BFloat16>(), od::Types<>());
 }
 
 }  // namespace tuned

@@ -58,10 +58,9 @@ def operand(graph: Graph, spec: Operand) -> Output:
     return spec(graph) if callable(spec) else graph.constant(spec, "int32")
 
 
-def node(op: str, *specs: Operand, output: int = 0, **attrs: Attr) -> Builder:
+def node(op: str, *specs: Operand, **attrs: Attr) -> Builder:
     def add(graph: Graph) -> Output:
-        inputs = [operand(graph, spec) for spec in specs]
-        return Output(graph.add(op, *inputs, **attrs).operation, output)
+        return graph.add(op, *(operand(graph, spec) for spec in specs), **attrs)
 
     return add
 
@@ -102,8 +101,8 @@ def boxes(count: int) -> Builder:
     return add
 
 
-def scalar(value: float) -> Builder:
-    return lambda graph: graph.constant(value)
+def scalar(value: float | str) -> Builder:
+    return lambda graph: graph.constant(value, "object" if isinstance(value, str) else "float32")
 
 
 def max_pool_gradient(graph: Graph) -> Output:
@@ -126,16 +125,20 @@ def from_table(graph: Graph) -> Output:
 def into_table(op: str, graph: Graph) -> Output:
     table, rows = graph.variable([100_000, 64]), ids(100_000, 8192)(graph)
     graph.targets.append(graph.add(op, table.handle, rows, operand(graph, (8192, 64))))
-    return graph.add("ResourceGather", table.handle, graph.constant([0], "int32"), dtype=Type(FLOAT32))
+    return graph.add(
+        "ResourceGather", table.handle, graph.constant([0], "int32"), dtype=Type(FLOAT32)
+    )
+
+
+def split_words(graph: Graph) -> Output:
+    return Output(node("StringSplit", texts(256, 50), scalar(" "))(graph).operation, 1)
 
 
 def noise(op: str) -> Builder:
     return node(op, list(TOKENS), dtype=Type(FLOAT32), seed=1)
 
 
-UNARY = (
-    "Abs Erfc Exp Floor IsNan Log Neg Reciprocal Relu Relu6 Rsqrt Sigmoid Sign Sqrt Square Tanh"
-)
+UNARY = "Abs Erfc Exp Floor IsNan Log Neg Reciprocal Relu Relu6 Rsqrt Sigmoid Sign Sqrt Square Tanh"
 BINARY = (
     "AddV2 Equal FloorDiv FloorMod Greater Less Maximum Minimum Mul Pow RealDiv Relu6Grad ReluGrad "
     "RsqrtGrad SigmoidGrad SquaredDifference Sub TanhGrad"
@@ -167,7 +170,9 @@ NODES: dict[str, Builder] = {
     "BatchMatMulV2": node("BatchMatMulV2", (96, 128, 64), (96, 128, 64), adj_y=True),
     "Einsum": of_list("Einsum", [(8, 128, 12, 64)] * 2, equation="aecd,abcd->acbe"),
     "Conv2D": node("Conv2D", IMAGES, (3, 3, 64, 64), **SAME),
-    "Conv2DBackpropInput": node("Conv2DBackpropInput", list(IMAGES), (3, 3, 64, 64), IMAGES, **SAME),
+    "Conv2DBackpropInput": node(
+        "Conv2DBackpropInput", list(IMAGES), (3, 3, 64, 64), IMAGES, **SAME
+    ),
     "Conv2DBackpropFilter": node("Conv2DBackpropFilter", IMAGES, [3, 3, 64, 64], IMAGES, **SAME),
     "Depthwise": node("DepthwiseConv2dNative", IMAGES, (3, 3, 64, 1), **SAME),
     "DepthwiseBackpropInput": node(
@@ -243,7 +248,7 @@ NODES: dict[str, Builder] = {
     "NonMaxSuppressionV2": node("NonMaxSuppressionV2", boxes(2000), (2000,), 200, scalar(0.5)),
     "AudioSpectrogram": node("AudioSpectrogram", (16_000, 1), window_size=480, stride=160),
     "Mfcc": node("Mfcc", (1, 98, 257), 16_000),
-    "StringSplit": lengths(node("StringSplit", texts(256, 50), lambda g: g.constant(" ", "object"), output=1)),
+    "StringSplit": lengths(split_words),
     "StringToHashBucketFast": node("StringToHashBucketFast", texts(16_384, 2), num_buckets=5000),
     "StringJoin": lengths(of_list("StringJoin", [texts(16_384, 1)] * 2, separator=" ")),
     "StringNGrams": lengths(node(

@@ -10,7 +10,8 @@ namespace {
 
 using ::testing::ElementsAre;
 
-constexpr Optimizations kNone{.merge = false, .fold = false, .fuse = false, .reuse = false};
+constexpr Optimizations kNone{
+    .merge = false, .fold = false, .fuse = false, .reuse = false, .programs = false};
 
 std::vector<std::string> OpsRun(Session& session, const std::vector<Feed>& feeds, Output fetch) {
   std::vector<Span> spans;
@@ -323,6 +324,11 @@ TEST(Optimizing, RandomGraphsGiveThePlainPlansResults) {
       for (size_t i = 0; i < wanted.size(); ++i) {
         ASSERT_TRUE(Same(same[i], wanted[i]));
         ASSERT_TRUE(IsWithin(near[i], wanted[i], bounds[i]));
+      }
+      // By now a request has its program, which the next shapes and weights must upset.
+      for (int run = 0; run < 3; ++run) {
+        ASSERT_TRUE(Same(portable.Fetch(&Bounded::value).back(), same.back()));
+        ASSERT_TRUE(Same(tuned.Fetch(&Bounded::value).back(), near.back()));
       }
       for (RandomNetwork* network : {&reference, &portable, &tuned}) network->Train();
     }

@@ -7,9 +7,11 @@ namespace common {
 
 struct ReducedShape {
   // Fails if an axis is out of range or listed twice. A negative one counts from the back.
-  ReducedShape(od::Dims input, od::Tensor axes, bool keep_dims) : is_reduced(input.size(), 0) {
+  ReducedShape(od::Dims input, od::Tensor axes, bool keep_dims)
+      : ReducedShape(input, axes.Indices(), keep_dims) {}
+  ReducedShape(od::Dims input, od::Dims axes, bool keep_dims) : is_reduced(input.size(), 0) {
     const int64_t rank = std::ssize(input);
-    for (const int64_t listed : axes.Indices()) {
+    for (const int64_t listed : axes) {
       od::Require(listed >= -rank && listed < rank, "reduction axis ", listed, " is not in [",
                   -rank, ", ", rank, ")");
       const int64_t axis = listed < 0 ? listed + rank : listed;

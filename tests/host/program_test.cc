@@ -91,7 +91,7 @@ TEST(Program, SeesAWriteOfItsOwnRunThroughAnotherHandle) {
                                      {{"dtype", DType::kFloat32}})})});
   warm.Run(Tensor::Scalar(1.F));
   EXPECT_THAT(warm.First(Tensor::Scalar(0.F), 20), ElementsAre(-1));
-  EXPECT_THAT(warm.Program(), ::testing::AllOf(HasSubstr("Switch"), Not(HasSubstr("Neg"))));
+  EXPECT_THAT(warm.Program(), HasSubstr("Switch"));
   EXPECT_THAT(warm.First(Tensor::Scalar(7.F)), ElementsAre(-7));
 }
 

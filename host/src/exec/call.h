@@ -76,7 +76,7 @@ class Call {
   Arena* arena_ = nullptr;
   std::span<const int> seats_;
   uint64_t share_count_ = 0;
-  bool has_effects_ = false;  // the kernel has set an output, or locked a record
+  bool has_effects_ = false;  // the kernel has set an output, or changed a record
 
   // What must be undone or completed when the kernel returns.
   bool needs_finish_ = false;

@@ -34,7 +34,6 @@ void RequireValue(const Record& record, const Tensor& place) {
 void Call::Lock(std::span<Record* const> records, bool exclusive) {
   if (!locked_.empty()) Fail(Code::kInternal, "the kernel locked records twice in one call");
   Require(std::ranges::count(records, nullptr) == 0, "a handle is empty");
-  has_effects_ = true;
   locked_.assign(records.begin(), records.end());
   std::ranges::sort(locked_);
   locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());

@@ -81,6 +81,10 @@ std::unique_ptr<Convolver> MakeForward(const Context& context,
                                        const common::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeInputGradient(const Context& context,
                                              const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeDepthwiseInputGradient(const Context& context,
+                                                      const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeDepthwiseFilterGradient(const Context& context,
+                                                       const common::WindowGeometry& geometry);
 // This one multiplies the padding as zeros. The termwise one does not, and is slow.
 std::unique_ptr<Convolver> MakeFilterGradient(const Context& context,
                                               const common::WindowGeometry& geometry);

@@ -35,6 +35,11 @@ class ByConvolving : public Convolver {
     float* turned = call.Scratch<float>(FilterFloats(g)).data();
     call.ParallelFor(taps, CeilDiv(kGrainElements, tap_floats), [&](int64_t tap, int64_t end) {
       for (; tap < end; ++tap) {
+        if (IsDepthwise(g)) {
+          std::copy_n(filter + tap * tap_floats, tap_floats,
+                      turned + (taps - 1 - tap) * tap_floats);
+          continue;
+        }
         for (int64_t group = 0; group < g.groups; ++group) {
           context_.matrix.transpose(filter + tap * tap_floats + group * out, g.out_channels,
                                     turned + (taps - 1 - tap) * tap_floats + group * in,
@@ -117,9 +122,10 @@ class ByScattering : public Convolver {
 std::unique_ptr<Convolver> MakeInputGradient(const Context& context, const WindowGeometry& g) {
   // Convolving takes a whole window for each cell of the input, however few outputs there are.
   const bool is_mostly_padding = g.rows.input * g.cols.input > 2 * g.rows.output * g.cols.output;
-  if (g.rows.stride * g.cols.stride > 1 || is_mostly_padding)
-    return std::make_unique<ByScattering>(context, g);
-  return std::make_unique<ByConvolving>(context, g);
+  if (g.rows.stride * g.cols.stride == 1 && !is_mostly_padding)
+    return std::make_unique<ByConvolving>(context, g);
+  if (IsDepthwise(g)) return MakeDepthwiseInputGradient(context, g);
+  return std::make_unique<ByScattering>(context, g);
 }
 
 }  // namespace tuned

@@ -5,7 +5,10 @@
 namespace tuned {
 namespace {
 
+using Kind = Formula::Kind;
 using Place = Schedule::Place;
+
+constexpr int64_t kLine = 16;  // the floats of a cache line
 
 void Fill(const ElementwiseRoutines& routines, const Schedule::Broadcast& broadcast,
           const float* source, int64_t begin, int64_t length, float* target) {
@@ -22,23 +25,39 @@ void Fill(const ElementwiseRoutines& routines, const Schedule::Broadcast& broadc
       });
 }
 
+// Those of a value that comes from one of the kernel's inputs.
+od::DimVector DimsOf(const od::Call& call, const Formula::Value& value) {
+  if (value.kind == Kind::kVariable) return call.Handle(value.input).Read().dims();
+  const od::Tensor input = call.input(value.input);
+  if (value.kind == Kind::kInput) return input.dims();
+  input.RequireRank(1, "shape");
+  return input.Indices();
+}
+
 }  // namespace
 
 Evaluator::Evaluator(Formula formula, const Context& context)
     : formula_(std::move(formula)), context_(&context) {
   for (int i = 0; i < std::ssize(formula_.values); ++i) {
-    if (formula_.values[i].kind == Formula::Kind::kInput) inputs_.push_back(i);
+    const Kind kind = formula_.values[i].kind;
+    if (kind != Kind::kLiteral && kind != Kind::kResult) inputs_.push_back(i);
   }
   has_only_literals_ = inputs_.size() == 1;
 }
 
 const Schedule& Evaluator::Prepare(const od::Call& call, od::Dims extra_dims) {
-  const auto dims_of = [&](int value) {
-    const int input = formula_.values[value].input;
-    return input == Formula::kExtraInput ? extra_dims : call.input(input).dims();
+  const auto dims_of = [&](int index) {
+    const Formula::Value& value = formula_.values[index];
+    return value.input == Formula::kExtraInput ? od::DimVector(extra_dims) : DimsOf(call, value);
   };
-  if (schedule_ && std::ranges::equal(inputs_, input_dims_, od::SameDims, dims_of))
-    return *schedule_;
+  const auto is_as_before = [&](int index, od::Dims before) {
+    const Formula::Value& value = formula_.values[index];
+    // Most are plain inputs, whose sizes need no copy.
+    const bool is_plain = value.kind == Kind::kInput && value.input >= 0;
+    return is_plain ? od::SameDims(call.input(value.input).dims(), before)
+                    : od::SameDims(dims_of(index), before);
+  };
+  if (schedule_ && std::ranges::equal(inputs_, input_dims_, is_as_before)) return *schedule_;
   schedule_.reset();
   input_dims_.clear();
   std::vector<od::DimVector> dims(formula_.values.size());
@@ -60,16 +79,57 @@ const Schedule& Evaluator::Prepare(const od::Call& call, od::Dims extra_dims) {
 void Evaluator::FindOperands(const od::Call& call) {
   for (const int value : inputs_) {
     const int input = formula_.values[value].input;
-    if (input == Formula::kExtraInput) continue;
+    if (input == Formula::kExtraInput || formula_.values[value].kind != Kind::kInput) continue;
     memory_[value] = const_cast<float*>(Widened(call, *context_, call.input(input)).data());
   }
   for (const int value : schedule_->passed_on)
     memory_[value] = call.Scratch<float>(od::Product(schedule_->dims[value])).data();
 }
 
+void Evaluator::LockVariables(const od::Call& call) const {
+  std::vector<od::Record> variables;
+  for (const Formula::Store& store : formula_.stores) {
+    const od::Record variable = call.Handle(store.input);
+    if (std::ranges::count(variables, variable.raw(), &od::Record::raw) > 0)
+      od::Decline("two handles name one variable");
+    variables.push_back(variable);
+  }
+  call.Lock(variables, od::Access::kWrite);
+  for (const od::Record variable : variables) {
+    const std::optional<od::Tensor> value = variable.Find(0);
+    if (!value || value->dtype() != OD_FLOAT32) od::Decline("a variable holds no float32 values");
+  }
+}
+
+void Evaluator::FindVariables(const od::Call& call) {
+  for (const auto [input, value] : formula_.stores) {
+    memory_[value] = od::Out<float>(call.Handle(input).Write()).data();
+    for (const int old : inputs_) {
+      if (formula_.values[old].input == input) memory_[old] = memory_[value];
+    }
+  }
+}
+
+std::vector<Tally> Evaluator::StartSummaries(od::Call& call) const {
+  std::vector<int64_t> task_sizes(formula_.summaries.size());
+  for (const Schedule::Stage& stage : schedule_->stages) {
+    for (const Schedule::Drain& drain : stage.drains)
+      task_sizes[drain.summary] = stage.grain * stage.block;
+  }
+  std::vector<Tally> tallies;
+  tallies.reserve(task_sizes.size());
+  for (size_t i = 0; i < task_sizes.size(); ++i) {
+    tallies.emplace_back(call, static_cast<int>(formula_.outputs.size() + i), *context_,
+                         schedule_->summaries[i], task_sizes[i]);
+  }
+  return tallies;
+}
+
 void Evaluator::operator()(od::Call& call) {
+  if (!formula_.stores.empty()) LockVariables(call);
   const Schedule& schedule = Prepare(call, {});
   FindOperands(call);
+  FindVariables(call);
   std::vector<WideOutput> narrow;
   for (int i = 0; i < std::ssize(formula_.outputs); ++i) {
     const int value = formula_.outputs[i];
@@ -77,7 +137,9 @@ void Evaluator::operator()(od::Call& call) {
     memory_[value] = output.data();
     if (output.is_narrow()) narrow.push_back(output);
   }
-  for (const Schedule::Stage& stage : schedule.stages) RunStage(call, stage);
+  const std::vector<Tally> tallies = StartSummaries(call);
+  for (const Schedule::Stage& stage : schedule.stages) RunStage(call, stage, tallies);
+  for (const Tally& tally : tallies) tally.Finish(call);
   for (const WideOutput& output : narrow) output.Finish(call, *context_);
 }
 
@@ -89,13 +151,15 @@ void Evaluator::Bind(const od::Call& call) {
 
 void Evaluator::RunBlock(const Block& block) const { Compute(schedule_->stages.back(), block); }
 
-void Evaluator::RunStage(const od::Call& call, const Schedule::Stage& stage) const {
+void Evaluator::RunStage(const od::Call& call, const Schedule::Stage& stage,
+                         std::span<const Tally> tallies) const {
   call.ParallelFor(stage.count, stage.grain * stage.block, [&](int64_t begin, int64_t end) {
-    Compute(stage, {.first = begin, .rows = 1, .cols = end - begin});
+    Compute(stage, {.first = begin, .rows = 1, .cols = end - begin}, tallies);
   });
 }
 
-void Evaluator::Compute(const Schedule::Stage& stage, Block block) const {
+void Evaluator::Compute(const Schedule::Stage& stage, Block block,
+                        std::span<const Tally> tallies) const {
   const ElementwiseRoutines& routines = context_->elementwise;
   const bool is_dense = block.cols == block.x.stride && block.cols == block.y.stride;
   if (is_dense && (block.cols == block.stride || has_only_literals_))
@@ -139,8 +203,20 @@ void Evaluator::Compute(const Schedule::Stage& stage, Block block) const {
         Fill(routines, broadcast, memory_[broadcast.value], at, length,
              registers + broadcast.target * stride);
       }
-      for (const Schedule::Step& step : stage.steps)
+      // Each step asks for its share of the next block, so that memory is never idle.
+      const int64_t share =
+          output < 0 ? CeilDiv(length, std::ssize(stage.steps) * kLine) * kLine : 0;
+      int64_t ahead = at + length;
+      for (const Schedule::Step& step : stage.steps) {
+        const int64_t end = std::min({ahead + share, at + 2 * length, stage.count});
+        for (const int stream : stage.streams) {
+          for (int64_t i = ahead; i < end; i += kLine) __builtin_prefetch(memory_[stream] + i);
+        }
+        ahead = end;
         routines[step.operation](address(step.a), address(step.b), address(step.result), length);
+      }
+      for (const Schedule::Drain& drain : stage.drains)
+        tallies[drain.summary].Add(at, address(drain.place), length);
       done += length;
       column = column + length == stage.row ? 0 : column + length;
     }

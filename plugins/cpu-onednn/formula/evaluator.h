@@ -33,13 +33,18 @@ class Evaluator {
 
  private:
   void FindOperands(const od::Call& call);
-  void RunStage(const od::Call& call, const Schedule::Stage& stage) const;
+  void LockVariables(const od::Call& call) const;
+  void FindVariables(const od::Call& call);
+  std::vector<Tally> StartSummaries(od::Call& call) const;
+  void RunStage(const od::Call& call, const Schedule::Stage& stage,
+                std::span<const Tally> tallies = {}) const;
   // Without `x`, the block says only which elements to compute.
-  void Compute(const Schedule::Stage& stage, Block block) const;
+  void Compute(const Schedule::Stage& stage, Block block,
+               std::span<const Tally> tallies = {}) const;
 
   Formula formula_;
   const Context* context_;
-  std::vector<int> inputs_;  // the values that are
+  std::vector<int> inputs_;  // the values that come from the kernel's
   bool has_only_literals_;   // beside one input, so it does not matter where a block lies
   std::optional<Schedule> schedule_;
   std::vector<od::DimVector> input_dims_;  // for which it was made

@@ -55,6 +55,18 @@ bool Formula::IsComparison(const od::Node& node) {
          IsAnyFloat(node.Type("T"));
 }
 
+bool Formula::IsTest(const od::Node& node) {
+  const std::string_view op = node.op();
+  const bool is_equality = op == "Equal" || op == "NotEqual";
+  if (is_equality && !node.Bool("incompatible_shape_error")) return false;
+  return IsComparison(node) ||
+         ((is_equality || op == "IsNan" || op == "IsInf") && IsAnyFloat(node.Type("T")));
+}
+
+bool Formula::IsLogic(const od::Node& node) {
+  return node.op() == "LogicalOr" || node.op() == "LogicalAnd";
+}
+
 Formula Formula::Of(const od::Node& node) {
   if (!Covers(node)) od::Decline("it has no loop for these attributes");
   Formula formula;
@@ -78,11 +90,32 @@ int Formula::RoundTo(od_dtype dtype, int value) {
   return dtype == OD_BFLOAT16 ? Apply(kRoundToBFloat16, value, value) : value;
 }
 
-// A Cast may give an input or another output as it is, but each output needs a result of its own.
-void Formula::AddOutput(int value) {
-  const bool is_own =
-      values[value].kind == Kind::kResult && std::ranges::count(outputs, value) == 0;
-  outputs.push_back(is_own ? value : Apply(kCopy, value, value));
+int Formula::Load(int input) {
+  const int variable = Append({.kind = Kind::kVariable, .input = input});
+  return Apply(kCopy, variable, variable);
+}
+
+int Formula::BroadcastTo(int value, int shape_input) {
+  return Apply(kCopy, value, Append({.kind = Kind::kShape, .input = shape_input}), kToShape);
+}
+
+// A Cast may give an input or another output as it is, but each place needs a result of its own.
+int Formula::OwnResult(int value) {
+  const bool is_own = values[value].kind == Kind::kResult && std::ranges::count(Kept(), value) == 0;
+  return is_own ? value : Apply(kCopy, value, value);
+}
+
+void Formula::AddOutput(int value) { outputs.push_back(OwnResult(value)); }
+
+void Formula::AddSummary(Summary summary) {
+  if (values[summary.value].kind != Kind::kResult) summary.value = OwnResult(summary.value);
+  summaries.push_back(std::move(summary));
+}
+
+std::vector<int> Formula::Kept() const {
+  std::vector<int> kept = outputs;
+  for (const Store& store : stores) kept.push_back(store.value);
+  return kept;
 }
 
 int Formula::AddUnrounded(const od::Node& node, std::span<const int> operands) {
@@ -102,6 +135,10 @@ int Formula::AddUnrounded(const od::Node& node, std::span<const int> operands) {
     return op.starts_with("Less") ? Apply(operation, operands[1], x)
                                   : Apply(operation, x, operands[1]);
   }
+  if (op == "Equal") return Apply(kEqual, x, operands[1]);
+  if (op == "NotEqual" || op == "IsNan") return Apply(kNotEqual, x, operands.back());
+  if (op == "IsInf") return Apply(kEqual, Apply(kAbs, x, x), Literal(Epilogue::kInfinity));
+  if (IsLogic(node)) return Apply(op == "LogicalOr" ? kCombine : kKeep, x, operands[1]);
   if (IsSelect(node)) {
     const Rule rule = op == "Select" ? kSameShape : kBroadcast;
     return Apply(kCombine, Apply(kKeep, x, operands[1], rule), Apply(kDrop, x, operands[2], rule));
@@ -123,7 +160,8 @@ int Formula::AddUnrounded(const od::Node& node, std::span<const int> operands) {
 
 void Formula::Prune() {
   std::vector<bool> is_needed(values.size());
-  for (const int output : outputs) is_needed[output] = true;
+  for (const int kept : Kept()) is_needed[kept] = true;
+  for (const Summary& summary : summaries) is_needed[summary.value] = true;
   for (size_t i = values.size(); i-- > 0;) {
     if (is_needed[i] && values[i].kind == Kind::kResult)
       is_needed[values[i].a] = is_needed[values[i].b] = true;
@@ -139,6 +177,8 @@ void Formula::Prune() {
   }
   values = std::move(kept);
   for (int& output : outputs) output = renumbered[output];
+  for (Summary& summary : summaries) summary.value = renumbered[summary.value];
+  for (Store& store : stores) store.value = renumbered[store.value];
 }
 
 Formula Formula::After(int value) const {

@@ -12,9 +12,15 @@ namespace tuned {
 
 class Formula {
  public:
-  enum class Kind : uint8_t { kInput, kLiteral, kResult };
+  enum class Kind : uint8_t {
+    kInput,
+    kLiteral,
+    kResult,
+    kVariable,  // the input is its handle
+    kShape,     // it has no elements, and the input lists its sizes
+  };
   // What the op demands of its operands' shapes.
-  enum class Rule : uint8_t { kBroadcast, kSameShape, kOnePerChannel };
+  enum class Rule : uint8_t { kBroadcast, kSameShape, kOnePerChannel, kToShape };
 
   // An op that is one operation.
   struct Plain {
@@ -43,6 +49,22 @@ class Formula {
     Rule rule = Rule::kBroadcast;
   };
 
+  // A small output that is gathered from a result while that passes, so it need not be stored.
+  struct Summary {
+    // Sums go over the first axes, and kAny over the last axes of a mask.
+    enum Kind : uint8_t { kSum, kMean, kAny, kShape };
+    Kind kind;
+    int value;
+    std::vector<int64_t> axes;
+    bool keeps_dims = false;
+  };
+
+  // A result that overwrites a variable of its shape. It must derive from the variable's Load.
+  struct Store {
+    int input;  // the handle
+    int value;
+  };
+
   // An input of the formula that is no input of the kernel. It is the first value.
   static constexpr int kExtraInput = -1;
   // An evaluator has registers for this many values.
@@ -56,6 +78,9 @@ class Formula {
   // Add also takes a Select together with the comparison of floats that feeds it.
   static bool IsSelect(const od::Node& node);
   static bool IsComparison(const od::Node& node);
+  // And these, whose results are masks too: other tests of floats, and logic on masks.
+  static bool IsTest(const od::Node& node);
+  static bool IsLogic(const od::Node& node);
   // That of one node, whose inputs are the kernel's.
   static Formula Of(const od::Node& node);
 
@@ -65,12 +90,19 @@ class Formula {
     return Append({.kind = Kind::kInput, .input = input, .part = part});
   }
   int Add(const od::Node& node, std::span<const int> operands);
+  // A copy of what the variable holds at first.
+  int Load(int input);
+  // What depends on it is computed at its smaller size, for as long as nothing needs the larger.
+  int BroadcastTo(int value, int shape_input);
   int Literal(float literal) { return Append({.kind = Kind::kLiteral, .literal = literal}); }
   int Apply(Operation operation, int a, int b, Rule rule = Rule::kBroadcast);
 
   // `value` itself for float32.
   int RoundTo(od_dtype dtype, int value);
   void AddOutput(int value);
+  void AddSummary(Summary summary);
+  // The values that go to the outputs and the variables.
+  std::vector<int> Kept() const;
 
   // Drops the values that no output needs.
   void Prune();
@@ -82,9 +114,12 @@ class Formula {
 
   std::vector<Value> values;
   std::vector<int> outputs;
+  std::vector<Summary> summaries;  // the kernel's outputs after those
+  std::vector<Store> stores;
 
  private:
   int AddUnrounded(const od::Node& node, std::span<const int> operands);
+  int OwnResult(int value);
   int Append(const Value& value);
 };
 

@@ -15,9 +15,16 @@ using Place = Schedule::Place;
 constexpr int64_t kLargestBlock = 1024;
 // A shorter row is repeated in a register, so that blocks stay long.
 constexpr int64_t kShortestRow = 128;
+constexpr int64_t kShortestStream = 1 << 17;
 
 od::DimVector ResultDims(Formula::Rule rule, od::Dims a, od::Dims b) {
   if (rule == Formula::Rule::kBroadcast) return common::BroadcastDims(a, b);
+  if (rule == Formula::Rule::kToShape) {
+    od::Require(std::ranges::all_of(b, [](int64_t size) { return size >= 0; }) &&
+                    od::SameDims(common::BroadcastDims(a, b), b),
+                "shape ", a, " cannot be broadcast to ", b);
+    return b;
+  }
   if (rule == Formula::Rule::kSameShape) {
     od::Require(od::SameDims(a, b), "the inputs must have the same shape, but have ", a, " and ",
                 b);
@@ -44,6 +51,7 @@ class StageBuilder {
                const std::vector<int64_t>& counts, const std::vector<bool>& in_memory,
                const std::vector<int>& last_reader)
       : values_(formula.values),
+        summaries_(formula.summaries),
         dims_(dims),
         counts_(counts),
         in_memory_(in_memory),
@@ -72,7 +80,15 @@ class StageBuilder {
       AddStep(result);
       cost += CostOf(values_[result].operation);
     }
+    for (int i = 0; i < std::ssize(summaries_); ++i) {
+      const int value = summaries_[i].value;
+      if (summaries_[i].kind == Formula::Summary::kShape || counts_[value] != stage_.count)
+        continue;
+      stage_.drains.push_back({i, Read(value, value)});
+      ++cost;
+    }
     ChooseBlock();
+    FindStreams();
     stage_.grain = CeilDiv(2 * kGrainElements, cost * stage_.block);
     return std::move(stage_);
   }
@@ -113,6 +129,18 @@ class StageBuilder {
     return {Place::kRegister, register_count_++};
   }
 
+  // With few steps, the CPU's own prefetching keeps up.
+  void FindStreams() {
+    if (stage_.count < kShortestStream || stage_.steps.size() < 3) return;
+    std::set<int> streams;
+    for (const Schedule::Step& step : stage_.steps) {
+      for (const Place place : {step.a, step.b, step.result}) {
+        if (place.kind == Place::kTensor) streams.insert(place.index);
+      }
+    }
+    stage_.streams.assign(streams.begin(), streams.end());
+  }
+
   // A broadcast is invariant if every block starts where its value does.
   void ChooseBlock() {
     if (register_count_ * kMaxLanes > Schedule::kRegisterFloats) {
@@ -138,6 +166,7 @@ class StageBuilder {
   }
 
   const std::vector<Formula::Value>& values_;
+  const std::vector<Formula::Summary>& summaries_;
   const std::vector<od::DimVector>& dims_;
   const std::vector<int64_t>& counts_;
   const std::vector<bool>& in_memory_;
@@ -148,18 +177,47 @@ class StageBuilder {
   int register_count_ = 0;
 };
 
+// The values of which every element is wanted.
+std::vector<int> WantedWhole(const Formula& formula) {
+  std::vector<int> wanted = formula.Kept();
+  for (const Formula::Summary& summary : formula.summaries) {
+    if (summary.kind != Formula::Summary::kShape) wanted.push_back(summary.value);
+  }
+  return wanted;
+}
+
+// Makes each BroadcastTo a plain copy. A result is then only as large as its operands make it,
+// unless it is wanted whole.
+void PutOffBroadcasts(Formula& formula, std::vector<od::DimVector>& dims) {
+  const std::vector<int> wanted = WantedWhole(formula);
+  for (int i = 0; i < std::ssize(formula.values); ++i) {
+    Formula::Value& value = formula.values[i];
+    if (value.rule == Formula::Rule::kToShape) value.b = value.a;
+    if (value.kind == Kind::kResult && std::ranges::count(wanted, i) == 0)
+      dims[i] = common::BroadcastDims(dims[value.a], dims[value.b]);
+  }
+}
+
 }  // namespace
 
-Schedule::Schedule(const Formula& formula, std::vector<od::DimVector> input_dims)
+Schedule::Schedule(Formula formula, std::vector<od::DimVector> input_dims)
     : dims(std::move(input_dims)) {
   const int size = static_cast<int>(formula.values.size());
+  for (int i = 0; i < size; ++i) {
+    const Formula::Value& value = formula.values[i];
+    if (value.kind == Kind::kResult) dims[i] = ResultDims(value.rule, dims[value.a], dims[value.b]);
+  }
+  for (const Formula::Summary& summary : formula.summaries)
+    summaries.emplace_back(summary, dims[summary.value]);
+  PutOffBroadcasts(formula, dims);
+
+  const std::vector<int> kept = formula.Kept();
   std::vector<int64_t> counts(size, 1);
   std::vector<int> last_reader(size, -1);
   std::vector<bool> in_memory(size);
   std::map<int64_t, std::vector<int>> by_count;
   for (int i = 0; i < size; ++i) {
     const Formula::Value& value = formula.values[i];
-    if (value.kind == Kind::kResult) dims[i] = ResultDims(value.rule, dims[value.a], dims[value.b]);
     for (const int64_t length : dims[i]) {
       od::Require(!__builtin_mul_overflow(counts[i], length, &counts[i]), "shape ",
                   od::Dims(dims[i]), " has too many elements");
@@ -172,8 +230,7 @@ Schedule::Schedule(const Formula& formula, std::vector<od::DimVector> input_dims
     }
   }
   for (int i = 0; i < size; ++i) {
-    if (in_memory[i] && formula.values[i].kind == Kind::kResult &&
-        std::ranges::count(formula.outputs, i) == 0)
+    if (in_memory[i] && formula.values[i].kind == Kind::kResult && std::ranges::count(kept, i) == 0)
       passed_on.push_back(i);
   }
   for (const int output : formula.outputs) {
@@ -190,9 +247,14 @@ Schedule::Schedule(const Formula& formula, std::vector<od::DimVector> input_dims
     }
     reusable.push_back(inputs);
   }
-  for (const int output : formula.outputs) in_memory[output] = true;
-  for (const auto& [count, results] : by_count)
-    stages.push_back(StageBuilder(formula, dims, counts, in_memory, last_reader).Build(results));
+  for (const int value : kept) in_memory[value] = true;
+  for (const int value : WantedWhole(formula)) last_reader[value] = size;
+  for (const auto& [count, results] : by_count) {
+    Stage& stage = stages.emplace_back(
+        StageBuilder(formula, dims, counts, in_memory, last_reader).Build(results));
+    for (const Drain& drain : stage.drains)
+      stage.grain = std::max(stage.grain, CeilDiv(summaries[drain.summary].grain(), stage.block));
+  }
 }
 
 }  // namespace tuned

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/broadcast.h"
-#include "formula/formula.h"
+#include "formula/summaries.h"
 
 namespace tuned {
 
@@ -35,6 +35,11 @@ struct Schedule {
     bool is_invariant;          // it serves every block
     int64_t period;             // the value's count
   };
+  // Hands a block to a summary, after the steps.
+  struct Drain {
+    int summary;
+    Place place;
+  };
   struct Stage {
     int64_t count = 0;
     int64_t row = 0;  // blocks do not cross rows
@@ -42,16 +47,20 @@ struct Schedule {
     int64_t grain = 0;  // in blocks
     std::vector<Broadcast> broadcasts;
     std::vector<Step> steps;
+    std::vector<Drain> drains;
+    std::vector<int> streams;  // values too large for the caches, which are fetched a block ahead
   };
 
   Schedule() = default;
-  // `input_dims` has an entry for each value that is an input. Throws if the shapes do not fit.
-  Schedule(const Formula& formula, std::vector<od::DimVector> input_dims);
+  // `input_dims` has an entry for each value that comes from an input. Throws if the shapes do not
+  // fit.
+  Schedule(Formula formula, std::vector<od::DimVector> input_dims);
 
-  std::vector<od::DimVector> dims;  // of each value
-  std::vector<Stage> stages;        // smallest first
-  std::vector<int> passed_on;       // results that a later stage needs, and that are no outputs
-  std::vector<uint64_t> reusable;   // for each output, the inputs that it may overwrite
+  std::vector<od::DimVector> dims;  // of each value, as far as it is computed
+  std::vector<SummaryShape> summaries;
+  std::vector<Stage> stages;       // smallest first
+  std::vector<int> passed_on;      // results that a later stage needs, and that are not kept
+  std::vector<uint64_t> reusable;  // for each output, the inputs that it may overwrite
 };
 
 }  // namespace tuned

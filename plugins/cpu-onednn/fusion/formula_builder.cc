@@ -3,6 +3,8 @@
 #include <numbers>
 #include <set>
 
+#include "fusion/summaries.h"
+
 namespace tuned {
 namespace {
 
@@ -86,9 +88,15 @@ bool SplitsForFormulas(const Fuser& fuser, int node) {
     return false;
   const bool may_be_last =
       axis->Index(0) == -1 || axis->Index(0) == (part.has_rank() ? part.rank() - 1 : 1);
-  int uses = 0;
-  for (int i = 0; i < split.output_count(); ++i) uses += fuser.graph().use_count({node, i});
-  return may_be_last && uses == std::ssize(fuser.readers(node)) &&
+  return may_be_last && fuser.IsReadOnlyByNodes(node) &&
+         std::ranges::all_of(fuser.readers(node),
+                             [&](int reader) { return HasFormula(fuser, reader); });
+}
+
+bool BroadcastsForFormulas(const Fuser& fuser, int node) {
+  const od::Node view = fuser.graph().node(node);
+  return view.op() == "BroadcastTo" && fuser.is_free(node) && GivesFloats(view) &&
+         fuser.Uses("broadcast") && fuser.IsReadOnlyByNodes(node) &&
          std::ranges::all_of(fuser.readers(node),
                              [&](int reader) { return HasFormula(fuser, reader); });
 }
@@ -111,6 +119,11 @@ int FormulaBuilder::ValueOf(od_edge reader) {
                                     : formula_.AddInput(draft_.Input(reader));
 }
 
+int FormulaBuilder::Use(od_edge reader) {
+  ++inner_uses_[fuser_.graph().source(reader.node, reader.index).node];
+  return ValueOf(reader);
+}
+
 // The operations that it replaces are dropped in the end, unless something else reads them.
 std::optional<int> FormulaBuilder::AddActivation(int node) {
   if (!GivesFloats(fuser_.graph().node(node))) return std::nullopt;  // each step is rounded
@@ -126,14 +139,18 @@ std::optional<int> FormulaBuilder::AddActivation(int node) {
 
 void FormulaBuilder::Add(int node) {
   const od::Node view = fuser_.graph().node(node);
-  if (Formula::IsSelect(view)) Add(fuser_.graph().source(node, 0).node);
-  std::vector<int> operands;
-  for (int i = 0; i < view.input_count(); ++i) {
-    operands.push_back(ValueOf({node, i}));
-    ++inner_uses_[fuser_.graph().source(node, i).node];
+  if (view.op() == "BroadcastTo") {
+    const int small = Use({node, 0});
+    values_[{node, 0}] = formula_.BroadcastTo(small, draft_.Input({node, 1}));
+  } else {
+    std::vector<int> operands;
+    for (int i = 0; i < view.input_count(); ++i) {
+      if (view.input(i).dtype() == OD_BOOL) Add(fuser_.graph().source(node, i).node);
+      operands.push_back(Use({node, i}));
+    }
+    const std::optional<int> activation = AddActivation(node);
+    values_[{node, 0}] = activation ? *activation : formula_.Add(view, operands);
   }
-  const std::optional<int> activation = AddActivation(node);
-  values_[{node, 0}] = activation ? *activation : formula_.Add(view, operands);
   nodes_.push_back(node);
   draft_.Take(node);
 }
@@ -147,12 +164,47 @@ void FormulaBuilder::AddSplit(int node) {
   draft_.Take(node);
 }
 
+void FormulaBuilder::AddSummary(int node) {
+  Formula::Summary summary = SummaryOf(fuser_.graph().node(node));
+  if (summary.kind == Formula::Summary::kAny) Add(fuser_.graph().source(node, 0).node);
+  summary.value = Use({node, 0});
+  formula_.AddSummary(std::move(summary));
+  summarizers_.push_back(node);
+  draft_.Take(node);
+}
+
+int& FormulaBuilder::VariableOf(int node) {
+  const auto [found, is_new] = variables_.try_emplace(draft_.Input({node, 0}));
+  if (is_new) found->second = formula_.Load(found->first);
+  return found->second;
+}
+
+void FormulaBuilder::AddRead(int node) {
+  values_[{node, 0}] = VariableOf(node);
+  nodes_.push_back(node);
+  draft_.Take(node);
+}
+
+void FormulaBuilder::AddAssignment(int node) {
+  const std::string_view op = fuser_.graph().node(node).op();
+  int& value = VariableOf(node);
+  const int operand = Use({node, 1});
+  const Operation change = op == "AssignAddVariableOp" ? Operation::kAdd : Operation::kSubtract;
+  // With a plain assignment, the copy checks that the shape stays.
+  value = op == "AssignVariableOp"
+              ? formula_.Apply(Operation::kCopy, operand, value, Formula::Rule::kSameShape)
+              : formula_.Apply(change, value, operand, Formula::Rule::kSameShape);
+  draft_.Take(node);
+}
+
 Formula FormulaBuilder::Finish() && {
+  for (const auto& [input, value] : variables_) formula_.stores.push_back({input, value});
   for (const int node : nodes_) {
     if (inner_uses_[node] > 0 && inner_uses_[node] == fuser_.graph().use_count({node, 0})) continue;
     draft_.Output({node, 0});
     formula_.AddOutput(values_[{node, 0}]);
   }
+  for (const int node : summarizers_) draft_.Output({node, 0});
   formula_.Prune();
   return std::move(formula_);
 }

@@ -13,6 +13,9 @@ int SelectOf(const Fuser& fuser, int comparison);
 // Whether this node splits a last axis in equal parts, all of whose readers have formulas.
 bool SplitsForFormulas(const Fuser& fuser, int node);
 
+// Whether this is a BroadcastTo of floats that only formulas read.
+bool BroadcastsForFormulas(const Fuser& fuser, int node);
+
 class FormulaBuilder {
  public:
   FormulaBuilder(const Fuser& fuser, Draft& draft) : fuser_(fuser), draft_(draft) {}
@@ -22,6 +25,11 @@ class FormulaBuilder {
   // Producers first.
   void Add(int node);
   void AddSplit(int node);
+  // See fusion/summaries.h. An Any brings along the nodes that make its mask.
+  void AddSummary(int node);
+  // These two are for resource variables. Each one that is read must also be assigned.
+  void AddRead(int node);
+  void AddAssignment(int node);
 
   // Its outputs, which become the claim's, are the results that are read outside, or not at all.
   Formula Finish() &&;
@@ -30,6 +38,10 @@ class FormulaBuilder {
 
  private:
   int ValueOf(od_edge reader);
+  // The same, and counts the use.
+  int Use(od_edge reader);
+  // The value that the variable of this node holds by now.
+  int& VariableOf(int node);
   std::optional<int> AddActivation(int node);
 
   const Fuser& fuser_;
@@ -38,6 +50,8 @@ class FormulaBuilder {
   std::vector<int> nodes_;
   std::map<std::pair<int, int>, int> values_;  // by source
   std::map<int, int> inner_uses_;
+  std::vector<int> summarizers_;  // the nodes of the formula's summaries
+  std::map<int, int> variables_;  // their values, by the kernel's input
 };
 
 // Element-wise nodes that lead from `source` to the last of them. They may be none.

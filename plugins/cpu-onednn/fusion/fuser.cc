@@ -15,7 +15,8 @@ Fuser::Fuser(od::Subgraph graph, const Context& context)
       context_(context),
       is_free_(graph.size()),
       is_frozen_(graph.size(), true),
-      readers_(graph.size()) {
+      readers_(graph.size()),
+      followers_(graph.size()) {
   for (int node = 0; node < graph.size(); ++node) {
     is_free_[node] = graph.claimable(node);
     for (int i = 0; i < graph.node(node).input_count(); ++i) {
@@ -23,7 +24,16 @@ Fuser::Fuser(od::Subgraph graph, const Context& context)
       if (const int source = graph.source(node, i).node; source >= 0)
         readers_[source].push_back(node);
     }
+    for (const int earlier : graph.controls(node)) {
+      if (earlier >= 0) followers_[earlier].push_back(node);
+    }
   }
+}
+
+bool Fuser::IsReadOnlyByNodes(int node) const {
+  int uses = 0;
+  for (int i = 0; i < graph_.node(node).output_count(); ++i) uses += graph_.use_count({node, i});
+  return uses == std::ssize(readers_[node]);
 }
 
 int Fuser::SoleReader(int node) const {

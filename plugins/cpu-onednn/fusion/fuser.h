@@ -70,6 +70,10 @@ class Fuser {
   bool is_frozen(int node) const { return is_frozen_[node]; }
   // In order, with a node listed for each input by which it reads.
   const std::vector<int>& readers(int node) const { return readers_[node]; }
+  // Whether `readers` has every use of its outputs: none is fetched, or goes to control flow.
+  bool IsReadOnlyByNodes(int node) const;
+  // Those that have a control edge from it.
+  const std::vector<int>& followers(int node) const { return followers_[node]; }
   // The free node that alone reads the first output, and only once. Else kNone.
   int SoleReader(int node) const;
   // A match at this node whose nodes are all free.
@@ -118,6 +122,7 @@ class Fuser {
   std::vector<bool> is_free_;
   std::vector<bool> is_frozen_;
   std::vector<std::vector<int>> readers_;
+  std::vector<std::vector<int>> followers_;
 };
 
 // Each of these claims all that it finds. fusions.cc gives their order.
@@ -127,6 +132,7 @@ void FuseLoopInputs(Fuser& fuser);
 void FuseLayers(Fuser& fuser);
 void FuseIntegerLayers(Fuser& fuser);
 void FuseReluBackprops(Fuser& fuser);
+void FuseUpdates(Fuser& fuser);
 void FuseFormulas(Fuser& fuser);
 
 }  // namespace tuned

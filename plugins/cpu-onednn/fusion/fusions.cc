@@ -25,7 +25,10 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {"expansion", nullptr},
     {"integer_layer", FuseIntegerLayers},
     {"relu_backprop", FuseReluBackprops},
+    {"update", FuseUpdates},
     {"formula", FuseFormulas},
+    {"broadcast", nullptr},
+    {"summary", nullptr},
     {"activation", nullptr},
     {"split", nullptr},
 });

@@ -16,6 +16,7 @@ using common::WindowGeometry;
 // filter, and many channels to fill its vectors. Our forward pass is as fast, and packs nothing.
 bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
   const bool is_strided = g.rows.stride * g.cols.stride > 1;
+  if (IsDepthwise(g)) return false;
   if (pass == Pass::kInputGradient && is_strided) return true;
   if (pass != Pass::kForward && g.groups > 1) return true;
   if (pass == Pass::kForward || (pass == Pass::kFilterGradient && is_strided)) return false;
@@ -26,6 +27,7 @@ std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
                                             const WindowGeometry& geometry) {
   if (pass == Pass::kForward) return MakeForward(context, geometry);
   if (pass == Pass::kInputGradient) return MakeInputGradient(context, geometry);
+  if (IsDepthwise(geometry)) return MakeDepthwiseFilterGradient(context, geometry);
   return MakeFilterGradient(context, geometry);
 }
 
@@ -49,13 +51,28 @@ WindowGeometry InChannelsLast(WindowGeometry geometry) {
   return geometry;
 }
 
+// That of the forward op, for any op of the two families.
+class GeometryOf : public common::Window {
+ public:
+  explicit GeometryOf(const od::Node& node)
+      : Window(node), is_depthwise_(node.op().starts_with("Depthwise")) {}
+
+  bool is_depthwise() const { return is_depthwise_; }
+  WindowGeometry operator()(od::Dims images, od::Dims filter) const {
+    return is_depthwise_ ? Depthwise(images, filter) : Conv(images, filter);
+  }
+
+ private:
+  bool is_depthwise_;
+};
+
 class InputGradient {
  public:
   InputGradient(const od::Node& node, const Context& context)
-      : context_(context), window_(node), convolvers_(context, Pass::kInputGradient) {}
+      : context_(context), geometry_of_(node), convolvers_(context, Pass::kInputGradient) {}
 
   void operator()(od::Call& call, od::Tensor sizes, od::In<float> filter, od::In<float> dy) {
-    const WindowGeometry g = window_.Conv(ReadInputSizes(sizes, filter, dy), filter.dims());
+    const WindowGeometry g = geometry_of_(ReadInputSizes(sizes, filter, dy), filter.dims());
     g.RequireOutput(dy.dims(), "out_backprop");
     const od::Out<float> dx = call.Output<float>(0, g.InputDims());
     if (dx.size() == 0 || dy.size() == 0) return std::fill(dx.begin(), dx.end(), 0.F);
@@ -67,31 +84,32 @@ class InputGradient {
   }
 
  private:
-  // `input_sizes` may hold the height and the width alone.
+  // Conv2D's `input_sizes` may hold the height and the width alone.
   common::Dims4 ReadInputSizes(od::Tensor sizes, od::Tensor filter, od::Tensor dy) const {
-    if (sizes.rank() != 1 || sizes.size() != 2) return common::ReadDims4(sizes, "input_sizes");
+    if (geometry_of_.is_depthwise() || sizes.rank() != 1 || sizes.size() != 2)
+      return common::ReadDims4(sizes, "input_sizes");
     filter.RequireRank(4, "filter");
     dy.RequireRank(4, "out_backprop");
     const int64_t height = sizes.Index(0);
     const int64_t width = sizes.Index(1);
     od::Require(height >= 0 && width >= 0, "input_sizes must not be negative");
-    if (window_.channels_first()) return {dy.dim(0), filter.dim(2), height, width};
+    if (geometry_of_.channels_first()) return {dy.dim(0), filter.dim(2), height, width};
     return {dy.dim(0), height, width, filter.dim(2)};
   }
 
   const Context& context_;
-  common::Window window_;
+  GeometryOf geometry_of_;
   Convolvers convolvers_;
 };
 
 class FilterGradient {
  public:
   FilterGradient(const od::Node& node, const Context& context)
-      : context_(context), window_(node), convolvers_(context, Pass::kFilterGradient) {}
+      : context_(context), geometry_of_(node), convolvers_(context, Pass::kFilterGradient) {}
 
   void operator()(od::Call& call, od::In<float> x, od::Tensor sizes, od::In<float> dy) {
     const common::Dims4 filter = common::ReadDims4(sizes, "filter_sizes");
-    const WindowGeometry g = window_.Conv(x.dims(), filter);
+    const WindowGeometry g = geometry_of_(x.dims(), filter);
     g.RequireOutput(dy.dims(), "out_backprop");
     const od::Out<float> result = call.Output<float>(0, filter);
     if (x.size() == 0 || dy.size() == 0) return std::fill(result.begin(), result.end(), 0.F);
@@ -107,7 +125,7 @@ class FilterGradient {
 
  private:
   const Context& context_;
-  common::Window window_;
+  GeometryOf geometry_of_;
   Convolvers convolvers_;
 };
 
@@ -229,8 +247,10 @@ void RegisterConvolution(od::Plugin& plugin, const Context& context) {
   for (const char* op : {"Conv2D", "DepthwiseConv2dNative"})
     plugin.KernelWith<Convolution>(op, {kAnyFloat}, &context);
   plugin.KernelWith<Convolution3D>("Conv3D", {kAnyFloat}, &context);
-  plugin.KernelWith<InputGradient>("Conv2DBackpropInput", {kFloat32}, &context);
-  plugin.KernelWith<FilterGradient>("Conv2DBackpropFilter", {kFloat32}, &context);
+  for (const char* op : {"Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput"})
+    plugin.KernelWith<InputGradient>(op, {kFloat32}, &context);
+  for (const char* op : {"Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter"})
+    plugin.KernelWith<FilterGradient>(op, {kFloat32}, &context);
 }
 
 }  // namespace tuned

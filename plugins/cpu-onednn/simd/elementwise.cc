@@ -178,6 +178,8 @@ Vec Relu6(Vec x) { return MinOrSecond(Splat(6), Relu(x)); }
 Vec LeakyRelu(Vec x, Vec slope) { return hn::IfThenElse(x > Zero(), x, x * slope); }
 Vec Greater(Vec a, Vec b) { return hn::VecFromMask(kFloats, a > b); }
 Vec GreaterEqual(Vec a, Vec b) { return hn::VecFromMask(kFloats, a >= b); }
+Vec Equal(Vec a, Vec b) { return hn::VecFromMask(kFloats, a == b); }
+Vec NotEqual(Vec a, Vec b) { return hn::Not(Equal(a, b)); }
 Vec Keep(Vec mask, Vec x) { return mask & x; }
 Vec Drop(Vec mask, Vec x) { return hn::AndNot(mask, x); }
 Vec Combine(Vec a, Vec b) { return a | b; }
@@ -336,6 +338,8 @@ Binary LoopOf(Operation operation) {
     case kLeakyRelu: return Map<LeakyRelu>;
     case kGreater: return Map<Greater>;
     case kGreaterEqual: return Map<GreaterEqual>;
+    case kEqual: return Map<Equal>;
+    case kNotEqual: return Map<NotEqual>;
     case kKeep: return Map<Keep>;
     case kDrop: return Map<Drop>;
     case kCombine: return Map<Combine>;

@@ -1,4 +1,5 @@
-// Layer normalization. A row stays in the L1 cache through its three passes.
+// Layer normalization, in which a row stays in the L1 cache through its three passes, and the
+// passes of batch normalization in training.
 
 #include "simd/targets.h"
 #define HWY_TARGET_INCLUDE "simd/normalization.cc"
@@ -69,9 +70,62 @@ void Normalize(const LayerNorm& norm, const float* x, float* y, int64_t rows) {
   for (; row < rows; ++row) NormalizeRows<1>(norm, {from[row]}, {to[row]});
 }
 
+template <bool kHasGradient>
+[[gnu::flatten]] void SumMoments(const BatchRows batch, float* sums) {
+  // Bands keep the walk down the columns within the cache, and the rounding error small.
+  constexpr int64_t kBand = 32;
+  const int64_t width = batch.channels;
+  std::fill_n(sums, 2 * width, 0.F);
+  for (int64_t first = 0; first < batch.rows; first += kBand) {
+    const int64_t last = std::min(first + kBand, batch.rows);
+    ForEachBlock(width, [&](int64_t i, auto vectors, auto access) {
+      Vec plain[vectors];
+      Vec products[vectors];
+      SetToZero(plain);
+      SetToZero(products);
+      for (int64_t row = first; row < last; ++row) {
+        Unrolled<vectors>([&](int v) {
+          const int64_t column = i + v * kLanes;
+          const Vec centered =
+              access.Load(batch.x + row * width + column) - access.Load(batch.center + column);
+          const Vec weight = kHasGradient ? access.Load(batch.dy + row * width + column) : centered;
+          plain[v] += weight;
+          products[v] = hn::MulAdd(weight, centered, products[v]);
+        });
+      }
+      Unrolled<vectors>([&](int v) {
+        float* sum = sums + i + v * kLanes;
+        access.Store(sum, access.Load(sum) + plain[v]);
+        access.Store(sum + width, access.Load(sum + width) + products[v]);
+      });
+    });
+  }
+}
+
+void Moments(const BatchRows& batch, float* sums) {
+  (batch.dy != nullptr ? SumMoments<true> : SumMoments<false>)(batch, sums);
+}
+
+[[gnu::flatten]] void InputGradient(const BatchRows& rows, const BatchNormSlopes& slopes,
+                                    float* dx) {
+  const auto [x, center, dy, count, channels] = rows;
+  const auto [gain, shift, slope] = slopes;
+  for (int64_t at = 0; at < count * channels; at += channels) {
+    ForEachVector(channels, [=](int64_t i, auto access) {
+      const Vec centered = access.Load(x + at + i) - access.Load(center + i);
+      const Vec shifted = access.Load(dy + at + i) - access.Load(shift + i);
+      access.Store(dx + at + i, access.Load(gain + i) *
+                                    hn::NegMulAdd(centered, access.Load(slope + i), shifted));
+    });
+  }
+}
+
 }  // namespace
 
-void AddNormalizationRoutines(Routines& routines) { routines.elementwise.layer_norm = Normalize; }
+void AddNormalizationRoutines(Routines& routines) {
+  routines.elementwise.layer_norm = Normalize;
+  routines.batch_norm = {Moments, InputGradient};
+}
 
 }  // namespace tuned::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

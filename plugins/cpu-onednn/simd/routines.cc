@@ -11,6 +11,7 @@ namespace tuned::HWY_NAMESPACE {
 
 void AddConversionRoutines(Routines& routines);
 void AddDepthwiseRoutines(Routines& routines);
+void AddDepthwiseGradientRoutines(Routines& routines);
 void AddElementwiseRoutines(Routines& routines);
 void AddEpilogueRoutines(Routines& routines);
 void AddMatrixRoutines(Routines& routines);
@@ -22,6 +23,7 @@ static Routines MakeRoutines() {
   Routines routines{.lanes = HWY_LANES(float)};
   AddConversionRoutines(routines);
   AddDepthwiseRoutines(routines);
+  AddDepthwiseGradientRoutines(routines);
   AddElementwiseRoutines(routines);
   AddEpilogueRoutines(routines);
   AddMatrixRoutines(routines);

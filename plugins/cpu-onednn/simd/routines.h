@@ -174,6 +174,28 @@ struct Depthwise {
   int64_t x_rows;
 };
 
+// Adjacent outputs of a depthwise convolution, and the input cells that one of their taps reads.
+struct TapRow {
+  int64_t pixels;
+  int64_t channels;
+  int64_t step;  // from one of those cells to the next
+};
+
+// Rows of a batch normalization, with a column for each channel.
+struct BatchRows {
+  const float* x;
+  const float* center;  // for each channel; it is subtracted from x
+  const float* dy;      // like x
+  int64_t rows, channels;
+};
+
+// dx = gain * (dy - shift - (x - center) * slope), with these numbers for each channel.
+struct BatchNormSlopes {
+  const float* gain;
+  const float* shift;
+  const float* slope;
+};
+
 // Each row less its mean, over the root of its variance plus epsilon, times scale, plus shift.
 struct LayerNorm {
   int64_t width;
@@ -208,6 +230,8 @@ enum class Operation : uint8_t {
   // operand. kCombine joins two such halves.
   kGreater,
   kGreaterEqual,
+  kEqual,
+  kNotEqual,
   kKeep,
   kDrop,
   kCombine,
@@ -289,6 +313,12 @@ struct PoolingRoutines {
   void (*max_grad)(const Pooling& pooling, const float* image, const float* dy, float* dx);
 };
 
+struct BatchNormRoutines {
+  // Gives two rows: the sums of dy, and of dy * (x - center). If dy is null, x - center stands in.
+  void (*moments)(const BatchRows& rows, float* sums);
+  void (*input_gradient)(const BatchRows& rows, const BatchNormSlopes& slopes, float* dx);
+};
+
 struct Routines {
   int lanes;
   std::span<const update::Binding> updates;
@@ -296,6 +326,10 @@ struct Routines {
   ConversionRoutines conversions;
   MatrixRoutines matrix;
   PoolingRoutines pooling;
+  // These add the tap's terms to the gradient of the input, and to that of its weights.
+  void (*spread_tap)(const TapRow& row, const float* dy, const float* weights, float* dx);
+  void (*correlate_tap)(const TapRow& row, const float* dy, const float* x, float* sums);
+  BatchNormRoutines batch_norm;
   void (*depthwise)(const Depthwise& depthwise, int64_t output_row);
 };
 

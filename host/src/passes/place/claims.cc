@@ -234,7 +234,12 @@ void Claims::Accept(const View& view, const od_claim& claim, std::shared_ptr<con
 
   std::map<Port, int> inner_uses;
   for (const int member : group.members) {
-    for (const Input& input : graph_.items[member].inputs) ++inner_uses[input.source];
+    for (const Input& input : graph_.items[member].inputs) {
+      ++inner_uses[input.source];
+      if (!input.writes) continue;
+      // The claim may have named a handle by a node that only reads it.
+      for (Input& own : group.item.inputs) own.writes |= own.source == input.source;
+    }
     graph_.items[member].ForEachPredecessor([&](int earlier) {
       if (!is_member(earlier)) group.item.after.push_back(earlier);
     });

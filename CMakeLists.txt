@@ -11,6 +11,7 @@ set(OPDOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,u
 include(cmake/settings.cmake)
 include(cmake/precompile.cmake)
 include(cmake/install.cmake)
+include(cmake/farmhash.cmake)
 
 add_subdirectory(plugin-api)
 add_subdirectory(host)

@@ -1,5 +1,11 @@
-# Builds the target farmhash from its source, for systems without a package, such as conda-forge.
+# Sets FARMHASH_LIBRARY. A system without a package, such as conda-forge, builds it from its source.
 # Offline, -DFETCHCONTENT_SOURCE_DIR_FARMHASH=DIR names a checkout.
+find_library(FARMHASH_LIBRARY farmhash)
+if(FARMHASH_LIBRARY)
+  return()
+endif()
+
+set(FARMHASH_LIBRARY farmhash)
 include(FetchContent)
 message(STATUS "FarmHash is not installed, so it is built from its source")
 FetchContent_Declare(farmhash

@@ -18,7 +18,8 @@ endfunction()
 
 # The minimal host loads plugins and runs graphs. tests/minimal-host links nothing else.
 opdock_add_layers(opdock-minimal-host base memory registry ir autodiff passes exec)
-target_link_libraries(opdock-minimal-host PUBLIC Boost::filesystem Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(opdock-minimal-host
+  PUBLIC Boost::filesystem Threads::Threads ${CMAKE_DL_LIBS} "${FARMHASH_LIBRARY}")
 set_source_files_properties(src/base/version.cc
   PROPERTIES COMPILE_DEFINITIONS OPDOCK_VERSION="${OPDOCK_VERSION}")
 
@@ -45,3 +46,12 @@ target_link_options(opdock PRIVATE "LINKER:-z,nodelete"
 set_target_properties(opdock PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/opdock.map")
+
+add_executable(opdock-replay replay.c)
+target_link_libraries(opdock-replay PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(opdock-replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${OPDOCK_PLUGIN_DIR}/replay")
+if(OPDOCK_SANITIZE)
+  # Only then does it get the sanitizers' C++ runtime, which the library needs.
+  set_target_properties(opdock-replay PROPERTIES LINKER_LANGUAGE CXX)
+endif()
+add_dependencies(opdock opdock-replay)

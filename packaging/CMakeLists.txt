@@ -10,6 +10,7 @@
 
 opdock_install(opdock-cli bin runtime)
 opdock_install(opdock lib runtime EXPORT opdock-host-targets)
+opdock_install(opdock-replay lib/opdock/replay runtime)
 opdock_install(conform-relay lib/opdock/conform runtime)
 foreach(plugin std-ops cpu-portable checkpoint)
   opdock_install(${plugin} lib/opdock runtime)

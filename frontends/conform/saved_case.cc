@@ -69,6 +69,10 @@ class CaseReader {
     if (!name.starts_with("input_") || name.find('/') != std::string::npos) {
       Refuse("must be fed through input_0, input_1 and so on, but has " + name);
     }
+    const Attrs& attrs = placeholder.operation().attrs();
+    const auto inside = attrs.find("_value");  // in the case of a trial
+    if (inside != attrs.end() && inside->second.tensors().size() == 1)
+      return inside->second.tensors()[0];
     Tensor value = io::ReadNpy(folder_ / (name + ".npy"));
     if (value.dtype() == placeholder.dtype()) return value;
     return FromNumbers(placeholder.dtype(), value.shape(), ToNumbers(value));  // NumPy lacks it

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <opdock/escape.h>
+#include <opdock/plugin/narrow.hpp>
 
 #include <cmath>
 #include <optional>
@@ -39,11 +40,26 @@ std::optional<double> Distance(const T& a, const T& b) {
   }
 }
 
+bool IsNarrow(const Tensor& tensor) { return od::IsNarrow(static_cast<od_dtype>(tensor.dtype())); }
+
+float WideElement(const Tensor& tensor, int64_t index) {
+  return od::Widen(static_cast<od_dtype>(tensor.dtype()), ElementsOf<uint8_t>(tensor)[index]);
+}
+
 }  // namespace
+
+Tensor Widened(const Tensor& tensor) {
+  if (!IsNarrow(tensor)) return tensor;
+  Tensor wide(DType::kFloat32, tensor.shape());
+  const std::span<float> values = wide.mutable_values<float>();
+  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = WideElement(tensor, i);
+  return wide;
+}
 
 std::string FormatElement(const Tensor& tensor, int64_t index) {
   if (tensor.dtype() == DType::kBool)
     return ElementsOf<uint8_t>(tensor)[index] != 0 ? "true" : "false";
+  if (IsNarrow(tensor)) return Format(WideElement(tensor, index));
   return VisitElements(tensor, [&](const auto* elements) { return Format(elements[index]); });
 }
 
@@ -54,6 +70,7 @@ std::string Escape(std::string_view text) {
 }
 
 Difference Compare(const Tensor& a, const Tensor& b) {
+  if (IsNarrow(a)) return Compare(Widened(a), Widened(b));
   return VisitElements(a, [&]<class T>(const T* first) {
     const T* const second = ElementsOf<T>(b);
     Difference difference;

@@ -5,6 +5,9 @@
 
 namespace opdock::io {
 
+// As float32 if it holds 8-bit floats or 4-bit integers, and else as it is.
+Tensor Widened(const Tensor& tensor);
+
 // Floats come in their shortest exact form, and strings in quotes.
 std::string FormatElement(const Tensor& tensor, int64_t index);
 

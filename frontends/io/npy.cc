@@ -1,11 +1,13 @@
 #include "io/npy.h"
 
 #include <fmt/format.h>
+#include <opdock/plugin/narrow.hpp>
 
 #include <charconv>
 #include <cstring>
 #include <map>
 
+#include "io/elements.h"
 #include "io/files.h"
 
 namespace opdock::io {
@@ -171,6 +173,7 @@ std::string FormatNpy(const Tensor& tensor) {
     const std::span<const BFloat16> values = tensor.values<BFloat16>();
     return FormatNpy(Tensor::Of(tensor.shape(), std::vector<float>(values.begin(), values.end())));
   }
+  if (od::IsNarrow(static_cast<od_dtype>(tensor.dtype()))) return FormatNpy(Widened(tensor));
   if (tensor.dtype() == DType::kString) {
     size_t width = 1;
     for (const std::string_view text : tensor.values<String>()) {

@@ -7,11 +7,6 @@ target_sources(cpu-portable PRIVATE ../common/arguments.cc)
 opdock_list_op_files(cpu-portable portable)
 opdock_precompile(cpu-portable <opdock/plugin/registration.hpp>)
 
-find_library(FARMHASH_LIBRARY farmhash)
-if(NOT FARMHASH_LIBRARY)
-  include(../../cmake/farmhash.cmake)
-  set(FARMHASH_LIBRARY farmhash)
-endif()
 find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(UNISTRING_LIBRARY unistring REQUIRED)
 target_link_libraries(cpu-portable PRIVATE

@@ -17,7 +17,10 @@ std::vector<DType> DTypesOf(const std::string& op) {
   std::vector dtypes = {kFloat32,    kFloat64, kFloat16, kInt8,  kInt16,  kInt32,
                         kInt64,      kUInt8,   kUInt16,  kBool,  kString, kComplex64,
                         kComplex128, kQInt8,   kQUInt8,  kQInt32};
-  if (op == "SaveV2") dtypes.insert(dtypes.end(), {kBFloat16, kUInt32, kUInt64, kQInt16, kQUInt16});
+  if (op != "SaveV2") return dtypes;
+  dtypes.insert(dtypes.end(),
+                {kBFloat16, kUInt32, kUInt64, kQInt16, kQUInt16, kFloat8E5M2, kFloat8E4M3FN,
+                 kFloat8E4M3FNUZ, kFloat8E4M3B11FNUZ, kFloat8E5M2FNUZ, kInt4, kUInt4});
   return dtypes;
 }
 

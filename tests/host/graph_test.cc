@@ -175,10 +175,10 @@ TEST(GraphDefs, AFunctionIsExportedWithWhatOpdockCannotRead) {
     node_def { name: 'odd' op: 'Const'
       attr { key: 'dtype' value { placeholder: 'T' } }
       attr { key: 'g' value { func { name: 'G' attr { key: 'U' value { placeholder: 'T' } } } } }
-      attr { key: 'value' value { tensor { dtype: 24 tensor_content: 'float8' } } } } } })",
+      attr { key: 'value' value { tensor { dtype: 60 tensor_content: 'future' } } } } } })",
                {GraphFormat::kText});
   const std::string text = graph.Export(GraphFormat::kText);
-  EXPECT_THAT(text, ::testing::ContainsRegex("placeholder.*placeholder.*dtype: 24.*float8"));
+  EXPECT_THAT(text, ::testing::ContainsRegex("placeholder.*placeholder.*dtype: 60.*future"));
   EXPECT_TRUE(Fails(Code::kInvalidArgument, {"'odd'"}, [&] { graph.Add("F"); }));
 
   const std::string unknown_field = "\xf8\x01\x07";  // field 31 is 7

@@ -42,6 +42,8 @@ def test_dtypes_and_shapes_survive(scope, dtype, shape):
         ([], "int32", []),
         (np.float32(3), "float32", 3),
         ([1.0, 1.001], "bfloat16", [1, 1]),
+        ([17.0, -0.3], "float8_e4m3fn", [16, -0.3125]),
+        ([-8, 7], "int4", [-8, 7]),
         ([-3], "qint8", [-3]),
         ([["é", b"a\0"]], "string", [["é".encode(), b"a\0"]]),
         (np.array(["ab", "c"]), "string", [b"ab", b"c"]),
@@ -57,6 +59,7 @@ def test_other_values_are_converted(scope, value, dtype, expected):
     [
         ([0.5], "int32", TypeError),
         ([256], "uint8", OverflowError),
+        ([8], "int4", OverflowError),
         ([1j], "float32", TypeError),
         ("1", "float32", TypeError),
         (None, "float32", TypeError),

@@ -1,4 +1,5 @@
 import logging
+import shutil
 import subprocess
 import sys
 
@@ -19,6 +20,8 @@ def test_a_config_file_reads_as_the_config_in_code(tmp_path):
         threads = 1
         fallback = "error"
         optimize = { fuse = false }
+        trial = { tolerance = 0.5, timeout = 7, cases = "cases" }
+        cache = { enabled = false }
         plugin = [{ name = "absent", path = "a.so", optional = true, options = { ids = [1, 2] } }]
         place = [{ ops = ["Neg"], plugin = "cpu-portable" }]
     """)
@@ -28,6 +31,8 @@ def test_a_config_file_reads_as_the_config_in_code(tmp_path):
         threads=1,
         fallback="error",
         optimize=opdock.Optimizations(fuse=False),
+        trial=opdock.TrialConfig(tolerance=0.5, timeout=7, cases=str(tmp_path / "cases")),
+        cache=opdock.CacheConfig(enabled=False),
         rules=[opdock.PlacementRule("cpu-portable", ops=["Neg"], nodes=[])],
     )
     assert opdock.Runtime(config).status()["config"] == opdock.Runtime(file).status()["config"]
@@ -62,6 +67,9 @@ def test_swaps_reach_a_live_session(config, tagger):
     with pytest.raises(opdock.Error, match="signature"):
         runtime.swap("tagger", tagger("NEW_SIGNATURE"))
     runtime.roll_back("tagger")
+    session.run(ops.Square(scope, 3.0))
+    with pytest.raises(opdock.Error, match="failed its trial: node 'Square'"):
+        runtime.swap("tagger", tagger("WRONG"), trial=True)
     assert session.run(tag) == 1
 
 
@@ -107,8 +115,8 @@ def test_tag(opdock_runtime, session):
 """
 
 
-def run_suite(folder, *options):
-    (folder / "test_suite.py").write_text(SUITE)
+def run_suite(folder, *options, suite=SUITE):
+    (folder / "test_suite.py").write_text(suite)
     command = [sys.executable, "-m", "pytest", "-s", "--disable-plugin-autoload"]
     command += ["-p", "opdock.pytest_plugin", *options]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
@@ -123,7 +131,48 @@ def test_the_fixture_runs_each_build_under_each_config(tmp_path, tagger):
     assert result.returncode == 0, result.stdout
     seen = [line for line in result.stdout.splitlines() if line.startswith("seen")]
     runs = [f"seen {threads} threads, tag {tag}" for threads in (1, 2) for tag in (1, 2)]
-    assert sorted(seen) == runs + ["seen a new session"] * 2
+    assert sorted(seen) == runs + ["seen a new session"] * 4
+
+
+SQUARES = """
+import opdock, pytest
+from opdock import ops
+
+@pytest.mark.parametrize("x", [2, 3])
+def test_square(opdock_runtime, x):
+    scope = opdock.Scope(opdock_runtime)
+    assert opdock.Session(scope.graph).run(ops.Square(scope, float(x))) == x * x
+
+def test_skipped(opdock_config):
+    pytest.skip("not today")
+
+def test_without_a_build():
+    pass
+"""
+
+
+def test_a_build_that_crashes_or_hangs_fails_only_its_own_tests(tmp_path, tagger):
+    patched = tagger("ONE").with_name("patched.so").read_bytes()
+    options = ["-rfs", "--opdock-timeout=5", "--junitxml=report.xml", "-k", "not (3 and hang)"]
+    for fault in ("crash-in-init", "none", "crash-in-kernel", "hang-in-kernel", "wrong"):
+        name = fault.encode().ljust(21, b"\0")
+        (tmp_path / f"{fault}.so").write_bytes(patched.replace(b"the name of the fault", name))
+        options.append(f"--opdock-plugin=acme={fault}.so")
+    report = run_suite(tmp_path, *options, suite=SQUARES).stdout
+    assert "7 failed, 3 passed, 1 skipped" in report
+    assert report.count("test session starts") == 1
+    for words in ("build crashed (Aborted)", "build hung for 5 s", "assert", "not today"):
+        assert words in report
+    assert 'failures="7"' in (tmp_path / "report.xml").read_text()
+
+
+def test_each_build_runs_on_its_own_libraries(tmp_path, tagger):
+    plugins = tagger("ONE").parent
+    for folder in ("factor-1", "factor-2"):
+        shutil.copytree(plugins / folder, tmp_path / folder)
+        shutil.copy(plugins / "dependent.so", tmp_path / folder)
+    options = [f"--opdock-plugin=acme=factor-{factor}/dependent.so" for factor in (1, 2)]
+    assert "2 failed, 3 passed" in run_suite(tmp_path, *options, suite=SQUARES).stdout
 
 
 def test_the_fixture_refuses_a_missing_build(tmp_path):

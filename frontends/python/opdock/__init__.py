@@ -28,6 +28,7 @@ from opdock._log import use_logging
 from opdock._records import (
     ArgSpec,
     AttrSpec,
+    CacheConfig,
     Comparison,
     Config,
     DeviceInfo,
@@ -43,6 +44,7 @@ from opdock._records import (
     PluginInfo,
     ShadowConfig,
     Span,
+    TrialConfig,
 )
 from opdock.errors import Error
 
@@ -60,6 +62,7 @@ else:
 __all__ = [
     "ArgSpec",
     "AttrSpec",
+    "CacheConfig",
     "Checkpoint",
     "Comparison",
     "Config",
@@ -88,6 +91,7 @@ __all__ = [
     "Signature",
     "Span",
     "Trace",
+    "TrialConfig",
     "__version__",
     "build",
     "build_id_of",

@@ -7,6 +7,11 @@ import numpy.typing as npt
 
 from opdock._core import DType
 
+# NumPy lacks these dtypes.
+_STAND_INS = {dtype: "float32" for dtype in DType if dtype.name.startswith(("bfloat", "float8"))}
+_STAND_INS |= {DType.int4: "int8", DType.uint4: "uint8"}
+_RANGES = {DType.int4: range(-8, 8), DType.uint4: range(16)}
+
 
 def as_dtype(value: Any) -> DType:
     """From a name, or from anything that NumPy takes for a dtype."""
@@ -46,10 +51,14 @@ def convert(value: object, dtype: DType) -> npt.NDArray[Any]:
     """A dense array of what stores the dtype. Reals may round; integers must keep their value."""
     if dtype is DType.string:
         return np.asarray(value, dtype=object)
-    wanted = np.dtype("float32" if dtype is DType.bfloat16 else dtype.name.removeprefix("q"))
+    wanted = np.dtype(_STAND_INS.get(dtype, dtype.name.removeprefix("q")))
     array = _as_array(value)
+    if array.dtype.name == dtype.name and dtype in _STAND_INS:  # one of the package ml_dtypes
+        array = array.astype(wanted)
     if array.size and array.dtype.kind in "iu" and wanted.kind in "iu":
-        if not _fits(array, wanted):
+        if not _fits(array, wanted) or (
+            dtype in _RANGES and not np.isin(array, _RANGES[dtype]).all()
+        ):
             raise OverflowError(f"{dtype.name} cannot hold {array.min()} to {array.max()}")
     elif array.size and not np.can_cast(array.dtype, wanted, "same_kind"):
         raise TypeError(f"expected {dtype.name}, not {array.dtype}")

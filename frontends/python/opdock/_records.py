@@ -46,6 +46,24 @@ class ShadowConfig:
 
 
 @dataclass
+class TrialConfig:
+    """How a watched build replays recent runs in a child process, before it serves any."""
+
+    enabled: bool = True
+    tolerance: float = 1e-4
+    timeout: float = 30
+    cases: Path | None = None
+
+
+@dataclass
+class CacheConfig:
+    """Where plugins keep what is slow to make. By default, in the user's folder of caches."""
+
+    enabled: bool = True
+    folder: Path | None = None
+
+
+@dataclass
 class Optimizations:
     """None of these changes what a graph means, so each can be turned off to find a fault."""
 
@@ -80,6 +98,8 @@ class Config:
     memory_limit: int = 0
     files: FileAccess = field(default_factory=FileAccess)
     profile: Path | None = None
+    trial: TrialConfig = field(default_factory=TrialConfig)
+    cache: CacheConfig = field(default_factory=CacheConfig)
 
     @staticmethod
     def from_file(path: Path) -> Config:

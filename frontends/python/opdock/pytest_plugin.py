@@ -1,11 +1,17 @@
-"""Runs a test once for each config and each plugin build named on pytest's command line."""
+"""Runs a test once for each config and each plugin build named on pytest's command line.
+
+Each build's tests run in a child process, which loads no other build of that plugin. So a crash
+costs only that build's test, and its own devices and libraries are the ones that run.
+"""
 
 import dataclasses
+import io
 import os
+from collections.abc import Generator
 
 import pytest
 
-from opdock import Config, PluginConfig, Runtime, build_id_of
+from opdock import Config, PluginConfig, Runtime, _pytest_child, build_id_of
 
 _Build = tuple[str, str]  # a plugin's name, and its library
 
@@ -26,12 +32,50 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME=LIBRARY",
         help="run them with this build of a plugin swapped in; may be repeated",
     )
+    group.addoption(
+        "--opdock-timeout",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="fail a test of such a build once it has taken this long (default: 300)",
+    )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    if _pytest_child.build_number() is not None and config.option.basetemp:
+        config.option.basetemp += f"-{os.getpid()}"  # or the child would empty the parent's
     for path in _config_files(config) + [library for _, library in _builds(config)]:
         if not os.path.isfile(path):
             raise pytest.UsageError(f"opdock: there is no file {path}")
+    if not 0 < config.getoption("opdock_timeout") <= 1e6:
+        raise pytest.UsageError("--opdock-timeout takes a positive number of seconds, up to 1e6")
+
+
+@pytest.hookimpl(tryfirst=True, wrapper=True)
+def pytest_sessionstart(session: pytest.Session) -> Generator[None, None, None]:
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if _pytest_child.build_number() is not None and terminal is not None:
+        session.config.get_terminal_writer()._file = io.StringIO()  # the parent reports
+    return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> bool | None:
+    config = session.config
+    if _pytest_child.build_number() is not None:
+        _pytest_child.serve(session)
+    # A debugger needs the terminal, and pytest-xdist has processes of its own.
+    stays_here = config.getoption("usepdb", False) or config.getoption("trace", False)
+    stays_here |= config.pluginmanager.has_plugin("dsession") or hasattr(config, "workerinput")
+    if not _builds(config) or stays_here or session.testsfailed or config.getoption("collectonly"):
+        return None
+    by_build: dict[int | None, list[pytest.Item]] = {}
+    for item in session.items:
+        by_build.setdefault(_build_number_of(item), []).append(item)
+    for number, items in by_build.items():
+        _pytest_child.run(session, items, number)
+    return True
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -46,12 +90,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture(scope="session")
 def opdock_config(request: pytest.FixtureRequest) -> Config:
-    """The config under test, with the first build of each plugin that was named."""
+    """The config under test, with the build under test, and the first of each other plugin."""
     path = getattr(request, "param", None)
     config = Config.from_file(path) if path else Config.from_environment()
-    for build in reversed(_builds(request.config)):
+    builds = _builds(request.config)
+    for build in reversed(builds):
         config = _with_build(config, build)
-    return config
+    number = _pytest_child.build_number()
+    return config if number is None else _with_build(config, builds[number])
 
 
 @pytest.fixture(scope="session")
@@ -62,7 +108,7 @@ def opdock_build(request: pytest.FixtureRequest) -> _Build | None:
 
 @pytest.fixture(scope="session")
 def opdock_shared_runtime(opdock_config: Config) -> Runtime:
-    """The same runtime as `opdock_runtime`, for fixtures whose models outlast a swap."""
+    """The same runtime as `opdock_runtime`, for fixtures that serve many tests."""
     return Runtime(opdock_config)
 
 
@@ -80,6 +126,15 @@ def opdock_runtime(
         if serving.get(name) != build_id_of(library):  # rebuilt, or swapped by a test
             opdock_shared_runtime.swap(name, library)
     return opdock_shared_runtime
+
+
+def _build_number_of(item: pytest.Item) -> int | None:
+    """None for a test that loads no build."""
+    if "opdock_config" not in getattr(item, "fixturenames", ()):
+        return None
+    builds = _builds(item.config)
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return builds.index(parameters.get("opdock_build", builds[0]))
 
 
 def _config_files(config: pytest.Config) -> list[str]:

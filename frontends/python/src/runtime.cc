@@ -92,7 +92,10 @@ nb::object FromConfig(const Config& config) {
                 Record("Optimizations", merge, fold, fuse, reuse, programs, branches),
                 config.memory_limit,
                 Record("FileAccess", FromPaths(config.files.read), FromPaths(config.files.write)),
-                FromOptionalPath(config.profile));
+                FromOptionalPath(config.profile),
+                Record("TrialConfig", config.trial.enabled, config.trial.tolerance,
+                       Seconds(config.trial.timeout).count(), FromOptionalPath(config.trial.cases)),
+                Record("CacheConfig", config.cache.enabled, FromOptionalPath(config.cache.folder)));
 }
 
 nb::object FromPlugin(const PluginInfo& it) {
@@ -137,6 +140,9 @@ void BindDType(nb::module_& module) {
            {"variant", kVariant}}) {
     type.value(name, dtype);
   }
+  for (od_dtype dtype = OD_FLOAT8_E5M2; dtype <= OD_UINT4; ++dtype) {
+    type.value(std::string(od::NameOf(dtype)).c_str(), static_cast<DType>(dtype));
+  }
 }
 
 void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -168,6 +174,8 @@ Config ToConfig(nb::handle value) {
   }
   const nb::object optimize = value.attr("optimize");
   const nb::object files = value.attr("files");
+  const nb::object trial = value.attr("trial");
+  const nb::object cache = value.attr("cache");
   Config config{
       .threads = Field<int>(value, "threads"),
       .fallback = ToFallback(Field<std::string>(value, "fallback")),
@@ -179,6 +187,9 @@ Config ToConfig(nb::handle value) {
       .memory_limit = Field<size_t>(value, "memory_limit"),
       .files = {PathsField(files, "read"), PathsField(files, "write")},
       .profile = PathField(value, "profile"),
+      .trial = {Field<bool>(trial, "enabled"), Field<double>(trial, "tolerance"),
+                ToTimeout(Field<double>(trial, "timeout")), PathField(trial, "cases")},
+      .cache = {Field<bool>(cache, "enabled"), PathField(cache, "folder")},
   };
   for (const nb::handle it : ListField(value, "plugins")) {
     config.plugins.push_back({Field<std::string>(it, "name"), PathField(it, "path"),
@@ -256,12 +267,12 @@ void BindRuntime(nb::module_& module) {
       .def("ops", [](const Runtime& self) { return Each(self.Ops(), FromOp); })
       .def(
           "swap",
-          [](const Runtime& self, const std::string& plugin, nb::handle library) {
+          [](const Runtime& self, const std::string& plugin, nb::handle library, bool trial) {
             const std::string path = library.is_none() ? "" : ToPath(library);
             const Unlocked unlocked;
-            self.Swap(plugin, path);
+            self.Swap(plugin, path, {.trial = trial});
           },
-          "plugin"_a, "library"_a = nb::none())
+          "plugin"_a, "library"_a = nb::none(), nb::kw_only(), "trial"_a = false)
       .def("roll_back", &Runtime::RollBack, "plugin"_a, Unlocking())
       .def(
           "apply",

@@ -1,5 +1,6 @@
 // Arrays in and out, by the buffer protocol and DLPack.
 #include <nanobind/ndarray.h>
+#include <opdock/plugin/narrow.hpp>
 
 #include "interpreter.h"
 #include "values.h"
@@ -78,6 +79,40 @@ Tensor Cast(const Tensor& tensor) {
   return result;
 }
 
+// NumPy lacks the 8-bit floats and the 4-bit integers, so Python has them in these dtypes.
+DType StandInFor(DType dtype) {
+  if (dtype == DType::kInt4) return DType::kInt8;
+  if (dtype == DType::kUInt4) return DType::kUInt8;
+  if (dtype == DType::kBFloat16 || od::IsFloat8(static_cast<od_dtype>(dtype)))
+    return DType::kFloat32;
+  return dtype;
+}
+
+Tensor FromStandIn(const Tensor& tensor, DType dtype) {
+  if (dtype == tensor.dtype()) return tensor;
+  if (dtype == DType::kBFloat16) return Cast<BFloat16, float>(tensor);
+  Tensor result(dtype, tensor.shape());
+  const std::span<std::byte> elements = result.mutable_bytes();
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const double value = tensor.dtype() == DType::kFloat32
+                             ? double{tensor.values<float>()[i]}
+                             : std::to_integer<int>(tensor.bytes()[i]);
+    elements[i] = std::byte{od::Narrow(static_cast<od_dtype>(dtype), value)};
+  }
+  return result;
+}
+
+Tensor ToStandIn(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kBFloat16) return Cast<float, BFloat16>(tensor);
+  Tensor wide(DType::kFloat32, tensor.shape());
+  std::ranges::transform(tensor.bytes(), wide.mutable_values<float>().begin(), [&](std::byte bits) {
+    return od::Widen(static_cast<od_dtype>(tensor.dtype()), std::to_integer<uint8_t>(bits));
+  });
+  if (tensor.dtype() == DType::kInt4) return Cast<int8_t, float>(wide);
+  if (tensor.dtype() == DType::kUInt4) return Cast<uint8_t, float>(wide);
+  return wide;
+}
+
 Tensor ToStrings(nb::handle array) {
   std::vector<std::string> items;
   const nb::object flat = array.attr("flat");
@@ -97,19 +132,19 @@ nb::object FromStrings(const Tensor& tensor) {
 
 Tensor ToTensor(nb::handle value, DType dtype) {
   if (dtype == DType::kNone) dtype = ToDType(Import("opdock._arrays", "dtype_of")(value));
-  if (dtype != DType::kString) {
+  if (dtype != DType::kString && !od::IsNarrow(static_cast<od_dtype>(dtype))) {
     if (Tensor tensor = Borrow(value, dtype)) return tensor;
   }
   const nb::object array = Convert(value, dtype);
   if (dtype == DType::kString) return ToStrings(array);
-  const Tensor tensor = Borrow(array, dtype == DType::kBFloat16 ? DType::kFloat32 : dtype);
+  const Tensor tensor = Borrow(array, StandInFor(dtype));
   if (!tensor) RefuseType(value, "an array");
-  return dtype == DType::kBFloat16 ? Cast<BFloat16, float>(tensor) : tensor;
+  return FromStandIn(tensor, dtype);
 }
 
 nb::object FromTensor(Tensor tensor) {
   if (tensor.dtype() == DType::kString) return FromStrings(tensor);
-  if (tensor.dtype() == DType::kBFloat16) tensor = Cast<float, BFloat16>(tensor);
+  if (StandInFor(tensor.dtype()) != tensor.dtype()) tensor = ToStandIn(tensor);
   const nb::dlpack::dtype dtype = Describe(tensor.dtype());
   void* data = tensor.mutable_bytes().data();
   const auto* held = new Tensor(std::move(tensor));

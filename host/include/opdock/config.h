@@ -34,6 +34,21 @@ struct ShadowConfig {
   bool watch = false;  // start afresh with each new build of the file
 };
 
+// A watched build first replays recent runs in a child process. See docs/hot-swap.md.
+struct TrialConfig {
+  bool enabled = true;
+  double tolerance = kDefaultTolerance;
+  // For the child to load, and again for each run. It holds for shadows and comparisons too.
+  std::chrono::milliseconds timeout{30'000};
+  std::filesystem::path cases;  // if set, a refusal saves the node and its inputs in this folder
+};
+
+// Where plugins keep what is slow to make, such as compiled code.
+struct CacheConfig {
+  bool enabled = true;
+  std::filesystem::path folder;  // empty: opdock in $XDG_CACHE_HOME, or else in ~/.cache
+};
+
 // None of these changes what a graph means, so each can be turned off to find a fault.
 struct Optimizations {
   bool merge = true;     // run equal nodes once
@@ -76,6 +91,8 @@ struct Config {
   size_t memory_limit = 0;  // in bytes; 0: the cgroup's limit, or else the machine's memory
   FileAccess files;
   std::filesystem::path profile;  // if set, runs are traced into this file
+  TrialConfig trial;
+  CacheConfig cache;
 };
 
 }  // namespace opdock

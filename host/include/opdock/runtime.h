@@ -45,6 +45,10 @@ struct OpInfo {
   bool has_gradient = false;
 };
 
+struct SwapOptions {
+  bool trial = false;  // try the build in a child process first, as a watched one is
+};
+
 // Thread-safe. Copies refer to the same runtime, which lives until they, and its graphs and
 // sessions, are gone. A process may have several runtimes; they share nothing.
 class Runtime {
@@ -61,10 +65,11 @@ class Runtime {
   // stay. Either outcome is logged. See docs/hot-swap.md.
 
   // Loads the plugin anew from `library`, or by default from where it came.
-  void Swap(const std::string& plugin, const std::filesystem::path& library = {}) const;
+  void Swap(const std::string& plugin, const std::filesystem::path& library = {},
+            const SwapOptions& options = {}) const;
   // Goes back to the build before the last swap of this plugin, whatever became of its file.
   void RollBack(const std::string& plugin) const;
-  // Keeps the plugins whose path and options are unchanged. `threads` cannot change.
+  // Keeps the plugins whose path and options are unchanged. `threads` and `cache` cannot change.
   void Apply(const Config& config) const;
 
   // Returns once this build serves new runs. Throws if it was refused, or at the timeout.

@@ -110,8 +110,9 @@ class Session {
   std::string ExplainProgram(const std::vector<Feed>& feeds, const std::vector<Output>& fetches,
                              const std::vector<Operation>& targets = {});
 
-  // Rehearses a run on copies of the session's state, once with the runtime's plugins and once with
-  // those of `against`. No variable and no file changes. Throws if the runtime's own side fails.
+  // Rehearses a run on copies of the session's state, once with the runtime's plugins and once, in
+  // a child process, with those of `against`. No variable and no file changes. Throws if the
+  // runtime's own side fails, or `against` does not load.
   Comparison Compare(const Config& against, const std::vector<Feed>& feeds,
                      const std::vector<Output>& fetches, const std::vector<Operation>& targets = {},
                      double tolerance = kDefaultTolerance);

@@ -36,13 +36,14 @@ std::vector<OpInfo> Runtime::Ops() const {
   infos.reserve(sorted.size());
   for (const auto& [name, op] : sorted) {
     infos.push_back({op->signature, op->summary, op->plugin->name(), op->Has(OD_OP_STATEFUL),
-                     op->abi.gradient != nullptr});
+                     generation->FindGradient(*op, {}).function != nullptr});
   }
   return infos;
 }
 
-void Runtime::Swap(const std::string& plugin, const std::filesystem::path& library) const {
-  state_->swapper.Swap(plugin, library);
+void Runtime::Swap(const std::string& plugin, const std::filesystem::path& library,
+                   const SwapOptions& options) const {
+  state_->swapper.Swap(plugin, library, options);
 }
 
 void Runtime::RollBack(const std::string& plugin) const { state_->swapper.RollBack(plugin); }

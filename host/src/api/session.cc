@@ -2,8 +2,9 @@
 
 #include "base/errors.h"
 #include "exec/session_state.h"
+#include "services/replay/candidate.h"
+#include "services/replay/rehearsal.h"
 #include "services/session_services.h"
-#include "services/shadow/rehearsal.h"
 
 namespace opdock {
 namespace {
@@ -65,11 +66,16 @@ Comparison Session::Compare(const Config& against, const std::vector<Feed>& feed
                             const std::vector<Output>& fetches,
                             const std::vector<Operation>& targets, double tolerance) {
   constexpr int kTimedRuns = 5;
-  internal::Rehearsal rehearsal(*state_, runtime_->registry.current(),
-                                runtime_->swapper.LoadAlternative(against), tolerance);
-  internal::Sample sample(state_->records(), {feeds, fetches, targets});
+  const std::shared_ptr<const internal::Generation> active = runtime_->registry.current();
+  internal::Setup setup = internal::SetupToCompare(against, *active);
+  setup.tolerance = tolerance;
+  internal::Candidate candidate(std::move(setup));
+  internal::Rehearsal rehearsal(*state_, active);
+  const internal::Sample sample(state_->records(), {feeds, fetches, targets});
   Comparison total;
-  for (int i = 0; i < kTimedRuns; ++i) internal::Accumulate(total, rehearsal.Compare(sample));
+  for (int i = 0; i < kTimedRuns && candidate.is_running(); ++i) {
+    internal::Accumulate(total, candidate.Compare(rehearsal.RunWarm(sample)).comparison);
+  }
   return total;
 }
 

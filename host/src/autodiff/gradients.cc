@@ -74,9 +74,9 @@ Edges OutputsOf(const Node& node) {
 Edges PluginGradient(od_builder& builder, const Node& node, const Edges& arriving,
                      const std::vector<uint8_t>& wanted) {
   const std::shared_ptr<const Generation> generation = builder.nodes.library().registry().current();
-  od_op op{};
-  if (node.role() != Role::kOpaque) op = generation->FindOp(node.op_name)->abi;
-  if (op.gradient == nullptr) {
+  GradientFunction gradient;
+  if (node.role() != Role::kOpaque) gradient = generation->FindGradient(*node.op, node.attrs);
+  if (gradient.function == nullptr) {
     Fail(Code::kNotFound, "its op has no gradient; put a StopGradient after it if none is wanted");
   }
   const NodeView view(node);
@@ -87,7 +87,7 @@ Edges PluginGradient(od_builder& builder, const Node& node, const Edges& arrivin
   const od_gradient task{sizeof(od_gradient), &builder,       view.get(),
                          inputs.data(),       outputs.data(), output_gradients.data(),
                          wanted.data(),       results.data()};
-  Check(op.gradient(op.data, &task));
+  Check(gradient.function(gradient.data, &task));
   Edges gradients(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].node >= 0) gradients[i] = builder.FromAbi(results[i]);

@@ -13,6 +13,7 @@ namespace {
 std::atomic<uint32_t> fork_count = 0;
 Mutex forking;  // held from before a fork until after it
 int barriers OPDOCK_GUARDED_BY(forking) = 0;
+thread_local int own_barriers = 0;
 
 void BeforeFork() OPDOCK_LOCKING(acquire_capability(forking)) {
   forking.lock();
@@ -39,12 +40,24 @@ uint32_t ForkCount() { return fork_count.load(std::memory_order_relaxed); }
 ForkBarrier::ForkBarrier() {
   const MutexLock lock(forking);
   ++barriers;
+  ++own_barriers;
 }
 
 ForkBarrier::~ForkBarrier() {
   const MutexLock lock(forking);
   assert(barriers > 0);
   --barriers;
+  --own_barriers;
+}
+
+ForkPause::ForkPause() {
+  const MutexLock lock(forking);
+  barriers -= own_barriers;
+}
+
+ForkPause::~ForkPause() {
+  const MutexLock lock(forking);
+  barriers += own_barriers;
 }
 
 void BackgroundThread::Join() {

@@ -20,6 +20,15 @@ class ForkBarrier {
   ~ForkBarrier();
 };
 
+// Lets forks pass the barriers of this thread, while it waits and holds no lock.
+class ForkPause {
+ public:
+  ForkPause();
+  ForkPause(const ForkPause&) = delete;
+  ForkPause& operator=(const ForkPause&) = delete;
+  ~ForkPause();
+};
+
 // A std::jthread that a child forgets instead of joining.
 class BackgroundThread {
  public:

@@ -2,6 +2,7 @@
 
 #include "autodiff/gradients.h"
 #include "exec/call.h"
+#include "passes/compilation.h"
 #include "passes/place/claims.h"
 
 namespace opdock::internal {
@@ -13,6 +14,7 @@ const od_host& HostTable() {
     AddInferenceEntries(host);
     AddGradientEntries(host);
     AddClaimEntries(host);
+    AddCompilationEntries(host);
     AddCallEntries(host);
     AddFileEntries(host);
     AddRecordEntries(host);

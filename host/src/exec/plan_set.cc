@@ -34,6 +34,11 @@ PlanSet::PlanSet(SessionState& session, std::shared_ptr<const Generation> genera
       library_(session.graph().library),
       planner_{library_, *generation_, session.options(), rehearses} {}
 
+PlanSet::~PlanSet() {
+  if (!uses_devices_) return;
+  for (const std::shared_ptr<Device>& device : generation_->devices()) device->Drain();
+}
+
 void PlanSet::Validate(const Request& request) const {
   const NodeSet& nodes = session_.graph().nodes;
   for (const Edge& feed : request.feeds) nodes.RequireOwn(feed);
@@ -51,6 +56,7 @@ std::shared_ptr<Executable> PlanSet::Find(size_t hash, const RunArguments& argum
 
 std::unique_ptr<Executable> PlanSet::Make(const Request& request) {
   Planned planned = MakePlan(planner_, request);
+  if (planned.plan.has_devices) uses_devices_ = true;
   for (const FallbackNote& fallback : planned.fallbacks) session_.observer().OnFallback(fallback);
   return std::make_unique<Executable>(std::move(planned), session_.buffers());
 }
@@ -99,6 +105,7 @@ std::unique_ptr<Executable> PlanSet::PlanPlainNodes(const Step& claim, const Err
   }
   const MutexLock lock(library_.mutex);
   Planned planned = MakePlan(planner_, *claim.fusion);
+  if (planned.plan.has_devices) uses_devices_ = true;
   if (fallback == Fallback::kWarn) {
     Log(LogLevel::kWarning,
         fmt::format("the nodes up to '{}' run one by one, since {}", claim.name, reason));

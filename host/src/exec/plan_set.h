@@ -14,6 +14,10 @@ class PlanSet {
   // For `rehearses`, see Planner.
   PlanSet(SessionState& session, std::shared_ptr<const Generation> generation,
           bool rehearses = false);
+  PlanSet(const PlanSet&) = delete;
+  PlanSet& operator=(const PlanSet&) = delete;
+  // Waits for the devices, whose queues may hold its kernels' code and data.
+  ~PlanSet();
 
   const std::shared_ptr<const Generation>& generation() const { return generation_; }
   // With their kernels' caches. It never waits for a plan that is being made.
@@ -57,6 +61,7 @@ class PlanSet {
   std::map<std::shared_ptr<const Body>, std::unique_ptr<Executable>> callees_
       OPDOCK_GUARDED_BY(library_.mutex);
   FoldedValues folded_;
+  std::atomic<bool> uses_devices_ = false;
 };
 
 }  // namespace opdock::internal

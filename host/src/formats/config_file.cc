@@ -27,7 +27,7 @@ class Reader {
   Config Read() const {
     const toml::table root = Parse();
     RequireKeys(root, {"threads", "fallback", "defaults", "watch", "memory_limit", "profile",
-                       "plugin", "place", "shadow", "optimize", "files"});
+                       "plugin", "place", "shadow", "optimize", "files", "trial", "cache"});
     Config config;
     if (Flag(root, "watch", false)) config.watched_file = std::filesystem::absolute(path_);
     config.threads = Number(root, "threads", 1, 1024, 0);
@@ -36,6 +36,8 @@ class Reader {
     if (const toml::table* table = Table(root, "optimize"))
       config.optimize = ReadOptimizations(*table);
     if (const toml::table* table = Table(root, "files")) config.files = ReadFileAccess(*table);
+    if (const toml::table* table = Table(root, "trial")) config.trial = ReadTrial(*table);
+    if (const toml::table* table = Table(root, "cache")) config.cache = ReadCache(*table);
     if (root.contains("fallback")) config.fallback = ReadFallback(root);
     config.defaults = Flag(root, "defaults", true);
     std::vector<std::string> names;
@@ -241,11 +243,33 @@ class Reader {
                         .path = Resolve(Text(table, "path")),
                         .watch = Flag(table, "watch", false)};
     shadow.every = Number(table, "every", 1, 1'000'000'000, shadow.every);
-    if (const toml::node* tolerance = table.get("tolerance")) {
-      shadow.tolerance = tolerance->value_or(-1.0);
-      if (!(shadow.tolerance >= 0)) Refuse(*tolerance, "'tolerance' must be a number from 0");
-    }
+    shadow.tolerance = Tolerance(table);
     return shadow;
+  }
+
+  double Tolerance(const toml::table& table) const {
+    const toml::node* node = table.get("tolerance");
+    if (node == nullptr) return kDefaultTolerance;
+    const double tolerance = node->value_or(-1.0);
+    if (!(tolerance >= 0)) Refuse(*node, "'tolerance' must be a number from 0");
+    return tolerance;
+  }
+
+  TrialConfig ReadTrial(const toml::table& table) const {
+    RequireKeys(table, {"enabled", "tolerance", "timeout", "cases"});
+    TrialConfig trial{.enabled = Flag(table, "enabled", true), .tolerance = Tolerance(table)};
+    if (table.contains("timeout")) {
+      trial.timeout = std::chrono::seconds(Number(table, "timeout", 1, 86'400, 0));
+    }
+    if (table.contains("cases")) trial.cases = Resolve(Text(table, "cases"));
+    return trial;
+  }
+
+  CacheConfig ReadCache(const toml::table& table) const {
+    RequireKeys(table, {"enabled", "folder"});
+    CacheConfig cache{.enabled = Flag(table, "enabled", true)};
+    if (table.contains("folder")) cache.folder = Resolve(Text(table, "folder"));
+    return cache;
   }
 
   Optimizations ReadOptimizations(const toml::table& table) const {

@@ -1,6 +1,7 @@
 // Attributes, and the shapes and tensors in them, to and from their messages.
 
 #include <google/protobuf/io/coded_stream.h>
+#include <opdock/plugin/narrow.hpp>
 
 #include <utility>
 
@@ -56,6 +57,8 @@ void FillFromList(Tensor& tensor, const proto::Tensor& source) {
     case kVariant: return;
     default: break;
   }
+  if (od::IsFloat8(static_cast<od_dtype>(tensor.dtype())))
+    return Fill<char>(tensor, source.float8_val());
   // The remaining integer types share one list.
   if (SizeOf(tensor.dtype()) == 1) return Fill<uint8_t>(tensor, source.int_val());
   if (SizeOf(tensor.dtype()) == 2) return Fill<uint16_t>(tensor, source.int_val());

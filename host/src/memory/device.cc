@@ -60,6 +60,12 @@ void Device::Synchronize() const {
   Checked(status);
 }
 
+void Device::Drain() noexcept {
+  AwaitTurn();
+  if (has_stream_) FreeStatus(Guard([&] { Synchronize(); }));
+  PassTurn();
+}
+
 void Device::AwaitTurn() {
   const MutexLock lock(mutex_);
   const uint64_t ticket = next_ticket_++;

@@ -16,6 +16,7 @@ struct DeviceSpec {
   DeviceInfo info;
   std::string plugin;
   od_device abi{};
+  std::string build_id;  // the plugin's
 };
 
 // Each of its buffers keeps it alive. Thread-safe.
@@ -30,11 +31,14 @@ class Device : public std::enable_shared_from_this<Device> {
 
   const DeviceInfo& info() const { return spec_.info; }
   const std::string& plugin_name() const { return spec_.plugin; }
+  const std::string& build_id() const { return spec_.build_id; }
   std::string label() const;  // such as "GPU:0"
   size_t bytes_in_use() const { return bytes_in_use_; }
 
   // On any thread, at any time.
   void Release(void* handle, size_t bytes) noexcept;
+  // Waits for the work that is queued. A fault in it shows in a later run, if at all.
+  void Drain() noexcept;
 
   // The rest needs the device's turn.
   void* stream() const { return stream_; }

@@ -93,11 +93,10 @@ class RecordTable {
   // Adds copies of the records of `source` that this table lacks and for which `wanted`, if given,
   // holds. Tensors are shared until written.
   void CopyFrom(const RecordTable& source, bool (*wanted)(const Record&) = nullptr);
-
- private:
   using Map = std::map<std::array<std::string, 3>, std::shared_ptr<Record>>;
   Map Snapshot() const;
 
+ private:
   const bool is_scratch_;
   mutable Mutex mutex_;
   Map records_ OPDOCK_GUARDED_BY(mutex_);  // by type, container and name

@@ -19,6 +19,8 @@ class Compilation {
   const od_compilation* get() const { return &handle_.raw; }
   const Plugin& plugin() const { return plugin_; }
   bool knows_all_shapes() const;
+  // See hash_compilation in <opdock/plugin.h>.
+  const std::string& Hash() const;
 
  private:
   struct Handle {
@@ -44,6 +46,9 @@ class Compilation {
   std::vector<od_edge> outputs_;
   od_subgraph graph_{};
   Handle handle_{};
+  mutable std::string hash_;  // once it was asked for
 };
+
+void AddCompilationEntries(od_host& host);
 
 }  // namespace opdock::internal

@@ -1,5 +1,6 @@
 #include "registry/complete_config.h"
 
+#include <cstdlib>
 #include <set>
 
 #include "base/errors.h"
@@ -7,6 +8,24 @@
 #include "registry/plugin.h"
 
 namespace opdock::internal {
+namespace {
+
+// Empty if the user has no home.
+std::filesystem::path DefaultCacheFolder() {
+  const std::filesystem::path caches = TextOrEmpty(secure_getenv("XDG_CACHE_HOME"));
+  if (caches.is_absolute()) return caches / "opdock";
+  const std::filesystem::path home = TextOrEmpty(secure_getenv("HOME"));
+  if (home.is_absolute()) return home / ".cache/opdock";
+  return {};
+}
+
+CacheConfig Complete(CacheConfig cache) {
+  if (cache.folder.empty()) cache.folder = DefaultCacheFolder();
+  if (!cache.enabled || cache.folder.empty()) return {.enabled = false};
+  return {.folder = std::filesystem::absolute(cache.folder)};
+}
+
+}  // namespace
 
 std::vector<PluginConfig> WithDefaultPlugins(const Config& config) {
   std::vector<PluginConfig> plugins = config.plugins;
@@ -54,6 +73,12 @@ Config Complete(Config config) {
             "the shadow needs a path, `every` from 1 and a tolerance from 0");
     shadow.path = std::filesystem::absolute(shadow.path);
   }
+  Require(config.trial.tolerance >= 0 && config.trial.timeout.count() > 0 &&
+              config.trial.timeout <= std::chrono::days(1),
+          "the trial needs a tolerance from 0, and a positive timeout of at most a day");
+  if (!config.trial.cases.empty())
+    config.trial.cases = std::filesystem::absolute(config.trial.cases);
+  config.cache = Complete(config.cache);
   if (config.memory_limit == 0) config.memory_limit = UsableMemory();
   return config;
 }

@@ -2,7 +2,10 @@
 
 #include <fnmatch.h>
 
+#include <utility>
+
 #include "base/errors.h"
+#include "registry/extension.h"
 
 namespace opdock::internal {
 
@@ -40,7 +43,6 @@ std::shared_ptr<Device> Generation::FindDevice(const DeviceSpec& like) const {
 }
 
 void Generation::Add(std::shared_ptr<const Plugin> plugin) {
-  // Two builds of one plugin may be listed side by side. The preferred one then defines their ops.
   std::unordered_map<std::string_view, const Op*> added;
   for (const Op& op : plugin->ops()) {
     const std::string& name = op.signature.name;
@@ -48,15 +50,53 @@ void Generation::Add(std::shared_ptr<const Plugin> plugin) {
     if (!added.emplace(name, &op).second) {
       Fail(Code::kAlreadyExists, "plugin '{}' defines op {} twice", plugin->name(), name);
     }
-    if (earlier != nullptr && earlier->signature.ToString() != op.signature.ToString()) {
+    if (earlier != nullptr && !Extends(earlier->signature, op.signature) &&
+        !Extends(op.signature, earlier->signature)) {
       Fail(Code::kAlreadyExists,
-           "plugin '{}' defines op {} differently from plugin '{}'. Rename the op, or register "
-           "only a kernel for it",
+           "plugin '{}' defines op {} differently from plugin '{}'. One definition may only add "
+           "attributes with defaults to the other, or allow more values. Rename the op, or "
+           "register only a kernel for it",
            plugin->name(), name, earlier->plugin->name());
     }
   }
   plugins_.push_back(std::move(plugin));
   ops_.merge(added);
+  for (auto [name, op] : added) {  // those that were there already
+    const Op*& widest = ops_.at(name);
+    if (!Extends(widest->signature, op->signature)) std::swap(widest, op);
+    other_definitions_.emplace(name, op);
+  }
+}
+
+const AttrSpec* Generation::FindUnknownAttr(const Plugin& plugin, const Op& op,
+                                            const Attrs& attrs) const {
+  const auto [first, end] = other_definitions_.equal_range(op.signature.name);
+  if (first == end || FindOp(op.signature.name)->plugin == &plugin) return nullptr;
+  const AttrSpec* unknown_to_some = nullptr;
+  for (auto other = first; other != end; ++other) {
+    const AttrSpec* unknown = FindNewAttr(op.signature, other->second->signature, attrs);
+    if (other->second->plugin == &plugin) return unknown;
+    if (unknown != nullptr) unknown_to_some = unknown;
+  }
+  return unknown_to_some;
+}
+
+GradientFunction Generation::FindGradient(const Op& op, const Attrs& attrs) const {
+  const std::string& name = op.signature.name;
+  std::vector<const Op*> definitions = {FindOp(name)};
+  for (auto [other, end] = other_definitions_.equal_range(name); other != end; ++other) {
+    definitions.push_back(other->second);
+  }
+  for (const std::shared_ptr<const Plugin>& plugin : plugins_) {
+    if (FindUnknownAttr(*plugin, op, attrs) != nullptr) continue;
+    if (const GradientFunction given = plugin->GradientOf(name); given.function != nullptr)
+      return given;
+    for (const Op* own : definitions) {
+      if (own->plugin == plugin.get() && own->abi.gradient != nullptr)
+        return {own->abi.data, own->abi.gradient};
+    }
+  }
+  return {};
 }
 
 void Generation::WarnOfIdleRules() const {

@@ -22,7 +22,13 @@ class Generation {
   // In order of preference.
   const std::vector<std::shared_ptr<const Plugin>>& plugins() const { return plugins_; }
   const std::unordered_map<std::string_view, const Op*>& ops() const { return ops_; }
+  // Of several definitions, the one that extends the others, and then the preferred one.
   const Op* FindOp(std::string_view name) const;
+  // An attribute of a node that the plugin would ignore, or null. A plugin knows its own definition
+  // of an op or, without one, what all definitions share.
+  const AttrSpec* FindUnknownAttr(const Plugin& plugin, const Op& op, const Attrs& attrs) const;
+  // That of the first plugin that has one, and knows these attributes.
+  GradientFunction FindGradient(const Op& op, const Attrs& attrs) const;
   std::shared_ptr<const Plugin> FindPlugin(std::string_view name) const;
 
   // In order of preference of their plugins.
@@ -39,6 +45,7 @@ class Generation {
   Config config_;
   std::vector<std::shared_ptr<const Plugin>> plugins_;
   std::unordered_map<std::string_view, const Op*> ops_;
+  std::multimap<std::string_view, const Op*> other_definitions_;  // than those in `ops_`
   std::vector<std::shared_ptr<Device>> devices_;
 };
 

@@ -63,6 +63,10 @@ void AddRegistryEntries(od_host& host) {
   host.register_kernel = Register<od_kernel>;
   host.register_claimer = Register<od_claimer>;
   host.register_device = Register<od_device>;
+  host.register_gradient = [](const od_load* load, const char* op, void* data,
+                              od_status* (*gradient)(void*, const od_gradient*)) {
+    return Guard([&] { Plugin::Of(load).Register(op, {data, gradient}); });
+  };
 }
 
 }  // namespace opdock::internal

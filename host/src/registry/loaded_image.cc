@@ -8,21 +8,26 @@
 #include <unistd.h>
 
 #include <map>
+#include <set>
 #include <system_error>
 
 #include "base/errors.h"
 #include "base/mutex.h"
+#include "registry/plugin_file.h"
 
 namespace opdock::internal {
 namespace {
 
 using Segment = ElfW(Phdr);
 
+const link_map& EntryOf(void* library) {
+  const link_map* entry = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&entry));
+  return *entry;
+}
+
 struct Image {
-  explicit Image(void* library) {
-    const link_map* entry = nullptr;
-    dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&entry));
-    base = entry->l_addr;
+  explicit Image(void* library) : base(EntryOf(library).l_addr) {
     dl_iterate_phdr(
         [](dl_phdr_info* loaded, size_t /*size*/, void* opaque) {
           auto& image = *static_cast<Image*>(opaque);
@@ -79,6 +84,17 @@ HeldFiles& TheHeldFiles() {
   return *kFiles;
 }
 
+bool IsStale(void* library, const std::filesystem::path& file) {
+  constexpr std::string_view kBuildIdNote = "03000000474e5500";  // NT_GNU_BUILD_ID, and "GNU"
+  const std::string notes = NotesOf(library);
+  if (notes.find(kBuildIdNote) == std::string::npos) return false;
+  try {
+    return notes.find(ReadBuildId(file)) == std::string::npos;
+  } catch (const std::exception&) {
+    return false;  // there is no newer build to speak of
+  }
+}
+
 }  // namespace
 
 LibraryHandle FindLoaded(const std::filesystem::path& path) {
@@ -105,6 +121,28 @@ std::string NotesOf(void* library) {
     }
   }
   return notes;
+}
+
+std::vector<std::string> FindStaleLibraries(void* library, const std::filesystem::path& folder) {
+  std::vector<std::string> stale;
+  std::set<std::string> seen;
+  std::vector<void*> pending = {library};  // which `library` keeps loaded
+  while (!pending.empty()) {
+    const std::filesystem::path file = EntryOf(pending.back()).l_name;
+    pending.pop_back();
+    for (const std::string& name : ReadNeededLibraries(file)) {
+      if (!seen.insert(name).second) continue;
+      const LibraryHandle needed = FindLoaded(name);
+      if (needed == nullptr) continue;
+      std::error_code ignored;
+      const bool is_private = std::filesystem::exists(folder / name, ignored);
+      const std::filesystem::path newest =
+          is_private ? folder / name : std::filesystem::path(EntryOf(needed.get()).l_name);
+      if (IsStale(needed.get(), newest)) stale.push_back(name);
+      pending.push_back(needed.get());
+    }
+  }
+  return stale;
 }
 
 void DetachFromFile(void* library, const std::filesystem::path& path) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace opdock::internal {
 
@@ -13,6 +14,10 @@ LibraryHandle FindLoaded(const std::filesystem::path& path);
 
 // The notes in its memory, in hex, among which is its build id.
 std::string NotesOf(void* library);
+
+// The names of the libraries that it needs, directly or not, whose build in memory is not the one
+// in `folder`, or else in the file that they came from. Only those with a build id can tell.
+std::vector<std::string> FindStaleLibraries(void* library, const std::filesystem::path& folder);
 
 // Replaces its pages by copies at the same addresses. Writing over a library's file changes the
 // code that runs, and `cp` first empties the file, which takes even the modified pages away.

@@ -64,6 +64,27 @@ std::string InstalledPlugins() {
   return names.empty() ? "none" : Join(std::vector(names.begin(), names.end()));
 }
 
+void RequireFile(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::filesystem::file_status file = std::filesystem::status(path, error);
+  if (!std::filesystem::exists(file)) {
+    Fail(Code::kNotFound,
+         "{}. Correct its `name` or `path` in the config, or add its folder to OPDOCK_PLUGIN_PATH. "
+         "Searched {}; installed plugins: {}",
+         error.message(), Join(SearchPath()), InstalledPlugins());
+  }
+  Require(std::filesystem::is_regular_file(file), "it is not a file; `path` must name a library");
+}
+
+SharedFile CopyOf(const std::filesystem::path& library) {
+  const auto copy = std::make_shared<PrivateCopy>(library);
+  return {copy, &copy->path()};
+}
+
+std::string LabelOf(const PluginConfig& entry) {
+  return fmt::format("plugin '{}' ({})", entry.name, entry.path.string());
+}
+
 }  // namespace
 
 class Plugin::Library {
@@ -109,53 +130,58 @@ std::filesystem::path InstalledPluginPath(const std::string& name) {
   return kHostFolder / "opdock" / (name + ".so");
 }
 
-Plugin::Plugin(PluginConfig config, const PluginHost& host, Loading loading)
-    : config_(std::move(config)), budget_(host.budget) {
+const std::filesystem::path& HostFolder() { return kHostFolder; }
+
+SharedFile CopyLibrary(const PluginConfig& entry) try {
+  RequireFile(entry.path);
+  SharedFile copy = CopyOf(entry.path);
+  RequireLoadable(*copy);
+  return copy;
+} catch (...) {
+  RethrowIn(LabelOf(entry));
+}
+
+Plugin::Plugin(PluginConfig config, const PluginHost& host, SharedFile copy)
+    : config_(std::move(config)), budget_(host.budget), copy_(std::move(copy)) {
   folder_ = config_.path.parent_path();
+  if (!host.cache_folder.empty()) cache_folder_ = host.cache_folder / name();
   for (const auto& [key, value] : config_.options) options_.push_back(value.ToAbi(key.c_str()));
-  load_ = {{sizeof(od_load), config_.name.c_str(), folder_.c_str(), options_.data(),
-            static_cast<int32_t>(options_.size()), host.threads},
+  load_ = {{.struct_size = sizeof(od_load),
+            .name = config_.name.c_str(),
+            .folder = folder_.c_str(),
+            .options = options_.data(),
+            .option_count = static_cast<int32_t>(options_.size()),
+            .threads = host.threads,
+            .cache_folder = cache_folder_.empty() ? nullptr : cache_folder_.c_str()},
            this};
   // What a plugin throws points into its code, so it must be gone before the library is.
   std::optional<Error> failure;
   try {
-    Open(loading);
+    Open();
     Check(abi_.init(&host.table, &load_.raw, &instance_));
     is_loaded_ = true;
   } catch (...) {
     failure = CurrentError();
   }
-  if (failure) {
-    Fail(failure->code(), "plugin '{}' ({}): {}", name(), config_.path.string(), failure->what());
-  }
+  if (failure) Fail(failure->code(), "{}: {}", LabelOf(config_), failure->what());
 }
 
-void Plugin::Open(Loading loading) {
-  std::error_code error;
-  const std::filesystem::file_status file = std::filesystem::status(config_.path, error);
-  if (!std::filesystem::exists(file)) {
-    Fail(Code::kNotFound,
-         "{}. Correct its `name` or `path` in the config, or add its folder to OPDOCK_PLUGIN_PATH. "
-         "Searched {}; installed plugins: {}",
-         error.message(), Join(SearchPath()), InstalledPlugins());
-  }
-  Require(std::filesystem::is_regular_file(file), "it is not a file; `path` must name a library");
-
+void Plugin::Open() {
+  RequireFile(file());
   // The system loader is the process's, so no other runtime may reach a library that is half set
   // up.
   static std::recursive_mutex loader_mutex;
   const std::lock_guard lock(loader_mutex);
   // While a library is open, the system loader answers its path with it, whatever the file holds.
-  const LibraryHandle loaded = FindLoaded(config_.path);
-  const bool is_stale = loaded != nullptr && loading == Loading::kInPlace &&
-                        NotesOf(loaded.get()).find(ReadBuildId(config_.path)) == std::string::npos;
-  const bool is_copied = loading == Loading::kCopy || is_stale;
-  std::filesystem::path path = config_.path;
-  if (is_copied) path = copy_.emplace(config_.path).path();
+  const LibraryHandle loaded = FindLoaded(file());
+  if (loaded != nullptr && NotesOf(loaded.get()).find(ReadBuildId(file())) == std::string::npos) {
+    copy_ = CopyOf(file());
+  }
+  const std::filesystem::path& path = file();
   RequireLoadable(path);
   build_id_ = ReadBuildId(path);
   library_ = std::make_unique<Library>(path);
-  if (!is_copied && loaded == nullptr) DetachFromFile(library_->handle(), path);
+  if (copy_ == nullptr && loaded == nullptr) DetachFromFile(library_->handle(), path);
   abi_ = ReadStruct(library_->Query());
   if (abi_.abi_needed > OD_ABI_VERSION) {
     Fail(Code::kFailedPrecondition,
@@ -172,6 +198,10 @@ void Plugin::Open(Loading loading) {
 
 Plugin::~Plugin() {
   if (abi_.shutdown != nullptr) abi_.shutdown(instance_);
+}
+
+std::vector<std::string> Plugin::StaleLibraries() const {
+  return FindStaleLibraries(library_->handle(), folder_);
 }
 
 PluginInfo Plugin::Describe() const {

@@ -70,21 +70,25 @@ struct Kernel {
   const Plugin* plugin = nullptr;
 };
 
+struct GradientFunction {
+  void* data = nullptr;
+  od_status* (*function)(void* data, const od_gradient* task) = nullptr;
+};
+
 // What all plugins of a runtime are loaded into.
 struct PluginHost {
   const od_host& table;
   int threads;
   std::shared_ptr<MemoryBudget> budget;
+  std::filesystem::path cache_folder;  // empty for none
 };
 
 // Constant once loaded, and so thread-safe.
 class Plugin {
  public:
-  enum class Loading : uint8_t { kInPlace, kCopy };
-
-  // Loads the library at the config's absolute path, and runs its `init`. On failure nothing of it
-  // remains.
-  Plugin(PluginConfig config, const PluginHost& host, Loading loading);
+  // Loads `copy`, or without one the library at the config's absolute path, and runs its `init`. On
+  // failure nothing of it remains.
+  Plugin(PluginConfig config, const PluginHost& host, SharedFile copy = nullptr);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
   ~Plugin();
@@ -94,11 +98,17 @@ class Plugin {
   const std::string& name() const { return config_.name; }
   const PluginConfig& config() const { return config_; }
   const std::string& build_id() const { return build_id_; }
+  const std::filesystem::path& file() const { return copy_ != nullptr ? *copy_ : config_.path; }
+  const SharedFile& copy() const { return copy_; }
   const std::deque<Op>& ops() const { return ops_; }
   const std::vector<od_claimer>& claimers() const { return claimers_; }
   const std::vector<DeviceSpec>& devices() const { return devices_; }
   MemoryBudget& budget() const { return *budget_; }
   std::span<const Kernel> KernelsOf(const std::string& op) const;
+  // The one that it registered for the op, apart from any definition.
+  GradientFunction GradientOf(const std::string& op) const;
+  // The libraries that it needs, and that the process had loaded before their files last changed.
+  std::vector<std::string> StaleLibraries() const;
   PluginInfo Describe() const;
 
   // These work only during `init`.
@@ -106,6 +116,7 @@ class Plugin {
   void Register(const od_kernel* kernel);
   void Register(const od_claimer* claimer);
   void Register(const od_device* device);
+  void Register(const char* op, GradientFunction gradient);
 
   std::atomic<size_t> cache_bytes = 0;
 
@@ -116,15 +127,16 @@ class Plugin {
     Plugin* plugin;
   };
 
-  void Open(Loading loading);
+  void Open();
   void RequireLoading() const;
 
   PluginConfig config_;
   std::shared_ptr<MemoryBudget> budget_;
   std::string folder_;
+  std::string cache_folder_;
   std::vector<od_attr> options_;
   Load load_{};
-  std::optional<PrivateCopy> copy_;
+  SharedFile copy_;
   std::string build_id_;
   std::unique_ptr<Library> library_;
   od_plugin abi_{};
@@ -133,12 +145,19 @@ class Plugin {
 
   std::deque<Op> ops_;
   std::unordered_map<std::string, std::vector<Kernel>> kernels_;
+  std::unordered_map<std::string, GradientFunction> gradients_;
   std::vector<od_claimer> claimers_;
   std::vector<DeviceSpec> devices_;
 };
 
+// A private copy of the entry's library. Throws if the file is missing, damaged or unfit.
+SharedFile CopyLibrary(const PluginConfig& entry);
+
 // Fills in the ABI's functions for statuses, the log, caches and registration.
 void AddRegistryEntries(od_host& host);
+
+// The folder of libopdock.
+const std::filesystem::path& HostFolder();
 
 // The first <name>.so on the search path that docs/installing.md gives, or where it would be.
 std::filesystem::path InstalledPluginPath(const std::string& name);

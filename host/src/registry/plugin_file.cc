@@ -44,6 +44,22 @@ class ElfFile {
     return "";
   }
 
+  std::vector<std::string> NeededLibraries() {
+    constexpr uintmax_t kLongestName = 256;
+    std::vector<std::string> names;
+    for (const ElfW(Shdr) & section : sections_) {
+      if (section.sh_type != SHT_DYNAMIC || section.sh_link >= sections_.size()) continue;
+      for (size_t i = 0; i < section.sh_size / sizeof(ElfW(Dyn)); ++i) {
+        const auto entry = ReadStruct<ElfW(Dyn)>(section.sh_offset + i * sizeof(ElfW(Dyn)));
+        if (entry.d_tag != DT_NEEDED) continue;
+        const uintmax_t start = sections_[section.sh_link].sh_offset + entry.d_un.d_val;
+        const std::string bytes = Read(start, std::min(kLongestName, size_ - start));
+        names.push_back(bytes.substr(0, bytes.find('\0')));
+      }
+    }
+    return names;
+  }
+
   std::string BuildId() {
     for (const ElfW(Shdr) & section : sections_) {
       if (section.sh_type != SHT_NOTE || section.sh_size < sizeof(ElfW(Nhdr))) continue;
@@ -115,6 +131,12 @@ void RequireLoadable(const fs::path& path) {
 }
 
 std::string ReadBuildId(const fs::path& path) { return ElfFile(path).BuildId(); }
+
+std::vector<std::string> ReadNeededLibraries(const fs::path& path) try {
+  return ElfFile(path).NeededLibraries();
+} catch (const std::exception&) {
+  return {};
+}
 
 PrivateCopy::PrivateCopy(const fs::path& original) {
   const bool is_writable = access(original.parent_path().c_str(), W_OK) == 0;

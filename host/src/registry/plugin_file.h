@@ -4,7 +4,9 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
+#include <vector>
 
 namespace opdock::internal {
 
@@ -18,6 +20,12 @@ void RequireLoadable(const std::filesystem::path& path);
 
 // The linker's build id in hex or, for a file without one, a hash of its bytes.
 std::string ReadBuildId(const std::filesystem::path& path);
+
+// The names of the libraries that it links. None if the file cannot be read.
+std::vector<std::string> ReadNeededLibraries(const std::filesystem::path& path);
+
+// A file that exists for as long as anyone holds its path.
+using SharedFile = std::shared_ptr<const std::filesystem::path>;
 
 // A copy under a name never used before, so that the system loader cannot hand back an old build,
 // and no later write to the original reaches mapped code. It lies beside the original if it can,

@@ -98,7 +98,19 @@ void Plugin::Register(const od_device* device) {
               abi.copy && abi.create_stream && abi.destroy_stream && abi.record_event &&
               abi.await_event && abi.destroy_event && abi.begin_run && abi.end_run,
           "device {} needs an ordinal from 0, and every function of od_device", abi.name);
-  devices_.push_back({{abi.name, abi.ordinal, TextOrEmpty(abi.description)}, name(), abi});
+  devices_.push_back(
+      {{abi.name, abi.ordinal, TextOrEmpty(abi.description)}, name(), abi, build_id_});
+}
+
+void Plugin::Register(const char* op, GradientFunction gradient) {
+  RequireLoading();
+  Require(op != nullptr && gradient.function != nullptr, "a gradient needs an op and a function");
+  Require(gradients_.emplace(op, gradient).second, "the gradient of {} is registered twice", op);
+}
+
+GradientFunction Plugin::GradientOf(const std::string& op) const {
+  const auto found = gradients_.find(op);
+  return found != gradients_.end() ? found->second : GradientFunction();
 }
 
 std::span<const Kernel> Plugin::KernelsOf(const std::string& op) const {

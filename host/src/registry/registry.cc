@@ -5,10 +5,10 @@
 namespace opdock::internal {
 
 Registry::Registry(const Config& config, const od_host& table)
-    : host_{table, config.threads, std::make_shared<MemoryBudget>(config.memory_limit)} {
+    : host_{table, config.threads, std::make_shared<MemoryBudget>(config.memory_limit),
+            config.cache.folder} {
   const auto load = [this](const PluginConfig& entry) {
-    const auto loading = entry.watch ? Plugin::Loading::kCopy : Plugin::Loading::kInPlace;
-    return std::make_shared<Plugin>(entry, host_, loading);
+    return std::make_shared<Plugin>(entry, host_, entry.watch ? CopyLibrary(entry) : nullptr);
   };
   current_ = std::make_shared<Generation>(config, load, nullptr);
 }

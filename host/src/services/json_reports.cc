@@ -42,6 +42,12 @@ Json Describe(const Config& config) {
       {"fallback", kFallbacks[static_cast<size_t>(config.fallback)]},
       {"watched_file", config.watched_file.string()},
       {"profile", config.profile.string()},
+      {"cache", config.cache.folder.string()},
+      {"trial",
+       {{"enabled", config.trial.enabled},
+        {"tolerance", config.trial.tolerance},
+        {"timeout", std::chrono::duration<double>(config.trial.timeout).count()},
+        {"cases", config.trial.cases.string()}}},
       {"place", rules},
       {"optimize",
        {{"merge", optimize.merge},
@@ -69,7 +75,7 @@ Json Difference(double value) { return std::isfinite(value) ? Json(value) : Json
 Json Describe(const internal::Shadow& shadow) {
   const Comparison report = shadow.Report();
   Json json = {{"plugin", shadow.config().plugin},
-               {"build_id", shadow.candidate()->FindPlugin(shadow.config().plugin)->build_id()},
+               {"build_id", shadow.build_id()},
                {"runs", report.runs},
                {"ops", Json::array()},
                {"divergence", nullptr}};

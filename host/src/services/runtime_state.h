@@ -19,7 +19,8 @@ class RuntimeState {
   Registry registry;
   Journal journal;
   Profile profile;
-  Swapper swapper{registry, file_changes, journal};
+  RecentRuns recent_runs;
+  Swapper swapper{registry, file_changes, journal, recent_runs};
   // Last, so that their threads end before any plugin is unmapped.
   ThreadPool pool;
   Watcher watcher{swapper, file_changes};

@@ -41,6 +41,10 @@ class SessionServices final : public SessionObserver {
 
   std::unique_ptr<RunObserver> OnRun(RunContext& run, const Plan& plan,
                                      const RunArguments& arguments) override {
+    if (runtime_.recent_runs.IsDue(plan)) {
+      session_ = &run.session;
+      runtime_.recent_runs.Keep(run, plan, arguments);
+    }
     const Config& config = run.plans.generation()->config();
     if (!config.shadow && config.profile.empty()) return nullptr;
     return std::make_unique<WatchedRun>(runtime_, sampler_, run, plan, arguments);
@@ -49,12 +53,15 @@ class SessionServices final : public SessionObserver {
   void OnSwitch() override { sampler_.DropPlans(); }
 
   void OnClose() override {
+    if (const SessionState* session = session_.exchange(nullptr))
+      runtime_.recent_runs.Forget(*session);
     sampler_.Wait();
     runtime_.profile.Write();
   }
 
  private:
   RuntimeState& runtime_;
+  std::atomic<const SessionState*> session_ = nullptr;  // once a run of it may have been kept
   Sampler sampler_;
 };
 

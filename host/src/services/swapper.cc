@@ -1,35 +1,24 @@
 #include "services/swapper.h"
 
 #include "base/errors.h"
-#include "ir/definition.h"
 #include "registry/complete_config.h"
+#include "services/replay/trial.h"
 
 namespace opdock::internal {
 namespace {
 
-// The file may be too damaged to have one.
-std::string BuildIdIfAny(const std::filesystem::path& library) {
-  try {
-    return BuildIdOf(library);
-  } catch (const Error&) {
-    return "";
-  }
-}
-
 bool LoadsTheSame(const PluginConfig& loaded, const PluginConfig& wanted) {
-  const auto options = [](const PluginConfig& entry) {
-    return KeyOf(FunctionRef{"", entry.options});
-  };
   const bool needs_private_copy = wanted.watch && !loaded.watch;
-  return loaded.path == wanted.path && options(loaded) == options(wanted) && !needs_private_copy;
+  return HaveSameSource(loaded, wanted) && !needs_private_copy;
 }
 
 }  // namespace
 
-Swapper::Swapper(Registry& registry, FileChanges& files, Journal& journal)
+Swapper::Swapper(Registry& registry, FileChanges& files, Journal& journal, RecentRuns& recent_runs)
     : registry_(registry),
       files_(files),
       journal_(journal),
+      recent_runs_(recent_runs),
       active_{registry.current(), LoadShadow(registry.current(), nullptr)} {
   active_.generation->WarnOfIdleRules();
 }
@@ -49,47 +38,18 @@ void Swapper::LogKept(std::string_view what) {
   LogOutcome(LogLevel::kWarning, fmt::format("{} kept: {}", what, CurrentError().what()));
 }
 
-std::shared_ptr<const Plugin> Swapper::Load(const PluginConfig& entry) {
+SharedFile Swapper::Copy(const PluginConfig& entry) {
   files_.NoteRead(entry.path);
-  return std::make_shared<Plugin>(entry, registry_.host(), Plugin::Loading::kCopy);
-}
-
-std::shared_ptr<const Plugin> Swapper::KeepOrLoad(const PluginConfig& entry,
-                                                  const Generation* old) {
-  if (old == nullptr) return Load(entry);
-  std::shared_ptr<const Plugin> loaded = old->FindPlugin(entry.name);
-  if (loaded == nullptr || !LoadsTheSame(loaded->config(), entry)) return Load(entry);
-  return loaded;
-}
-
-std::shared_ptr<const Generation> Swapper::LoadBeside(const Config& complete,
-                                                      const Generation& old) {
-  const auto source = [&](const PluginConfig& entry) { return KeepOrLoad(entry, &old); };
-  return std::make_shared<Generation>(complete, source, &old);
-}
-
-std::shared_ptr<const Generation> Swapper::LoadAlternative(const Config& config) {
-  const MutexLock swapping(swap_mutex_);
-  std::shared_ptr<const Generation> other = LoadBeside(Complete(config), *registry_.current());
-  registry_.RequireCompatible(*other);
-  return other;
+  return CopyLibrary(entry);
 }
 
 std::shared_ptr<Shadow> Swapper::LoadShadow(const std::shared_ptr<const Generation>& next,
                                             const Shadow* old) try {
-  Config config = next->config();
-  if (!config.shadow) return nullptr;
-  const ShadowConfig& wanted = *config.shadow;
-  for (PluginConfig& entry : config.plugins) entry.optional = false;
-  std::ranges::find(config.plugins, wanted.plugin, &PluginConfig::name)->path = wanted.path;
-  const Generation* old_candidate = old != nullptr ? old->candidate().get() : nullptr;
-  const auto source = [&](const PluginConfig& entry) {
-    if (entry.name != wanted.plugin) return next->FindPlugin(entry.name);
-    return KeepOrLoad(entry, old_candidate);
-  };
-  const auto candidate = std::make_shared<Generation>(config, source, next.get());
-  registry_.RequireCompatible(*candidate);
-  return std::make_shared<Shadow>(wanted, next, candidate);
+  const std::optional<ShadowConfig>& wanted = next->config().shadow;
+  if (!wanted) return nullptr;
+  if (old != nullptr && old->config().path == wanted->path)
+    return std::make_shared<Shadow>(next, old->candidate());
+  return std::make_shared<Shadow>(next, Copy({.name = wanted->plugin, .path = wanted->path}));
 } catch (...) {
   RethrowIn("the shadow");
 }
@@ -103,6 +63,22 @@ void Swapper::Install(const Active& next, std::string_view plugin) {
   }
 }
 
+void Swapper::WarnOfOldCode(const Plugin& fresh, const Generation& old) {
+  for (const std::shared_ptr<Device>& device : old.devices()) {
+    if (device->plugin_name() != fresh.name() || device->build_id() == fresh.build_id()) continue;
+    Log(LogLevel::kWarning,
+        fmt::format("plugin '{}' has new kernels, but the memory, copies and queue of device {} "
+                    "stay with build {} until a restart",
+                    fresh.name(), device->label(), device->build_id()));
+  }
+  for (const std::string& library : fresh.StaleLibraries()) {
+    Log(LogLevel::kWarning,
+        fmt::format("plugin '{}' needs {}, which has a new build, but the old one stays until a "
+                    "restart. Link it statically to swap it with the plugin",
+                    fresh.name(), library));
+  }
+}
+
 // The log comes first, so that whoever waits for a build finds its line.
 void Swapper::Announce(const Active& next) {
   const std::shared_ptr<const Generation> old = active().generation;
@@ -112,6 +88,7 @@ void Swapper::Announce(const Active& next) {
     swapped.push_back(fresh->name());
     LogOutcome(LogLevel::kNotice, fmt::format("plugin '{}' swapped to build {} ({})", fresh->name(),
                                               fresh->build_id(), fresh->config().path.string()));
+    WarnOfOldCode(*fresh, *old);
   }
   const MutexLock lock(mutex_);
   active_ = next;
@@ -136,8 +113,8 @@ void Swapper::Replace(const std::shared_ptr<const Plugin>& plugin) {
   Install({next, LoadShadow(next, old.shadow.get())}, plugin->name());
 }
 
-void Swapper::Swap(const std::string& name, const std::filesystem::path& library) {
-  const MutexLock swapping(swap_mutex_);
+void Swapper::Swap(const std::string& name, const std::filesystem::path& library,
+                   const SwapOptions& options, const std::stop_token& stop) {
   const std::vector<PluginConfig> entries = registry_.current()->config().plugins;
   const auto listed = std::ranges::find(entries, name, &PluginConfig::name);
   if (listed == entries.end()) Fail(Code::kNotFound, "the config lists no plugin '{}'", name);
@@ -145,7 +122,13 @@ void Swapper::Swap(const std::string& name, const std::filesystem::path& library
   if (!library.empty()) entry.path = std::filesystem::absolute(library);
   const std::string build_id = BuildIdIfAny(entry.path);
   try {
-    Replace(Load(entry));
+    const SharedFile copy = Copy(entry);
+    if (options.trial) {
+      const std::shared_ptr<const Generation> active = registry_.current();
+      RunTrial(SetupFor(*active, name, entry.path, copy), active, recent_runs_, stop);
+    }
+    const MutexLock swapping(swap_mutex_);
+    Replace(std::make_shared<Plugin>(entry, registry_.host(), copy));
   } catch (...) {
     LogKept("plugin '" + name + "'");
     const MutexLock lock(mutex_);
@@ -169,7 +152,7 @@ void Swapper::RollBack(const std::string& name) {
   }
 }
 
-void Swapper::Apply(const Config& config) {
+void Swapper::Apply(const Config& config, const Copies& tried) {
   const MutexLock swapping(swap_mutex_);
   const Active old = active();
   try {
@@ -177,11 +160,23 @@ void Swapper::Apply(const Config& config) {
     Require(config.threads == 0 || config.threads == threads,
             "threads would change from {} to {}, which needs a restart", threads, config.threads);
     Config complete = Complete(config);
+    const CacheConfig& cache = old.generation->config().cache;
+    Require((config.cache.enabled && config.cache.folder.empty()) ||
+                complete.cache.folder == cache.folder,
+            "the cache would change, which needs a restart");
+    complete.cache = cache;
+    complete.threads = threads;
     // An optional plugin that works now must not be lost to a new build that does not.
     for (PluginConfig& entry : complete.plugins) {
       entry.optional &= old.generation->FindPlugin(entry.name) == nullptr;
     }
-    const std::shared_ptr<const Generation> next = LoadBeside(complete, *old.generation);
+    const auto source = [&](const PluginConfig& entry) -> std::shared_ptr<const Plugin> {
+      std::shared_ptr<const Plugin> loaded = old.generation->FindPlugin(entry.name);
+      if (loaded != nullptr && LoadsTheSame(loaded->config(), entry)) return loaded;
+      const SharedFile copy = tried.contains(entry.name) ? tried.at(entry.name) : Copy(entry);
+      return std::make_shared<Plugin>(entry, registry_.host(), copy);
+    };
+    const auto next = std::make_shared<const Generation>(complete, source, old.generation.get());
     Install({next, LoadShadow(next, old.shadow.get())}, "");
     registry_.budget()->set_limit(complete.memory_limit);
   } catch (...) {
@@ -194,15 +189,33 @@ void Swapper::Apply(const Config& config) {
   current->WarnOfIdleRules();
 }
 
-void Swapper::ApplyFile(const std::filesystem::path& config_file) {
+Swapper::Copies Swapper::TryNewBuilds(const Config& config, const std::stop_token& stop) {
+  const std::shared_ptr<const Generation> active = registry_.current();
+  Config complete = Complete(config);
+  complete.threads = registry_.host().threads;
+  Copies copies;
+  for (const PluginConfig& entry : complete.plugins) {
+    const std::shared_ptr<const Plugin> loaded = active->FindPlugin(entry.name);
+    if (loaded != nullptr && LoadsTheSame(loaded->config(), entry)) continue;
+    const std::string build_id = BuildIdIfAny(entry.path);
+    const bool is_known = loaded != nullptr && loaded->build_id() == build_id;
+    if (!is_known && !build_id.empty()) copies[entry.name] = Copy(entry);
+  }
+  if (!copies.empty()) RunTrial(SetupFor(complete, *active, copies), active, recent_runs_, stop);
+  return copies;
+}
+
+void Swapper::ApplyFile(const std::filesystem::path& config_file, const std::stop_token& stop) {
   Config config;
+  Copies tried;
   try {
     config = Config::FromFile(config_file);
+    if (config.trial.enabled) tried = TryNewBuilds(config, stop);
   } catch (...) {
     LogKept("config");
     throw;
   }
-  Apply(config);
+  Apply(config, tried);
 }
 
 void Swapper::ReloadShadow() {

@@ -7,6 +7,7 @@
 #include "registry/registry.h"
 #include "services/file_changes.h"
 #include "services/journal.h"
+#include "services/replay/recent_runs.h"
 #include "services/shadow/shadow.h"
 
 namespace opdock::internal {
@@ -19,20 +20,20 @@ class Swapper {
     std::shared_ptr<Shadow> shadow;  // if the config has one
   };
 
-  Swapper(Registry& registry, FileChanges& files, Journal& journal);
+  Swapper(Registry& registry, FileChanges& files, Journal& journal, RecentRuns& recent_runs);
 
   Active active() const;
-  // The plugins of another config, beside the current ones, which it shares where it can.
-  std::shared_ptr<const Generation> LoadAlternative(const Config& config);
 
-  // See Runtime.
-  void Swap(const std::string& name, const std::filesystem::path& library);
+  // See Runtime. A stop ends a trial.
+  void Swap(const std::string& name, const std::filesystem::path& library,
+            const SwapOptions& options, const std::stop_token& stop = {});
   void RollBack(const std::string& name);
-  void Apply(const Config& config);
+  void Apply(const Config& config) { Apply(config, {}); }
   void WaitForBuild(const std::string& name, const std::string& build_id,
                     std::chrono::milliseconds timeout) const;
 
-  void ApplyFile(const std::filesystem::path& config_file);
+  // For a watched file. Builds that are new to the runtime get a trial, unless the file says no.
+  void ApplyFile(const std::filesystem::path& config_file, const std::stop_token& stop);
   void ReloadShadow();
 
  private:
@@ -41,22 +42,26 @@ class Swapper {
     Error error;
   };
 
-  std::shared_ptr<const Plugin> Load(const PluginConfig& entry);
-  // The plugin that `old`, if there is one, has for an equal entry, or else a new one.
-  std::shared_ptr<const Plugin> KeepOrLoad(const PluginConfig& entry, const Generation* old);
-  std::shared_ptr<const Generation> LoadBeside(const Config& complete, const Generation& old);
+  using Copies = std::map<std::string, SharedFile>;  // by plugin
+
+  SharedFile Copy(const PluginConfig& entry);
+  // Returns the copies that were tried, so that no later build of their files is loaded untried.
+  Copies TryNewBuilds(const Config& config, const std::stop_token& stop);
+  void Apply(const Config& config, const Copies& tried);
   // The shadow that the config of `next` asks for, with the candidate of `old` if that fits.
   std::shared_ptr<Shadow> LoadShadow(const std::shared_ptr<const Generation>& next,
                                      const Shadow* old);
   void Replace(const std::shared_ptr<const Plugin>& plugin) OPDOCK_REQUIRES(swap_mutex_);
   void Install(const Active& next, std::string_view plugin) OPDOCK_REQUIRES(swap_mutex_);
   void Announce(const Active& next);
+  static void WarnOfOldCode(const Plugin& fresh, const Generation& old);
   void LogOutcome(LogLevel level, std::string line);
   void LogKept(std::string_view what);  // in a catch block
 
   Registry& registry_;
   FileChanges& files_;
   Journal& journal_;
+  RecentRuns& recent_runs_;
 
   Mutex swap_mutex_;  // held throughout a change, before the registry's locks
   // By name, to roll back to.

@@ -41,25 +41,26 @@ void Watcher::Watch(const std::stop_token& stop) {
   const MutexLock lock(mutex);
   while (!never.wait_for(mutex, stop, kPollInterval, [&] { return stop.stop_requested(); })) {
     const ForkBarrier barrier;
-    Poll();
+    Poll(stop);
   }
 }
 
 // The swapper logs a refusal, and the next change gets its own try.
-void Watcher::Poll() {
+void Watcher::Poll(const std::stop_token& stop) {
   const auto has_new_build = [&](const std::filesystem::path& library) {
     return !IsBeingWritten(library) && files_.HasSettledChange(library);
   };
   const Config config = swapper_.active().generation->config();
   for (const PluginConfig& entry : config.plugins) {
     if (!entry.watch || !has_new_build(entry.path)) continue;
-    FreeStatus(Guard([&] { swapper_.Swap(entry.name, {}); }));
+    FreeStatus(
+        Guard([&] { swapper_.Swap(entry.name, {}, {.trial = config.trial.enabled}, stop); }));
   }
   if (config.shadow && config.shadow->watch && has_new_build(config.shadow->path)) {
     FreeStatus(Guard([&] { swapper_.ReloadShadow(); }));
   }
   if (!config.watched_file.empty() && files_.HasSettledChange(config.watched_file)) {
-    FreeStatus(Guard([&] { swapper_.ApplyFile(config.watched_file); }));
+    FreeStatus(Guard([&] { swapper_.ApplyFile(config.watched_file, stop); }));
   }
 }
 

@@ -19,7 +19,7 @@ class Watcher {
 
  private:
   void Watch(const std::stop_token& stop);
-  void Poll();
+  void Poll(const std::stop_token& stop);
 
   Swapper& swapper_;
   FileChanges& files_;

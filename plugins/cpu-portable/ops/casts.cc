@@ -1,4 +1,6 @@
 // Conversions between dtypes.
+#include <opdock/plugin/narrow.hpp>
+
 #include <cmath>
 
 #include "drivers/rows.h"
@@ -30,10 +32,27 @@ const void* Truncated(od::Call& call, od::Tensor x, int dropped) {
   return copy.data();
 }
 
+// To or from an 8-bit float or a 4-bit integer, by way of doubles.
+void CastNarrow(od::Call& call, od::Tensor x) {
+  const od::MutableTensor y = call.Output(0, x.dims());
+  const std::span<double> wide = call.Scratch<double>(x.size());
+  if (od::IsNarrow(x.dtype())) {
+    for (int64_t i = 0; i < x.size(); ++i)
+      wide[i] = od::Widen(x.dtype(), std::to_integer<uint8_t>(x.bytes()[i]));
+  } else {
+    Convert(call, x.dtype(), x.bytes(), OD_FLOAT64, wide.data(), x.size());
+  }
+  if (!od::IsNarrow(y.dtype()))
+    return Convert(call, OD_FLOAT64, wide.data(), y.dtype(), y.mutable_bytes(), x.size());
+  for (int64_t i = 0; i < x.size(); ++i)
+    y.mutable_bytes()[i] = std::byte{od::Narrow(y.dtype(), wide[i])};
+}
+
 class Cast {
  public:
   explicit Cast(const od::Node& node) : from_(node.Type("SrcT")), to_(node.Type("DstT")) {
-    if (from_ != to_ && !CanConvert(from_, to_)) {
+    const auto stand_in = [](od_dtype dtype) { return od::IsNarrow(dtype) ? OD_FLOAT64 : dtype; };
+    if (from_ != to_ && !CanConvert(stand_in(from_), stand_in(to_))) {
       od::Decline("there is no cast from ", od::NameOf(from_), " to ", od::NameOf(to_));
     }
     if (node.Bool("Truncate") && SignificandBits(to_) > 0 && WideDType(from_) == from_) {
@@ -43,6 +62,7 @@ class Cast {
 
   void operator()(od::Call& call, od::Tensor x) const {
     if (from_ == to_) return call.Share(0, x);
+    if (od::IsNarrow(from_) || od::IsNarrow(to_)) return CastNarrow(call, x);
     const void* source = x.bytes();
     if (dropped_bits_ > 0) {
       source = SignificandBits(from_) == SignificandBits(OD_FLOAT32)

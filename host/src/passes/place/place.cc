@@ -107,7 +107,7 @@ class Placer {
     };
     const auto is_claimable = [&](int item) {
       const DeviceWish& wish = choices_[item].wish;
-      if (!is_free(item)) return false;
+      if (!is_free(item) || UnknownAttr(plugin, item) != nullptr) return false;
       if (plugin.devices().empty()) return wish.Allows(nullptr);
       return FindDevice(planner_, plugin, "", wish) != nullptr;
     };
@@ -120,6 +120,11 @@ class Placer {
     }
   }
 
+  const AttrSpec* UnknownAttr(const Plugin& plugin, int item) const {
+    const Node& node = *graph_.items[item].node;
+    return generation_.FindUnknownAttr(plugin, *node.op, node.attrs);
+  }
+
   Device* DeviceFor(const Kernel& kernel, int item) const {
     if (kernel.device.empty()) return nullptr;
     return FindDevice(planner_, *kernel.plugin, kernel.device, choices_[item].wish);
@@ -129,6 +134,11 @@ class Placer {
     Item& item = graph_.items[index];
     const std::span<const Kernel> kernels = plugin.KernelsOf(item.node->op_name);
     if (kernels.empty()) return;
+    if (const AttrSpec* unknown = UnknownAttr(plugin, index)) {
+      choices_[index].refusals.push_back(fmt::format(
+          "{} knows a definition of the op without this '{}'", plugin.name(), unknown->name));
+      return;
+    }
     std::string refusal = "has no kernel for " + TypesOf(*item.node);
     for (const Kernel& kernel : kernels) {
       if (!Fits(kernel, *item.node)) continue;

@@ -1,5 +1,7 @@
 #include "services/shadow/sampler.h"
 
+#include <limits>
+
 #include "base/errors.h"
 
 namespace opdock::internal {
@@ -14,24 +16,31 @@ std::unique_ptr<Sample> Sampler::Take(Shadow& shadow, const RecordTable& live,
   return std::make_unique<Sample>(live, arguments);
 }
 
+void Sampler::Sides::Compare(const Sample& sample) {
+  try {
+    if (!candidate || !candidate->is_running()) candidate.emplace(shadow->MakeSetup());
+  } catch (const Error& error) {
+    return shadow->End(
+        {.difference = std::numeric_limits<double>::infinity(), .detail = error.what()});
+  }
+  Comparison comparison = candidate->Compare(active.RunWarm(sample)).comparison;
+  if (!candidate->is_running()) return shadow->End(comparison.divergence.value());
+  shadow->Add(std::move(comparison));
+}
+
 void Sampler::Compare(SessionState& session, const std::shared_ptr<Shadow>& shadow,
                       std::unique_ptr<Sample> sample) {
   if (!mutex_.try_lock()) return;
   const MutexLock lock(mutex_, std::adopt_lock);
   if (IsBusy()) return;
-  if (shadow_ != shadow) {
-    rehearsal_ = std::make_unique<Rehearsal>(session, shadow->active(), shadow->candidate(),
-                                             shadow->config().tolerance);
-    shadow_ = shadow;
-  }
-  // The job needs no lock: neither is replaced while it compares.
-  Shadow& report = *shadow_;
-  Rehearsal& rehearsal = *rehearsal_;
+  if (sides_ == nullptr || sides_->shadow != shadow)
+    sides_ = std::make_unique<Sides>(session, shadow);
   is_comparing_ = true;
-  job_.Start([this, &report, &rehearsal, owned = std::move(sample)]() mutable {
+  // The job needs no lock: the sides are not replaced while it compares.
+  job_.Start([this, &sides = *sides_, owned = std::move(sample)]() mutable {
     const ForkBarrier barrier;
     try {
-      report.Add(rehearsal.Compare(*owned));
+      sides.Compare(*owned);
     } catch (const std::exception& error) {
       Log(LogLevel::kDetail,
           fmt::format("the shadow drops a run that cannot be repeated: {}", error.what()));
@@ -43,7 +52,7 @@ void Sampler::Compare(SessionState& session, const std::shared_ptr<Shadow>& shad
 
 void Sampler::WaitLocked() {
   job_.Join();
-  if (shadow_ != nullptr) shadow_->LogReport();
+  if (sides_ != nullptr) sides_->shadow->LogReport();
 }
 
 void Sampler::Wait() {
@@ -54,8 +63,7 @@ void Sampler::Wait() {
 void Sampler::DropPlans() {
   const MutexLock lock(mutex_);
   WaitLocked();
-  rehearsal_.reset();
-  shadow_.reset();
+  sides_.reset();
 }
 
 }  // namespace opdock::internal

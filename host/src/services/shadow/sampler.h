@@ -1,9 +1,10 @@
 // A session's part in shadow mode. A live run only pays for a snapshot; the comparing is done on
-// another thread, one sample at a time.
+// another thread and in a child process, one sample at a time.
 #pragma once
 
 #include "base/fork.h"
-#include "services/shadow/rehearsal.h"
+#include "services/replay/candidate.h"
+#include "services/replay/rehearsal.h"
 #include "services/shadow/shadow.h"
 
 namespace opdock::internal {
@@ -23,12 +24,21 @@ class Sampler {
   void DropPlans();
 
  private:
+  struct Sides {
+    Sides(SessionState& session, std::shared_ptr<Shadow> owner)
+        : shadow(std::move(owner)), active(session, shadow->active()) {}
+    void Compare(const Sample& sample);
+
+    const std::shared_ptr<Shadow> shadow;
+    Rehearsal active;
+    std::optional<Candidate> candidate;  // from the first sample on
+  };
+
   bool IsBusy() const OPDOCK_REQUIRES(mutex_) { return is_comparing_ && job_.is_started(); }
   void WaitLocked() OPDOCK_REQUIRES(mutex_);
 
   Mutex mutex_;
-  std::shared_ptr<Shadow> shadow_ OPDOCK_GUARDED_BY(mutex_);  // that `rehearsal_` is for
-  std::unique_ptr<Rehearsal> rehearsal_ OPDOCK_GUARDED_BY(mutex_);
+  std::unique_ptr<Sides> sides_ OPDOCK_GUARDED_BY(mutex_);
   std::atomic<bool> is_comparing_ = false;
   BackgroundThread job_ OPDOCK_GUARDED_BY(mutex_);  // last, as its destructor waits
 };

@@ -4,36 +4,40 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "services/replay/candidate.h"
 
 namespace opdock::internal {
 
-void Accumulate(Comparison& total, Comparison more) {
-  total.runs += more.runs;
-  if (!total.divergence) total.divergence = std::move(more.divergence);
-  const auto key = [](const OpComparison& row) {
-    return std::tie(row.op, row.active_plugin, row.candidate_plugin);
-  };
-  for (const OpComparison& row : more.ops) {
-    const auto sum = std::ranges::lower_bound(total.ops, key(row), {}, key);
-    if (sum == total.ops.end() || key(*sum) != key(row)) {
-      total.ops.insert(sum, row);
-      continue;
-    }
-    sum->calls += row.calls;
-    sum->largest_difference = std::max(sum->largest_difference, row.largest_difference);
-    sum->active_time += row.active_time;
-    sum->candidate_time += row.candidate_time;
-  }
+Shadow::Shadow(std::shared_ptr<const Generation> active, SharedFile candidate)
+    : config_(active->config().shadow.value()),
+      active_(std::move(active)),
+      candidate_(std::move(candidate)),
+      build_id_(ReadBuildId(*candidate_)) {}
+
+Setup Shadow::MakeSetup() const {
+  Setup setup = SetupFor(*active_, config_.plugin, config_.path, candidate_);
+  setup.tolerance = config_.tolerance;
+  return setup;
+}
+
+void Shadow::LogDivergence(const Divergence& divergence) const {
+  std::string line = Comparison{.divergence = divergence}.ToString();
+  line.pop_back();
+  Log(LogLevel::kWarning, fmt::format("shadow of '{}': {}", config_.plugin, line));
 }
 
 void Shadow::Add(Comparison comparison) {
   const MutexLock lock(mutex_);
-  if (comparison.divergence && !total_.divergence) {
-    std::string line = Comparison{.divergence = comparison.divergence}.ToString();
-    line.pop_back();
-    Log(LogLevel::kWarning, fmt::format("shadow of '{}': {}", config_.plugin, line));
-  }
+  if (comparison.divergence && !total_.divergence) LogDivergence(*comparison.divergence);
   Accumulate(total_, std::move(comparison));
+}
+
+void Shadow::End(const Divergence& fate) {
+  if (has_ended_.exchange(true)) return;
+  const MutexLock lock(mutex_);
+  LogDivergence(fate);
+  ++total_.runs;
+  total_.divergence = fate;
 }
 
 Comparison Shadow::Report() const {

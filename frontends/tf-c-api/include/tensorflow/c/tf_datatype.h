@@ -35,7 +35,6 @@ typedef TF_OPEN_ENUM(TF_DataType) {
   TF_UINT32 = 22,
   TF_UINT64 = 23,
   TF_COMPLEX = TF_COMPLEX64,
-  // opdock has no tensors of these four.
   TF_FLOAT8_E5M2 = 24,
   TF_FLOAT8_E4M3FN = 25,
   TF_INT4 = 29,

@@ -1,4 +1,4 @@
-#include "services/shadow/case.h"
+#include "services/replay/case.h"
 
 #include "base/errors.h"
 #include "formats/graph_def.h"

@@ -1,4 +1,4 @@
-#include "services/shadow/difference.h"
+#include "services/replay/difference.h"
 
 #include <cmath>
 #include <limits>

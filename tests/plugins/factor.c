@@ -1,0 +1,3 @@
+/* The library that a build of patched.c needs. */
+
+float Factor(void) { return FACTOR; }

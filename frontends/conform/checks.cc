@@ -1,7 +1,6 @@
 #include "conform/checks.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
 
 #include <charconv>
 #include <future>
@@ -39,34 +38,10 @@ class Reference {
   }
   Outcome Run(const Case& test) { return trial_ ? trial_->Run(test) : Outcome{.error = refusal_}; }
 
-  static bool IsMissing(const Outcome& outcome) {
-    return outcome.error && (outcome.error->code() == Code::kNotFound ||
-                             outcome.error->code() == Code::kUnimplemented);
-  }
-
  private:
   std::optional<Trial> trial_;
   std::optional<Error> refusal_;
 };
-
-// How two outcomes differ, or nothing.
-std::string Mismatch(const Outcome& got, const Outcome& wanted, const Tolerance& tolerance) {
-  if (got.error && !wanted.error)
-    return fmt::format("it refuses valid input: {}", got.error->what());
-  if (wanted.error && !got.error) {
-    return fmt::format("it accepts invalid input: {}", wanted.error->what());
-  }
-  for (size_t i = 0; i < got.values.size(); ++i) {
-    const std::string mismatch = Mismatch(got.values[i], wanted.values[i], tolerance);
-    if (!mismatch.empty()) return got.labels[i] + " " + mismatch;
-  }
-  return "";
-}
-
-int64_t HeapInUse() {
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
-}
 
 double BestMicroseconds(Trial& trial, const Case& test) {
   using Clock = std::chrono::steady_clock;
@@ -100,6 +75,8 @@ Config ConfigOfReference(const Options& options) {
   constexpr int kThreads = 2;
   // Below 2^31, so that a wild size is refused on any machine.
   Config config{.threads = kThreads, .memory_limit = 2'000'000'000};
+  config.cache.enabled = false;
+  config.fallback = Fallback::kAllow;  // a claim may fail for any input
   // Seeded strings may be taken for paths.
   config.files = {.read = {{"/"}}, .write = {{"/dev/null"}}};
   if (!options.reference.empty()) config.plugins.push_back({"reference", options.reference});
@@ -114,12 +91,33 @@ Harness::Harness(const Options& chosen, Runtime reference_runtime)
   for (const OpInfo& op : tested.emplace(config).Ops()) ops.emplace(op.signature.name, op);
 }
 
+bool IsClaimed(const Placement& placement) {
+  return placement.plugin == kTested && placement.reason.starts_with("claimed");
+}
+
+bool IsMissing(const Outcome& outcome) {
+  return outcome.error && (outcome.error->code() == Code::kNotFound ||
+                           outcome.error->code() == Code::kUnimplemented);
+}
+
+std::string Mismatch(const Outcome& got, const Outcome& wanted, const Tolerance& tolerance) {
+  if (got.error && !wanted.error)
+    return fmt::format("it refuses valid input: {}", got.error->what());
+  if (wanted.error && !got.error) {
+    return fmt::format("it accepts invalid input: {}", wanted.error->what());
+  }
+  for (size_t i = 0; i < got.values.size(); ++i) {
+    const std::string mismatch = Mismatch(got.values[i], wanted.values[i], tolerance);
+    if (!mismatch.empty()) return got.labels[i] + " " + mismatch;
+  }
+  return "";
+}
+
 std::string Declined(Trial& trial, const std::string& op) {
-  std::string reason = op == kClaims ? "it claims none of the graphs that it was shown"
-                                     : "the host runs this op itself";
+  std::string reason = op == kClaims ? kClaimsNothing : "the host runs this op itself";
   for (const Placement& placement : trial.Placements()) {
     if (op == kClaims) {
-      if (placement.plugin == kTested && placement.reason.starts_with("claimed")) return "";
+      if (IsClaimed(placement)) return "";
     } else if (placement.op == op) {
       if (placement.plugin == kTested) return "";
       reason = placement.reason;
@@ -146,7 +144,7 @@ Verdict CheckResults(Harness& harness, const std::string& op, const Case& test, 
   const Tolerance tolerance{.at_least = DeclaredTolerance(harness.options),
                             .largest_input = test.LargestInput()};
   const Outcome wanted = reference.Run(test);
-  const bool compares = !Reference::IsMissing(wanted);
+  const bool compares = !IsMissing(wanted);
   const Outcome got = trial.Run(test);
   if (const std::string why = compares ? Mismatch(got, wanted, tolerance) : ""; !why.empty()) {
     return Verdict::Failed(why);
@@ -206,29 +204,6 @@ Verdict CheckConcurrency(Harness& harness, const std::string& op,
     }
   }
   return {Kind::kHeld};
-}
-
-Verdict CheckLeaks(Harness& harness, const std::string& op, const Case& test) {
-  // Caches fill at first. Those that malloc keeps for each of a driver's threads count as in use,
-  // and take dozens of sessions to fill. Only a leak grows the heap in every round.
-  constexpr int kRounds = 64;
-  constexpr int kSessions = 8;
-  constexpr int64_t kSmallestBlock = 16;
-  Trial trial(*harness.tested, test);
-  if (const std::string why = Declined(trial, op); !why.empty()) return Verdict::Skipped(why);
-  if (const Outcome outcome = trial.Run(test); outcome.error) {
-    return {Kind::kRefused, outcome.error->what()};
-  }
-  harness.probe.handling.fences = false;
-  int64_t least = INT64_MAX;
-  for (int round = 0; round < kRounds; ++round) {
-    const int64_t before = HeapInUse();
-    for (int i = 0; i < kSessions; ++i) Trial(*harness.tested, test).Run(test);
-    if (before == 0) return Verdict::Skipped("the allocator in use does not tell the heap's size");
-    least = std::min(least, (HeapInUse() - before) / kSessions);
-    if (least < kSmallestBlock) return {Kind::kHeld};
-  }
-  return Verdict::Failed(fmt::format("it leaks about {} bytes for each session of one run", least));
 }
 
 Verdict Time(Harness& harness, const std::string& op, const Case& test) {

@@ -43,6 +43,12 @@ Verdict CheckConcurrency(Harness& harness, const std::string& op,
 Verdict CheckLeaks(Harness& harness, const std::string& op, const Case& test);
 Verdict Time(Harness& harness, const std::string& op, const Case& test);
 
+inline constexpr const char* kClaimsNothing = "it claims none of the graphs that it was shown";
+bool IsClaimed(const Placement& placement);
+// Whether the reference lacks the op or a kernel.
+bool IsMissing(const Outcome& outcome);
+// How two outcomes differ, or nothing.
+std::string Mismatch(const Outcome& got, const Outcome& wanted, const Tolerance& tolerance);
 // For those. Why the plugin would not run the node, or nothing if it would.
 std::string Declined(Trial& trial, const std::string& op);
 // The error that the declared precision allows, or 0.
@@ -50,6 +56,9 @@ double DeclaredTolerance(const Options& options);
 
 // In device.cc.
 Verdict CheckDevice(const od_host& host, const od_device& device, std::string_view part);
+// Gives a number that rises as the device's memory fills, or else always 0. The ABI has no count,
+// but where an allocator hands out the same handle again, a higher one means that more is in use.
+std::function<int64_t()> WatermarkOf(const od_host& host, const od_device& device);
 inline constexpr std::array kDeviceParts = {"copies", "events", "streams"};
 
 }  // namespace opdock::conform

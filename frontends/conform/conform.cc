@@ -78,7 +78,7 @@ class Driver {
     const auto receive = [&](const Message& message) {
       (message[0] == "title" ? title_ : units_.emplace_back()) = message[1];
     };
-    const std::string death = Isolate(work, receive, std::max(options_.timeout, kTimeToLoad));
+    const std::string death = Isolate(work, receive, TimeToLoad());
     if (!death.empty()) {
       throw Error(Code::kAborted,
                   "while it is loaded or unloaded, " + options_.plugin + " " + death);
@@ -140,11 +140,14 @@ class Driver {
       post({"case", kUnloading});
       PostVerdict(post, suite_.CheckUnloading(passing));
     };
-    Collect(unit, work, std::max(options_.timeout, kTimeToLoad));
+    Collect(unit, work, TimeToLoad());
     return unit;
   }
 
-  static constexpr double kTimeToLoad = 120;  // seconds; a driver may compile its kernels
+  // A driver may compile its kernels, so this is longer than the default for a case.
+  double TimeToLoad() const {
+    return options_.timeout == Options().timeout ? 2 * options_.timeout : options_.timeout;
+  }
 
   const Options& options_;
   Suite suite_;

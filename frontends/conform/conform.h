@@ -3,7 +3,9 @@
 //   recipe, sizes, terms, generator   make a test case from a line of text
 //   trial                             runs a case in a runtime
 //   suite                             lists the cases of an op
-//   checks, gradient, hostile, device judge one
+//   checks, gradient, hostile, leaks,
+//   device                            judge one
+//   claims, random_graph, graph_check show random graphs to claimers, and shrink those that fail
 //   probe, watched_call, fence        watch the ABI
 //   child                             survives crashes and hangs
 //   report                            prints the table, and writes JUnit XML

@@ -109,6 +109,25 @@ void CheckEvents(const od_host& host, const od_device& device) {
 
 }  // namespace
 
+std::function<int64_t()> WatermarkOf(const od_host& host, const od_device& device) {
+  return [stream = std::make_shared<Stream>(host, device), &device] {
+    const auto next_handle = [&](size_t bytes) {
+      void* handle = stream->Allocate(bytes);
+      device.release(device.data, stream->stream, handle);
+      return reinterpret_cast<uintptr_t>(handle);
+    };
+    // A leak may first fill the gaps that suit its own size.
+    uintptr_t sum = 0;
+    stream->InRun([&] {
+      for (size_t bytes = 16; bytes <= 1 << 20; bytes *= 2) {
+        const uintptr_t handle = next_handle(bytes);
+        if (next_handle(bytes) == handle) sum += handle;
+      }
+    });
+    return static_cast<int64_t>(sum / 2);
+  };
+}
+
 Verdict CheckDevice(const od_host& host, const od_device& device, std::string_view part) try {
   if (part == "copies") {
     CheckCopies(host, device, 1);

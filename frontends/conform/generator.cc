@@ -1,6 +1,7 @@
 #include "conform/generator.h"
 
 #include <fmt/core.h>
+#include <opdock/plugin/narrow.hpp>
 
 #include <utility>
 
@@ -13,30 +14,6 @@ using Source = Case::Source;
 Role RoleFor(const ArgSpec& arg, Role otherwise) {
   if (arg.is_ref) return Role::kRefVariable;
   return arg.dtype == DType::kResource ? Role::kResourceVariable : otherwise;
-}
-
-// The results, and what they need.
-Case Pruned(const Case& test) {
-  Case pruned;
-  std::map<std::pair<int, int>, int> numbers;
-  const auto copy = [&](const auto& self, Source source) -> Source {
-    const bool is_input = source.node == Case::kInput;
-    const std::pair key(source.node, is_input ? source.index : 0);
-    if (!numbers.contains(key) && is_input) {
-      numbers[key] = static_cast<int>(pruned.inputs.size());
-      pruned.inputs.push_back(test.inputs[source.index]);
-    } else if (!numbers.contains(key)) {
-      Case::Node node = test.nodes[source.node];
-      for (Source& earlier : node.sources) earlier = self(self, earlier);
-      numbers[key] = static_cast<int>(pruned.nodes.size());
-      pruned.nodes.push_back(std::move(node));
-    }
-    return is_input ? Source{Case::kInput, numbers[key]} : Source{numbers[key], source.index};
-  };
-  for (int i = 0; i < std::ssize(test.nodes); ++i) {
-    if (test.nodes[i].is_result) copy(copy, {i, 0});
-  }
-  return pruned;
 }
 
 class Generator {
@@ -61,7 +38,7 @@ class Generator {
       test_.nodes[result.node].is_result = true;
       if (!term.binding.empty()) names_[term.binding] = result;
     }
-    return {Pruned(test_), sizes_.uses_n()};
+    return {test_.Pruned(), sizes_.uses_n()};
   }
 
  private:
@@ -91,7 +68,7 @@ class Generator {
     Case part = test_;
     for (Case::Node& node : part.nodes) node.is_result = false;
     part.nodes[source.node].is_result = true;
-    part = Pruned(part);
+    part = part.Pruned();
     try {
       const Outcome outcome = Trial(reference_, part).Run(part);
       if (outcome.error) throw Error(*outcome.error);
@@ -213,7 +190,8 @@ std::vector<DType> Candidates(const AttrSpec& attr, const Recipe& recipe) {
     const DType dtype{number};
     const bool is_wanted = setting == recipe.settings.end() ||
                            std::ranges::count(Split(setting->second, '|'), NameOf(dtype)) > 0;
-    if (is_wanted && !IsHandle(dtype) && Allows(attr, dtype)) dtypes.push_back(dtype);
+    if (is_wanted && !IsHandle(dtype) && !od::IsNarrow(number) && Allows(attr, dtype))
+      dtypes.push_back(dtype);
   }
   return dtypes;
 }

@@ -29,18 +29,52 @@ const od_plugin* Query(void* library) {
   return reinterpret_cast<decltype(&od_plugin_query)>(dlsym(library, "od_plugin_query"))();
 }
 
+struct Claimed {
+  od_kernel kernel;  // first, so that the claim's functions can find the rest from it
+  od_claim claim;
+};
+
+// The bytes of every constant that a compiler can reach.
+std::string ConstantsOf(const od_compilation& task) {
+  std::string bytes;
+  for (const od_subgraph_node* entry : std::span(task.graph->nodes, task.graph->node_count)) {
+    for (const od_info* input : std::span(entry->node->inputs, entry->node->input_count)) {
+      const od_tensor* constant = input->constant;
+      if (constant == nullptr || constant->count == 0) continue;
+      bytes.append(static_cast<const char*>(constant->data),
+                   constant->count * od::SizeOf(constant->dtype));
+    }
+  }
+  return bytes;
+}
+
+od_status* Compile(void* data, const od_compilation* task, void** out_compiled) {
+  const Claimed& claimed = *static_cast<Claimed*>(data);
+  const std::string before = ConstantsOf(*task);
+  od_status* status = claimed.claim.compile(claimed.kernel.data, task, out_compiled);
+  if (ConstantsOf(*task) != before) Probe::Current().Report("`compile` changes a frozen input");
+  return status;
+}
+
 od_status* Claim(od_subgraph* graph, const od_claim* theirs) {
-  struct Claimed {
-    od_kernel kernel;  // first, so that `release` can find the rest from it
-    void (*release)(void*);
-  };
   od_claim claim = Whole(theirs);
-  auto* claimed = new Claimed{Whole(claim.kernel), claim.release};
-  const od_kernel kernel = Watched(&claimed->kernel);
+  auto* claimed = new Claimed{Whole(claim.kernel), claim};
+  od_kernel kernel = Watched(&claimed->kernel);
+  kernel.compute = [](void* instance, od_call* call) {
+    od_status* status = ComputeWatched(instance, call);
+    if (status == nullptr) ++Probe::Current().claim_calls;
+    return status;
+  };
   claim.kernel = &kernel;
   claim.release = [](void* data) {
     const std::unique_ptr<Claimed> done(static_cast<Claimed*>(data));
-    if (done->release != nullptr) done->release(done->kernel.data);
+    if (done->claim.release != nullptr) done->claim.release(done->kernel.data);
+  };
+  if (claim.compile != nullptr) claim.compile = Compile;
+  claim.release_compiled = [](void* data, void* compiled) {
+    const Claimed& owner = *static_cast<Claimed*>(data);
+    if (owner.claim.release_compiled != nullptr)
+      owner.claim.release_compiled(owner.kernel.data, compiled);
   };
   return Probe::Current().host().claim(graph, &claim);
 }
@@ -141,6 +175,10 @@ const od_host& Probe::Table(const od_host& host) {
   };
   table.register_op = [](const od_load*, const od_op* op) {
     return Current().host_->register_op(Current().host_load_, op);
+  };
+  table.register_gradient = [](const od_load*, const char* op, void* data,
+                               od_status* (*gradient)(void*, const od_gradient*)) {
+    return Current().host_->register_gradient(Current().host_load_, op, data, gradient);
   };
   table.register_kernel = [](const od_load*, const od_kernel* theirs) {
     Registered& entry = Current().kernels_.emplace_back(Registered{.kernel = Whole(theirs)});

@@ -47,7 +47,8 @@ class Probe {
   // Closes the library once its runtime has ended, and reports what it leaves behind.
   void Close();
 
-  Handling handling;  // to be changed only between runs
+  Handling handling;                     // to be changed only between runs
+  std::atomic<int64_t> claim_calls = 0;  // that succeeded
 
  private:
   struct Registered {
@@ -88,6 +89,7 @@ Struct Whole(const Struct* theirs) {
 
 // In watched_call.cc. A kernel that runs `*inner` under the probe, and the entries that it needs.
 od_kernel Watched(od_kernel* inner);
+od_status* ComputeWatched(void* instance, od_call* call);
 void WatchCallEntries(od_host& table);
 
 }  // namespace opdock::conform

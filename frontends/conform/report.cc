@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "conform/suite.h"
 #include "io/elements.h"
 #include "io/files.h"
 
@@ -105,6 +106,25 @@ std::string Report::CommandFor(const CaseResult& result) const {
   return options_.timings ? command + " --timings" : command;
 }
 
+std::string Report::FindGap() const {
+  const bool is_whole = options_.ops.empty() && options_.only_case.empty();
+  bool has_code = false;
+  bool has_results = false;
+  for (const UnitResult& unit : units_) {
+    if (unit.name == kDevices || unit.name == kUnloading) continue;
+    const bool has_run = unit.is_tested() || unit.has_failed();
+    if (unit.name == kClaims && is_whole && !has_run) {
+      return "none of its claims was tested. Give it a script for `claims` with --cases, or leave "
+             "that row out with --op";
+    }
+    has_code = true;
+    // One case on its own may well be one that is to be refused.
+    has_results |= has_run || (!options_.only_case.empty() && unit.Count(Kind::kRefused) > 0);
+  }
+  const bool is_empty = is_whole && units_.size() == 1 && units_[0].name == kUnloading;
+  return (has_code && !has_results) || is_empty ? "nothing of it was tested" : "";
+}
+
 int Report::Finish() const {
   constexpr int kMostShown = 3;
   int failed = 0;
@@ -117,15 +137,18 @@ int Report::Finish() const {
       if (result.verdict.kind != Kind::kFailed) continue;
       if (++count == 1) fmt::print("\n");
       fmt::print("{}: {}\n", io::Escape(result.name), io::Escape(result.verdict.note));
-      if (count <= kMostShown && !result.graph.empty())
+      const bool is_shrunk = result.name.ends_with("/graphs");
+      if ((count <= kMostShown || is_shrunk) && !result.graph.empty())
         fmt::print("    {}\n", io::Escape(result.graph));
       fmt::print("    {}\n", CommandFor(result));
     }
   }
   fmt::print("\n{} passed, {} failed, {} untested\n", passed, failed,
              std::ssize(units_) - passed - failed);
+  const std::string gap = FindGap();
+  if (!gap.empty()) fmt::print("the plugin does not pass: {}\n", gap);
   if (!options_.junit.empty()) WriteJUnit();
-  return failed > 0 ? 1 : 0;
+  return failed > 0 || !gap.empty() ? 1 : 0;
 }
 
 void Report::WriteJUnit() const {

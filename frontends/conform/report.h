@@ -36,6 +36,8 @@ class Report {
 
  private:
   std::string CommandFor(const CaseResult& result) const;
+  // Why too little was tested for a pass, or nothing.
+  std::string FindGap() const;
   void WriteJUnit() const;
 
   const Options& options_;

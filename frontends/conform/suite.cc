@@ -6,6 +6,7 @@
 #include <cmath>
 #include <thread>
 
+#include "conform/claims.h"
 #include "conform/saved_case.h"
 #include "io/files.h"
 
@@ -262,6 +263,8 @@ std::vector<Job> Suite::Jobs(Harness& harness, const std::string& unit) const {
   for (const Recipe& recipe : RecipesFor(harness, unit)) {
     AddJobs(harness, unit, std::make_shared<Recipe>(recipe), ++number, jobs);
   }
+  if (unit == kClaims && options_.case_files.empty())
+    std::ranges::move(RandomGraphJobs(harness, recipes_), std::back_inserter(jobs));
   for (const fs::path& folder : saved_cases_) {
     const SavedCase saved = LoadCase(folder, *harness.tested);
     if (saved.op != unit) continue;
@@ -305,6 +308,7 @@ Verdict Suite::CheckUnloading(const std::vector<std::string>& units) const {
 
 Verdict RunJob(Harness& harness, const Job& job, const Announce& announce) {
   harness.probe.handling = {};
+  harness.probe.claim_calls = 0;
   Verdict verdict;
   try {
     verdict = job.run(announce);
@@ -314,7 +318,14 @@ Verdict RunJob(Harness& harness, const Job& job, const Announce& announce) {
     verdict = Verdict::Skipped(error.what());  // there is no such graph
   }
   const std::string fault = harness.probe.TakeFault();
-  return fault.empty() ? verdict : Verdict::Failed(fault);
+  if (!fault.empty()) return Verdict::Failed(fault);
+  // The host runs the nodes of a claim that fails, and they are not the ones under test.
+  const bool has_passed =
+      verdict.kind != Verdict::Kind::kFailed && verdict.kind != Verdict::Kind::kSkipped;
+  if (has_passed && job.name.starts_with(kClaims) && harness.probe.claim_calls == 0) {
+    return Verdict::Skipped("none of its claims gave a result");
+  }
+  return verdict;
 }
 
 }  // namespace opdock::conform

@@ -14,10 +14,20 @@ std::string Describe(const Case::Input& input) {
   constexpr int64_t kMostShown = 8;
   const Tensor& value = input.value;
   std::string text = std::string(NameOf(value.dtype())) + value.shape().ToString();
+  if (input.role == Case::Role::kWeight) return "variable:" + text;
   if (input.role != Case::Role::kConstant || value.size() > kMostShown) return text;
   for (int64_t i = 0; i < value.size(); ++i)
     text += (i == 0 ? "=" : ",") + io::FormatElement(value, i);
   return text;
+}
+
+Shape StaticShapeOf(const Case::Input& input, const Case& test) {
+  using enum Case::FedShapes;
+  const Case::FedShapes shapes = input.role == Case::Role::kFed ? test.fed_shapes : kKnown;
+  if (test.hides_shapes || shapes == kUnknown) return Shape::Unknown();
+  std::vector<int64_t> dims = input.value.shape().dims();
+  if (shapes == kWithoutBatch && !dims.empty()) dims[0] = Shape::kUnknown;
+  return dims;
 }
 
 }  // namespace
@@ -30,23 +40,50 @@ int64_t Case::LargestInput() const {
 
 std::string Case::ToString() const {
   std::string text;
-  for (const Node& node : nodes) {
+  std::string fetches;
+  for (size_t i = 0; i < nodes.size(); ++i) {
     std::string words;
-    for (const Source& source : node.sources) {
-      words +=
-          " " + (source.node == kInput ? Describe(inputs[source.index]) : nodes[source.node].op);
+    for (const auto& [from, index] : nodes[i].sources) {
+      words += " " + (from == kInput ? Describe(inputs[index]) : fmt::format("${}", from));
+      if (from != kInput && index > 0) words += fmt::format(".{}", index);
     }
-    for (const auto& [name, value] : node.attrs) words += " " + name + "=" + value.ToString();
-    text += fmt::format("{}{}({})", text.empty() ? "" : " ", node.op, words.erase(0, 1));
+    for (const auto& [name, value] : nodes[i].attrs) words += " " + name + "=" + value.ToString();
+    const std::string call = fmt::format("{}({})", nodes[i].op, words.erase(0, 1));
+    if (nodes.size() == 1) return call;
+    text += fmt::format("${}={} ", i, call);
+    if (nodes[i].is_result) fetches += fmt::format(" ${}", i);
   }
-  return text;
+  return text + "fetch" + fetches;
+}
+
+Case Case::Pruned() const {
+  Case pruned{.hides_shapes = hides_shapes, .fed_shapes = fed_shapes};
+  std::map<std::pair<int, int>, int> numbers;
+  const auto copy = [&](const auto& self, Source source) -> Source {
+    const bool is_input = source.node == kInput;
+    const std::pair key(source.node, is_input ? source.index : 0);
+    if (!numbers.contains(key) && is_input) {
+      numbers[key] = static_cast<int>(pruned.inputs.size());
+      pruned.inputs.push_back(inputs[source.index]);
+    } else if (!numbers.contains(key)) {
+      Node node = nodes[source.node];
+      for (Source& earlier : node.sources) earlier = self(self, earlier);
+      numbers[key] = static_cast<int>(pruned.nodes.size());
+      pruned.nodes.push_back(std::move(node));
+    }
+    return is_input ? Source{kInput, numbers[key]} : Source{numbers[key], source.index};
+  };
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    if (nodes[i].is_result) copy(copy, {i, 0});
+  }
+  return pruned;
 }
 
 Trial::Trial(const Runtime& runtime, const Case& test, const SessionOptions& options)
     : graph_(runtime), session_(graph_, options) {
   std::vector<Output> inputs;
   inputs.reserve(test.inputs.size());
-  for (const Case::Input& input : test.inputs) inputs.push_back(AddInput(input, test.hides_shapes));
+  for (const Case::Input& input : test.inputs) inputs.push_back(AddInput(input, test));
 
   std::vector<Operation> nodes;
   for (const Case::Node& node : test.nodes) {
@@ -75,13 +112,13 @@ Trial::Trial(const Runtime& runtime, const Case& test, const SessionOptions& opt
   }
 }
 
-Output Trial::AddInput(const Case::Input& input, bool hides_shape) {
-  if (input.role == Case::Role::kConstant && !hides_shape) {
+Output Trial::AddInput(const Case::Input& input, const Case& test) {
+  if (input.role == Case::Role::kConstant && !test.hides_shapes) {
     placeholders_.emplace_back();
     return graph_.Constant(input.value);
   }
   const DType dtype = input.value.dtype();
-  Attrs attrs = {{"dtype", dtype}, {"shape", hides_shape ? Shape::Unknown() : input.value.shape()}};
+  Attrs attrs = {{"dtype", dtype}, {"shape", StaticShapeOf(input, test)}};
   const Output fed = placeholders_.emplace_back(graph_.Add("Placeholder", {}, attrs));
   if (input.role == Case::Role::kFed || input.role == Case::Role::kConstant) return fed;
 
@@ -94,7 +131,7 @@ Output Trial::AddInput(const Case::Input& input, bool hides_shape) {
   variables_.push_back(is_ref ? variable
                               : graph_.Add("ReadVariableOp", {variable}, {{"dtype", dtype}}));
   variable_labels_.push_back("variable " + name);
-  return variable;
+  return input.role == Case::Role::kWeight ? variables_.back() : variable;
 }
 
 std::vector<Feed> Trial::FeedsOf(const Case& test) const {
@@ -114,9 +151,14 @@ std::vector<Placement> Trial::Placements() {
 }
 
 Outcome Trial::Run(const Case& test) try {
-  const std::vector<Feed> feeds = FeedsOf(test);
-  if (!initializers_.empty()) session_.Run(feeds, {}, initializers_);
-  Outcome outcome{session_.Run(feeds, outputs_, results_), output_labels_};
+  if (!initializers_.empty()) session_.Run(FeedsOf(test), {}, initializers_);
+  return Rerun(test);
+} catch (const Error& error) {
+  return {.error = error};
+}
+
+Outcome Trial::Rerun(const Case& test) try {
+  Outcome outcome{session_.Run(FeedsOf(test), outputs_, results_), output_labels_};
   if (!variables_.empty()) {
     std::ranges::move(session_.Run({}, variables_), std::back_inserter(outcome.values));
     std::ranges::copy(variable_labels_, std::back_inserter(outcome.labels));

@@ -6,7 +6,9 @@
 namespace opdock::conform {
 
 struct Case {
-  enum class Role : uint8_t { kFed, kConstant, kRefVariable, kResourceVariable };
+  // A weight is a resource variable that nodes get the value of, and not the handle.
+  enum class Role : uint8_t { kFed, kConstant, kRefVariable, kResourceVariable, kWeight };
+  enum class FedShapes : uint8_t { kKnown, kWithoutBatch, kUnknown };
   struct Input {
     Tensor value;
     Role role = Role::kFed;
@@ -27,10 +29,13 @@ struct Case {
 
   int64_t LargestInput() const;
   std::string ToString() const;
+  // The results, and what they need.
+  Case Pruned() const;
 
   std::vector<Input> inputs;
   std::vector<Node> nodes;
   bool hides_shapes = false;  // so that bad input gets past the shape functions, to the kernel
+  FedShapes fed_shapes = FedShapes::kKnown;  // to the graph
 };
 
 // What came of a run: the results' outputs and then the variables, or an error.
@@ -50,6 +55,8 @@ class Trial {
   std::vector<Placement> Placements();
   // `test` may differ from the first in the values that are fed. Variables start afresh.
   Outcome Run(const Case& test);
+  // The same, but the variables stay as they are. Several threads may call it.
+  Outcome Rerun(const Case& test);
   // After a run of one node: the first variable that no longer has its initial value, or nothing.
   std::string ChangedVariable(const Case& test);
   // How a run's outputs contradict what the shape functions said, or nothing.
@@ -59,7 +66,7 @@ class Trial {
   Tensor Gradient(const Case& test, const std::vector<Tensor>& weights, int input);
 
  private:
-  Output AddInput(const Case::Input& input, bool hides_shape);
+  Output AddInput(const Case::Input& input, const Case& test);
   std::vector<Feed> FeedsOf(const Case& test) const;
 
   Graph graph_;

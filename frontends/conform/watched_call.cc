@@ -268,6 +268,10 @@ void PassAllOn(od_host& table) {
 
 }  // namespace
 
+od_status* ComputeWatched(void* instance, od_call* call) {
+  return Guarded([&] { return WatchedCall(*static_cast<Instance*>(instance), call).Run(); });
+}
+
 od_kernel Watched(od_kernel* inner) {
   od_kernel kernel = *inner;
   kernel.data = inner;
@@ -279,9 +283,7 @@ od_kernel Watched(od_kernel* inner) {
     if (status == nullptr) *out_instance = new Instance{theirs, instance};
     return status;
   };
-  kernel.compute = [](void* instance, od_call* call) {
-    return Guarded([&] { return WatchedCall(*static_cast<Instance*>(instance), call).Run(); });
-  };
+  kernel.compute = ComputeWatched;
   kernel.destroy = [](void* opaque) {
     const std::unique_ptr<Instance> instance(static_cast<Instance*>(opaque));
     const od_kernel& theirs = *instance->kernel;

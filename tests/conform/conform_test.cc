@@ -100,6 +100,8 @@ TEST(Conform, ADeclinedOpIsUntested) {
   const ProcessResult result = ConformPlanted("declines", "--op Relu");
   EXPECT_THAT(result.output, ContainsRegex("Relu +untested +0 +0 .*not today"));
   EXPECT_THAT(result.output, HasSubstr("0 passed, 0 failed, 1 untested"));
+  EXPECT_THAT(result.output, HasSubstr("nothing of it was tested"));
+  EXPECT_EQ(result.status, 1);
 }
 
 TEST(Conform, ADeclaredPrecisionIsAllowedAndPrinted) {
@@ -153,7 +155,7 @@ TEST(Conform, RepeatsWhatCompareSaved) {
               " compare model.pb --against planted.toml --case case " + job);
     ASSERT_TRUE(std::filesystem::exists(saved)) << compared.output;
     EXPECT_THAT(ConformPlanted(fault, "--cases " + saved).output, HasSubstr(finding));
-    EXPECT_EQ(ConformPlanted("none", "--cases " + saved).status, 0);
+    EXPECT_THAT(ConformPlanted("none", "--cases " + saved).output, HasSubstr(" 0 failed"));
   }
 }
 

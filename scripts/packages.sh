@@ -9,11 +9,12 @@ BUILD_PACKAGES=(
 DEMO_PACKAGES=(dataset-fashion-mnist)
 TEST_PACKAGES=(libgmock-dev libgtest-dev locales pkgconf wordnet-base)
 TEST_PACKAGES+=(ocl-icd-opencl-dev opencl-headers pocl-opencl-icd)
+TEST_PACKAGES+=(libpthreadpool-dev libxnnpack-dev)
 TEST_PACKAGES+=(libopenmpi-dev openmpi-bin)
 TEST_PACKAGES+=(clang-19 libbenchmark-dev rustc)
 SANITIZER_PACKAGES=(libclang-rt-19-dev llvm-19)
 LINT_PACKAGES=(clang-format-19 clang-tidy-22)
-PACKAGING_PACKAGES=(binutils dpkg-dev file pkgconf python3-pip)
+PACKAGING_PACKAGES=(binutils dpkg-dev file pkgconf python3-pip python3-venv)
 CROSS_PACKAGES=(g++-aarch64-linux-gnu qemu-user)
 SYSROOT_PACKAGES=(
   libboost-filesystem-dev libc6-dev libcli11-dev libfarmhash-dev libfmt-dev libgmock-dev libisal-dev

@@ -65,9 +65,14 @@ if(OPDOCK_SANITIZE)
   set_target_properties(tf-process v0.1-client-c PROPERTIES LINKER_LANGUAGE CXX)
 endif()
 
-# OpenCL drivers are not built for the sanitizers.
+# OpenCL drivers and XNNPACK are not built for the sanitizers.
 if(NOT OPDOCK_SANITIZE)
-  include(opencl/example.cmake)
+  include(examples/plugins.cmake)
+  opdock_add_example_plugin(xnnpack)
+  opdock_add_tests(xnnpack)
+  add_dependencies(xnnpack-test xnnpack-plugin)
+
+  opdock_add_example_plugin(opencl)
   opdock_add_tests(opencl opdock::cpp)
   target_sources(opencl-test PRIVATE support/device_tests.cc)
   add_dependencies(opencl-test opencl-plugin)

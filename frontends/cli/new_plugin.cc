@@ -59,6 +59,7 @@ int NewPlugin(const NewPluginOptions& options) {
       {"@OP@", CamelCase(name) + "Cube"},
       {"@LANGUAGE@", in_c ? "C" : "CXX"},
       {"@SOURCE@", source},
+      {"@VERSION@", std::string(Version())},
       {"@PREFIX@", program.parent_path().parent_path()}};
   fs::create_directories(folder);
   for (const io::EmbeddedFile& file : io::TemplateFiles()) {

@@ -13,3 +13,7 @@ target_compile_definitions(opdock-bench PRIVATE INCREMENT_PLUGIN="$<TARGET_FILE:
 add_executable(call-cost call_cost.cc)
 add_dependencies(call-cost plugins)
 target_link_libraries(call-cost PRIVATE opdock::opdock)
+
+add_executable(many-cores many_cores.cc)
+add_dependencies(many-cores plugins)
+target_link_libraries(many-cores PRIVATE opdock-io)

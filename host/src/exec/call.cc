@@ -165,18 +165,20 @@ void Call::ParallelFor(int64_t count, int64_t grain, od_chunk_fn chunk, void* co
   if (run_->trace == nullptr || !run_->traces_tasks) {
     return run_->session.pool().ParallelFor(run_->session.threads(), count, grain, chunk, context);
   }
-  const auto note = [&](const char* name, RunContext::Clock::time_point start) {
-    const auto duration = RunContext::Clock::now() - start;
+  using Clock = RunContext::Clock;
+  const auto note = [&](const char* name, Clock::time_point start) {
+    const auto duration = Clock::now() - start;
     FreeStatus(Guard(
         [&] { run_->trace->push_back({.name = name, .start = start, .duration = duration}); }));
   };
-  note("tasks", RunContext::Clock::now());
+  const Clock::time_point first_start = Clock::now();
   for (int64_t begin = 0; begin < count;) {
     const int64_t end = begin + std::min(grain, count - begin);
-    const auto start = RunContext::Clock::now();
+    const Clock::time_point start = Clock::now();
     chunk(context, std::exchange(begin, end), end, 0);
     note("task", start);
   }
+  note("tasks", first_start);
 }
 
 void AddCallEntries(od_host& host) {

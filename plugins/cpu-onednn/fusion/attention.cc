@@ -144,8 +144,12 @@ class Attention {
   static int64_t BandRows(int64_t queries, int64_t keys, int64_t heads, int threads) {
     constexpr int64_t kBandFloats = 32 << 10;
     constexpr int64_t kFewestRows = 24;
-    const int64_t bands =
+    const int64_t fewest =
         std::max(CeilDiv(queries * keys, kBandFloats), CeilDiv(2 * threads, heads));
+    // A few more may leave no thread idle in the last turn.
+    const int64_t bands = std::ranges::min(std::views::iota(fewest, fewest + 3), {}, [&](int64_t count) {
+      return CeilDiv(heads * count, threads) * (CeilDiv(queries, count) + 2);
+    });
     return std::min(queries, std::max(CeilDiv(queries, bands), kFewestRows));
   }
 

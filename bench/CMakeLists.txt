@@ -17,3 +17,7 @@ target_link_libraries(call-cost PRIVATE opdock::opdock)
 add_executable(many-cores many_cores.cc)
 add_dependencies(many-cores plugins)
 target_link_libraries(many-cores PRIVATE opdock-io)
+
+add_executable(cliffs cliffs.cc)
+add_dependencies(cliffs plugins)
+target_link_libraries(cliffs PRIVATE opdock-io)

@@ -85,8 +85,9 @@ class Parser {
 
   std::string Word() {
     SkipSpace();
+    static const auto& kLetters = std::use_facet<std::ctype<char>>(std::locale::classic());
     const auto* end = std::ranges::find_if(rest_, [](char letter) {
-      return !std::isalnum(letter, std::locale::classic()) && letter != '_';
+      return !kLetters.is(std::ctype_base::alnum, letter) && letter != '_';
     });
     std::string word(rest_.begin(), end);
     if (word.empty()) Expected("a name");

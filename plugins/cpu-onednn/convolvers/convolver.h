@@ -48,6 +48,12 @@ inline bool IsDepthwise(const common::WindowGeometry& g) {
   return g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
 }
 
+// Whether it is depthwise with a few filters for each channel, too few to fill a product's vectors.
+inline bool HasSmallMultiplier(const common::WindowGeometry& g) {
+  return g.groups > 1 && g.groups == g.in_channels && g.out_channels > g.groups &&
+         g.out_channels <= 8 * g.groups;
+}
+
 // Whether it is one product of the pixels with the filter. Only such a one takes a prologue.
 inline bool IsPointwise(const common::WindowGeometry& g) {
   const auto is_one_to_one = [](const common::WindowAxis& axis) {
@@ -76,7 +82,12 @@ std::unique_ptr<Convolver> MakeSparseForward(const Context& context,
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,
                                                const common::WindowGeometry& geometry);
 
-// The plugin's own loops take any geometry. These two take only the terms that the op has.
+// The plugin's own loops take any geometry. This picks among the ways below.
+std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
+                                            const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeMultiplied(const Context& context, Pass pass,
+                                          const common::WindowGeometry& geometry);
+// These two take only the terms that the op has.
 std::unique_ptr<Convolver> MakeForward(const Context& context,
                                        const common::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeInputGradient(const Context& context,

@@ -16,19 +16,16 @@ using common::WindowGeometry;
 // filter, and many channels to fill its vectors. Our forward pass is as fast, and packs nothing.
 bool OneDnnIsFaster(Pass pass, const WindowGeometry& g) {
   const bool is_strided = g.rows.stride * g.cols.stride > 1;
-  if (IsDepthwise(g)) return false;
-  if (pass == Pass::kInputGradient && is_strided) return true;
+  if (IsDepthwise(g) || HasSmallMultiplier(g)) return false;
+  if (pass == Pass::kInputGradient && is_strided) {
+    const int64_t work = g.batch * g.rows.output * g.cols.output * FilterFloats(g);
+    const bool is_usual =
+        std::max(g.rows.stride, g.cols.stride) == 2 && std::max(g.rows.window, g.cols.window) <= 7;
+    return is_usual && g.in_channels >= 16 && work >= kGrainMultiplyAdds;
+  }
   if (pass != Pass::kForward && g.groups > 1) return true;
   if (pass == Pass::kForward || (pass == Pass::kFilterGradient && is_strided)) return false;
   return g.batch >= 8 && g.in_channels >= 16;
-}
-
-std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
-                                            const WindowGeometry& geometry) {
-  if (pass == Pass::kForward) return MakeForward(context, geometry);
-  if (pass == Pass::kInputGradient) return MakeInputGradient(context, geometry);
-  if (IsDepthwise(geometry)) return MakeDepthwiseFilterGradient(context, geometry);
-  return MakeFilterGradient(context, geometry);
 }
 
 // False if an element is not finite, and also if their sum overflows.

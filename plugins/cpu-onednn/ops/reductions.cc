@@ -6,6 +6,16 @@
 namespace tuned {
 namespace {
 
+constexpr int64_t kShortest = 8;  // fewer elements do not repay a call of a routine
+
+// Adds x, which is [outer, length, inner], to y along the middle axis.
+void SumShort(const float* x, int64_t outer, int64_t length, int64_t inner, float* y) {
+  for (int64_t term = 0; term < length * inner; ++term) {
+    float* sums = y + term % inner;
+    for (int64_t i = 0; i < outer; ++i) sums[i * inner] += x[i * length * inner + term];
+  }
+}
+
 class Reduce {
  public:
   Reduce(const od::Node& node, const Context& context)
@@ -63,6 +73,7 @@ class Reduce {
     }
     call.ParallelFor(outer, CeilDiv(kGrainElements, size), [&](int64_t i, int64_t end) {
       std::fill(y + i * inner, y + end * inner, 0.F);
+      if (size <= kShortest) return SumShort(x + i * size, end - i, length, inner, y + i * inner);
       for (; i < end; ++i) {
         if (inner == 1) {
           y[i] = routines.sum(x + i * size, length);

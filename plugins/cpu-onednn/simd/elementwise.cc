@@ -240,8 +240,8 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
   return SumOfLanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-[[gnu::flatten]] void AddRows(const float* x, int64_t rows, int64_t stride, float* sums,
-                              int64_t width) {
+[[gnu::flatten]] void AddRowsInBands(const float* x, int64_t rows, int64_t stride, float* sums,
+                                     int64_t width) {
   // Bands keep the walk down the columns within the cache, and the rounding error small.
   constexpr int64_t kBand = 32;
 
@@ -260,6 +260,18 @@ void AddScalar(const float* x, float scalar, float* y, int64_t count) {
       });
     });
   }
+}
+
+// Many narrow rows are added several at a time, which fills the vectors.
+void AddRows(const float* x, int64_t rows, int64_t stride, float* sums, int64_t width) {
+  constexpr int kFold = 16;
+  if (width != stride || width >= kMaxLanes || rows < 4 * kFold)
+    return AddRowsInBands(x, rows, stride, sums, width);
+  float folded[kFold * kMaxLanes];
+  std::fill_n(folded, kFold * width, 0.F);
+  AddRowsInBands(x, rows / kFold, kFold * width, folded, kFold * width);
+  AddRowsInBands(folded, kFold, width, sums, width);
+  AddRowsInBands(x + rows / kFold * kFold * width, rows % kFold, width, sums, width);
 }
 
 // It may miss a NaN, which then shows in the sum of the exponentials.
@@ -283,7 +295,26 @@ float StoreExps(const float* x, Vec largest, float* y, int64_t count) {
 }
 
 // Each pass covers many rows, so that short rows fill the vectors and do not wait for one another.
+template <int kWidth>
+void NarrowSoftmax(const float* logits, float* y, int64_t rows) {
+  for (int64_t at = 0; at < rows * kWidth; at += kWidth) {
+    float largest = logits[at];
+    Unrolled<kWidth>([&](int i) { largest = std::max(largest, logits[at + i]); });
+    Unrolled<kWidth>([&](int i) { y[at + i] = logits[at + i] - largest; });
+  }
+  Map<ExpOfNegative>(y, y, y, rows * kWidth);
+  for (float* row = y; row != y + rows * kWidth; row += kWidth) {
+    float sum = 0;
+    Unrolled<kWidth>([&](int i) { sum += row[i]; });
+    const float share = 1 / sum;
+    Unrolled<kWidth>([&](int i) { row[i] *= share; });
+  }
+}
+
 [[gnu::flatten]] void Softmax(const float* logits, float* y, int64_t rows, int64_t width) {
+  constexpr std::array kNarrow = {NarrowSoftmax<1>, NarrowSoftmax<2>, NarrowSoftmax<3>,
+                                  NarrowSoftmax<4>};
+  if (width >= 1 && width <= std::ssize(kNarrow)) return kNarrow[width - 1](logits, y, rows);
   for (int64_t at = 0; at < rows * width; at += width) {
     const Vec largest = Largest(logits + at, width);
     ForEachVector(width, [&](int64_t i, auto access) {

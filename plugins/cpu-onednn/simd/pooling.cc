@@ -180,6 +180,24 @@ template <class Reducer>
 }
 
 // Each input cell gathers from the windows that cover it.
+// One row of dx, where vectors along the channels would be nearly empty.
+void SpreadAverages(const Pooling& pooling, const float* image, Interval down, float* dx) {
+  const int64_t channels = pooling.channels;
+  const int64_t dy_stride = pooling.cols.output * channels;
+  std::fill_n(dx, pooling.cols.input * channels, 0.F);
+  for (int64_t col = 0; col < pooling.cols.output && down.size() > 0; ++col) {
+    const Interval cells = pooling.cols.Cells(col);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      float share = 0;
+      for (int64_t r = down.begin; r < down.end; ++r)
+        share += pooling.row_weights[r] * image[r * dy_stride + col * channels + channel];
+      share *= pooling.col_weights[col];
+      for (int64_t cell = cells.begin; cell < cells.end; ++cell)
+        dx[cell * channels + channel] += share;
+    }
+  }
+}
+
 [[gnu::flatten]] void AverageGrad(const Pooling& shared, const float* dy, float* dx,
                                   Interval rows) {
   const Pooling pooling = shared;
@@ -189,6 +207,10 @@ template <class Reducer>
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float* image = dy + row / pooling.rows.input * pooling.rows.output * dy_stride;
     const Interval down = pooling.row_windows[row % pooling.rows.input];
+    if (channels <= 3) {
+      SpreadAverages(pooling, image, down, std::exchange(dx, dx + pooling.cols.input * channels));
+      continue;
+    }
     for (const Interval across : pooling.col_windows) {
       ForEachBlock(channels, [&](int64_t i, auto vectors, auto access) {
         Vec sums[vectors];
@@ -233,6 +255,8 @@ template <class Reducer>
           const Vec x = access.Load(image + at + i);
           const Mask wins = hn::Or(hn::IsNaN(x), x == largest);
           const Vec claimed = hn::IfThenElseZero(wins, unclaimed);
+          // A short vector's store would hold up the load of the next cell.
+          if (channels < kLanes && hn::AllTrue(kFloats, claimed == Zero())) return;
           unclaimed = hn::IfThenZeroElse(wins, unclaimed);
           access.Store(dx + at + i, access.Load(dx + at + i) + claimed);
         });

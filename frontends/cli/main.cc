@@ -235,6 +235,8 @@ class Program {
     command.add_option("--seed", conform_.seed, "Decides all inputs")->capture_default_str();
     AddNumber(command, "--timeout", conform_.timeout, CLI::Range(0.001, 1e6).description(""),
               "Seconds after which a case counts as hung");
+    AddNumber(command, "--graphs", conform_.graphs, CLI::Range(1, 100'000).description(""),
+              "The most random graphs for each op that the plugin claims");
     AddValue(command, "--junit", conform_.junit, "FILE", "Also write JUnit XML");
     command.add_flag("--timings", conform_.timings, "Time each op, and the reference");
     command.add_flag("--verbose", conform_.verbose, "List every case");

@@ -63,8 +63,9 @@ class GraphCases {
     // Attributes and operands make for many forms. Most other ops are taken by no claimer.
     const bool is_rich = harness_.ops.at(op).signature.attrs.size() > 2 ||
                          harness_.ops.at(op).signature.inputs.size() > 1;
-    int wanted = 10;
-    if (is_layer) wanted = is_rich ? 48 : 32;
+    const int most = harness_.options.graphs;
+    int wanted = (most + 3) / 4;
+    if (is_layer) wanted = is_rich ? most : most - most / 3;
     const int patience = is_layer ? 24 : 3;
 
     Random random(harness_.options.seed, op);
@@ -82,7 +83,7 @@ class GraphCases {
       has_gone_large |= CanGoLarge(*test);
       if (Verdict verdict = Check(*test, check, announce); verdict.kind == Verdict::Kind::kFailed)
         return verdict;
-      if (++checked != 2) continue;
+      if (++checked != std::min(2, wanted)) continue;
       if (const std::string race = FindRace(harness_, *test, random); !race.empty())
         return Verdict::Failed(race);
       if (Verdict leaks = CheckLeaks(harness_, kClaims, *test);

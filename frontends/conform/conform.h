@@ -28,6 +28,7 @@ struct Options {
   std::string junit;
   uint64_t seed = 1;
   double timeout = 60;  // seconds for one case
+  int graphs = 48;      // the most random graphs to check for one op
   bool timings = false;
   bool verbose = false;
   bool in_process = false;

@@ -175,6 +175,7 @@ class GraphMaker {
       inputs.push_back(AddInput(input).output);
     }
     std::vector<Output> sources;
+    sources.reserve(node.sources.size());
     for (const Case::Source& source : node.sources) sources.push_back(inputs.at(source.index));
     const Operation plain = graph_.Add(node.op, sources, node.attrs);
     for (const AttrSpec& attr : plain.signature().attrs) {

@@ -102,6 +102,7 @@ std::string Report::CommandFor(const CaseResult& result) const {
   add("--precision", options_.precision);
   add("--seed", std::to_string(options_.seed));
   if (options_.timeout != Options().timeout) add("--timeout", fmt::format("{}", options_.timeout));
+  if (options_.graphs != Options().graphs) add("--graphs", std::to_string(options_.graphs));
   add("--case", result.name);
   return options_.timings ? command + " --timings" : command;
 }

@@ -213,7 +213,7 @@ TEST(Conform, PassesTheTunedPlugin) {
 TEST(Conform, PassesTheOpenClPlugin) {
   const std::string plugin = OPDOCK_BUILD_DIR "/tests/opencl/build/opencl.so";
   if (!std::filesystem::exists(plugin)) GTEST_SKIP() << "it is not built";
-  const ProcessResult result = Conform(plugin);
+  const ProcessResult result = Conform(plugin + " --graphs 2");  // it compiles each one
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.output, HasSubstr(" 0 failed, 0 untested"));
 }

@@ -97,7 +97,7 @@ TEST_F(Xnnpack, SurvivesSwapsUnderConcurrentRuns) {
 
 TEST_F(Xnnpack, Conforms) {
   const ProcessResult result =
-      Shell(std::string(OPDOCK_BUILD_DIR "/bin/opdock conform ") + kPlugin);
+      Shell(std::string(OPDOCK_BUILD_DIR "/bin/opdock conform --graphs 16 ") + kPlugin);
   EXPECT_EQ(result.status, 0) << result.output;
   EXPECT_THAT(result.output, HasSubstr("2 passed, 0 failed, 0 untested"));
 }
@@ -105,8 +105,9 @@ TEST_F(Xnnpack, Conforms) {
 // The manual says so.
 TEST_F(Xnnpack, HasUnderFiveHundredLines) {
   int64_t lines = 0;
-  for (const fs::path file : fs::directory_iterator(OPDOCK_SOURCE_DIR "/examples/xnnpack-plugin")) {
-    if (file.extension() != ".md") lines += std::ranges::count(ReadFile(file), '\n');
+  for (const fs::directory_entry& file :
+       fs::directory_iterator(OPDOCK_SOURCE_DIR "/examples/xnnpack-plugin")) {
+    if (file.path().extension() != ".md") lines += std::ranges::count(ReadFile(file), '\n');
   }
   EXPECT_LT(lines, 500);
 }

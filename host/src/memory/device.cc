@@ -61,9 +61,14 @@ void Device::Synchronize() const {
 }
 
 void Device::Drain() noexcept {
-  AwaitTurn();
+  bool has_turn = false;  // as in a run that frees another session's plans to make room
+  {
+    const MutexLock lock(mutex_);
+    has_turn = holder_ == std::this_thread::get_id();
+  }
+  if (!has_turn) AwaitTurn();
   if (has_stream_) FreeStatus(Guard([&] { Synchronize(); }));
-  PassTurn();
+  if (!has_turn) PassTurn();
 }
 
 void Device::AwaitTurn() {

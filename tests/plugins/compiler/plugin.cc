@@ -176,8 +176,7 @@ void Register(od::Plugin& plugin) {
   const od::Attrs options = plugin.Options({"fault", "on_device", "verbose"});
   const std::string fault(options.Has("fault") ? options.Str("fault") : "none");
   while (fault == "hang-in-init") pause();
-  Backend& backend =
-      *plugin.Keep(std::unique_ptr<Backend>(new Backend{plugin, fault, options.Has("verbose")}));
+  Backend& backend = *plugin.Keep(std::make_unique<Backend>(plugin, fault, options.Has("verbose")));
   const bool is_on_device = !options.Has("on_device") || options.Bool("on_device");
   if (is_on_device) plugin.Device(backend.device.Describe());
   od::RegisterCompiler(

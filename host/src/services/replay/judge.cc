@@ -212,6 +212,8 @@ Reply Judge::Compare(const Replay& replay) {
   std::vector<Feed> feeds;
   std::vector<Output> fetches;
   std::vector<Operation> targets;
+  feeds.reserve(replay.feeds.size());
+  fetches.reserve(replay.fetches.size());
   for (const auto& [port, value, paths] : replay.feeds)
     feeds.push_back({{operation(port.node), port.index}, value, paths});
   for (const Replay::Port& port : replay.fetches)

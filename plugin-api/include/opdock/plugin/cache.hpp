@@ -77,7 +77,8 @@ inline void RemoveOldEntries(const std::filesystem::path& folder) {
     const uintmax_t size = fs::file_size(path, error);
     if (error) continue;  // another process has removed it
     bytes += size;
-    if (++count > kMostEntries || (count > 1 && bytes > kMostBytes)) fs::remove(path, error);
+    ++count;
+    if (count > kMostEntries || (count > 1 && bytes > kMostBytes)) fs::remove(path, error);
   }
 }
 

@@ -252,6 +252,51 @@ TEST(Narrow, AQuantizedDenseLayerIsOneKernel) {
   }
 }
 
+TEST(Narrow, FoldsOfRows) {
+  for (unsigned seed = 0; seed < 27; ++seed) {
+    const auto build = [&](Network& net) -> std::vector<Output> {
+      const DType dtype = kFloatTypes[seed % 3];
+      const char* op = std::array{"Max", "Min", "Prod"}[seed / 3 % 3];
+      const Shape shape = {net.Pick({3, 400}), 2, net.Pick({16, 21, 100})};
+      // All are negative. Those of a product are powers of two, and mostly -1.
+      std::vector<double> values = ToDoubles(net.Whole(dtype, shape, -200, -1));
+      if (op == std::string("Prod")) {
+        for (double& value : values) value = value < -195 ? -2 : -1;
+      }
+      values[net.random() % values.size()] = NAN;
+      Output x = net.Feed(FromDoubles(dtype, shape, values));
+      if (seed >= 18) x = net.graph.Add("Abs", {x});
+      const Output axis =
+          net.graph.Constant(Tensor::Scalar(static_cast<int32_t>(net.Pick({-1, 2}))));
+      return {net.graph.Add(op, {x, axis}, {{"keep_dims", seed % 2 == 0}})};
+    };
+    ExpectSameBits(seed, build, 1);
+  }
+}
+
+TEST(Narrow, PoolingsSumsAndGradients) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const auto build = [&](Network& net) -> std::vector<Output> {
+      const Shape images = {2, 6, 8, 17};
+      const Shape taps = {3, 3, 17, 5};
+      const Output x = net.Input(dtype, images);
+      const Output dy = net.Input(dtype, {2, 6, 8, 5});
+      const Attrs same = {{"strides", Ints{1, 1, 1, 1}}, {"padding", "SAME"}};
+      const Attrs halving = {
+          {"ksize", Ints{1, 2, 2, 1}}, {"strides", Ints{1, 2, 2, 1}}, {"padding", "VALID"}};
+      Graph& graph = net.graph;
+      return {graph.Add("MaxPool", {x}, halving),
+              graph.Add("AvgPool", {x}, halving),
+              graph.Add("Sum", {x, graph.Constant(Sizes({1, 3}))}),
+              graph.Add("Mean", {x, graph.Constant(Sizes({2}))}),
+              graph.Add("Conv2DBackpropInput",
+                        {graph.Constant(Sizes(images)), net.Input(dtype, taps), dy}, same),
+              graph.Add("Conv2DBackpropFilter", {x, graph.Constant(Sizes(taps)), dy}, same)};
+    };
+    ExpectSameBits(0, build, 6);
+  }
+}
+
 TEST(BFloat16Arithmetic, RoundsTheFactorsOnlyIfTheConfigAsks) {
   const auto filled = [](const Shape& shape, double value) {
     return FromDoubles(DType::kFloat32, shape,

@@ -16,14 +16,11 @@ void Convolution3D::operator()(od::Call& call, od::Tensor input, od::Tensor filt
       input.dims(), common::Volume::FilterSizes(filter.dims(), false), attrs_.strides);
   od::Require(filter.dim(3) == volume.channels, "the input has ", volume.channels,
               " channels, but the filter has ", filter.dim(3));
-  const WideOutput y(call, call.Output(0, volume.OutputDims(filter.dim(4))));
-  if (input.size() == 0 || y.size() == 0) {
-    std::fill(y.begin(), y.end(), 0.F);
-  } else {
+  OutputAsFloats(call, context_, volume.OutputDims(filter.dim(4)), [&](od::Out<float> y) {
+    if (input.size() == 0 || y.size() == 0) return std::fill(y.begin(), y.end(), 0.F);
     Convolve(call, volume, Widened(call, context_, input).data(),
              Widened(call, context_, filter).data(), {y.data(), filter.dim(4)});
-  }
-  y.Finish(call, context_);
+  });
 }
 
 void Convolution3D::Convolve(const od::Call& call, const common::Volume& volume, const float* x,

@@ -131,6 +131,7 @@ void FuseLayerNorms(Fuser& fuser);
 void FuseLoopInputs(Fuser& fuser);
 void FuseLayers(Fuser& fuser);
 void FuseIntegerLayers(Fuser& fuser);
+void FuseRowFolds(Fuser& fuser);
 void FuseReluBackprops(Fuser& fuser);
 void FuseUpdates(Fuser& fuser);
 void FuseFormulas(Fuser& fuser);

@@ -12,25 +12,16 @@ struct Fusion {
 
 // In order of precedence.
 constexpr auto kFusions = std::to_array<Fusion>({
-    {"layer_norm", FuseLayerNorms},
-    {"attention", FuseAttention},
-    {"loop_input", FuseLoopInputs},
-    {"layer", FuseLayers},
-    {"prologue", nullptr},
-    {"pad", nullptr},
-    {"transpose", nullptr},
-    {"epilogue", nullptr},
-    {"concatenation", nullptr},
-    {"subsampling", nullptr},
-    {"expansion", nullptr},
-    {"integer_layer", FuseIntegerLayers},
-    {"relu_backprop", FuseReluBackprops},
-    {"update", FuseUpdates},
-    {"formula", FuseFormulas},
-    {"broadcast", nullptr},
-    {"summary", nullptr},
-    {"activation", nullptr},
-    {"split", nullptr},
+    {"layer_norm", FuseLayerNorms}, {"attention", FuseAttention},
+    {"loop_input", FuseLoopInputs}, {"layer", FuseLayers},
+    {"prologue", nullptr},          {"pad", nullptr},
+    {"transpose", nullptr},         {"epilogue", nullptr},
+    {"concatenation", nullptr},     {"subsampling", nullptr},
+    {"expansion", nullptr},         {"integer_layer", FuseIntegerLayers},
+    {"row_fold", FuseRowFolds},     {"relu_backprop", FuseReluBackprops},
+    {"update", FuseUpdates},        {"formula", FuseFormulas},
+    {"broadcast", nullptr},         {"summary", nullptr},
+    {"activation", nullptr},        {"split", nullptr},
 });
 
 od_status* Inspect(void* context, od_subgraph* raw) noexcept {

@@ -61,6 +61,22 @@ Rows<const float> PairConvolver::PairChannels(const od::Call& call, const Window
   return {words.first, width};
 }
 
+// The words of the cells that a 1x1 window with strides reads for these output pixels.
+void PairConvolver::PairPicked(const WindowGeometry& g, Rows<const float> x, Interval pixels,
+                               float* words) const {
+  for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
+    const int64_t line = pixel / g.cols.output;
+    const int64_t col = pixel % g.cols.output;
+    const int64_t count = std::min(g.cols.output - col, pixels.end - pixel);
+    const int64_t row = line / g.rows.output * g.rows.input + g.rows.Start(line % g.rows.output);
+    context_.conversions.pair_columns(
+        {x[row * g.cols.input + g.cols.Start(col)], x.stride * g.cols.stride}, words, count,
+        g.in_channels);
+    words += count * CeilDiv(g.in_channels, 2);
+    pixel += count;
+  }
+}
+
 Convolver::Operands PairConvolver::InWords(const od::Call& call, const WindowGeometry& g,
                                            od::Tensor filter, Convolver::Operands operands) {
   operands.first = PairChannels(call, g, operands.first);
@@ -76,22 +92,26 @@ void PairConvolver::Run(const od::Call& call, const WindowGeometry& g, od::Tenso
   const auto& [prologue, epilogue] = operands.absorbed;
   if (IsPointwise(g))
     return gemm_.Run(call, {pixels, operands.first, b, operands.result, prologue, epilogue});
-  if (!PrefersOneDnn(context_, Arithmetic::kBFloat16Pairs) ||
-      (common::HasPadding(g) && !operands.filter_is_finite)) {
-    return convolvers_.Get(g, [&] { return MakeWindowed(context_, g); })
-        ->Run(call, InWords(call, g, filter, operands));
-  }
 
-  const Rows<const float> words = PairChannels(call, g, operands.first);
-  const Panels panels{b.words(), b.n, context_.matrix.panel_width};
-  const auto stage = [&](Interval band, float* rows) { CopyWindows(g, words, band, rows); };
-  gemm_.words().Run(call, {.arithmetic = Arithmetic::kBFloat16Pairs,
-                           .m = pixels,
-                           .panels = panels,
-                           .b = gemm_.Pack(call, b, panels.width),
-                           .c = operands.result,
-                           .epilogue = epilogue,
-                           .stage = std::cref(stage)});
+  const auto multiply = [&](const auto& stage) {
+    const Panels panels{b.words(), b.n, context_.matrix.panel_width};
+    gemm_.words().Run(call, {.arithmetic = Arithmetic::kBFloat16Pairs,
+                             .m = pixels,
+                             .panels = panels,
+                             .b = gemm_.Pack(call, b, panels.width),
+                             .c = operands.result,
+                             .epilogue = operands.absorbed.epilogue,
+                             .stage = std::cref(stage)});
+  };
+  if (b.runs == 1 && !common::HasPadding(g))
+    return multiply([&](Interval band, float* rows) { PairPicked(g, operands.first, band, rows); });
+  if (PrefersOneDnn(context_, Arithmetic::kBFloat16Pairs) &&
+      (operands.filter_is_finite || !common::HasPadding(g))) {
+    const Rows<const float> words = PairChannels(call, g, operands.first);
+    return multiply([&](Interval band, float* rows) { CopyWindows(g, words, band, rows); });
+  }
+  convolvers_.Get(g, [&] { return MakeWindowed(context_, g); })
+      ->Run(call, InWords(call, g, filter, operands));
 }
 
 }  // namespace tuned

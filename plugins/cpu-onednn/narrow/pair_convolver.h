@@ -25,6 +25,8 @@ class PairConvolver {
  private:
   Rows<const float> PairChannels(const od::Call& call, const common::WindowGeometry& geometry,
                                  Rows<const float> x) const;
+  void PairPicked(const common::WindowGeometry& geometry, Rows<const float> x,
+                  common::Interval pixels, float* words) const;
 
   const Context& context_;
   PairGemm gemm_;

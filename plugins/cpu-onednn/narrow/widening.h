@@ -40,6 +40,15 @@ class WideOutput : public od::Out<float> {
   od::MutableTensor output_;
 };
 
+// Sets output 0, of any of the three floats, to what `compute(od::Out<float>)` writes.
+template <class Compute>
+void OutputAsFloats(const od::Call& call, const Context& context, od::Dims dims,
+                    const Compute& compute) {
+  const WideOutput output(call, call.Output(0, dims));
+  compute(output);
+  output.Finish(call, context);
+}
+
 // The value of a scalar of any of the three floats.
 float ScalarOf(od::Tensor x);
 

@@ -68,10 +68,17 @@ class InputGradient {
   InputGradient(const od::Node& node, const Context& context)
       : context_(context), geometry_of_(node), convolvers_(context, Pass::kInputGradient) {}
 
-  void operator()(od::Call& call, od::Tensor sizes, od::In<float> filter, od::In<float> dy) {
+  void operator()(od::Call& call, od::Tensor sizes, od::Tensor filter, od::Tensor dy) {
     const WindowGeometry g = geometry_of_(ReadInputSizes(sizes, filter, dy), filter.dims());
     g.RequireOutput(dy.dims(), "out_backprop");
-    const od::Out<float> dx = call.Output<float>(0, g.InputDims());
+    OutputAsFloats(call, context_, g.InputDims(), [&](od::Out<float> dx) {
+      Compute(call, g, Widened(call, context_, filter), Widened(call, context_, dy), dx);
+    });
+  }
+
+ private:
+  void Compute(const od::Call& call, const WindowGeometry& g, od::In<float> filter,
+               od::In<float> dy, od::Out<float> dx) {
     if (dx.size() == 0 || dy.size() == 0) return std::fill(dx.begin(), dx.end(), 0.F);
     const ChannelsLast layout(call, context_, g.channels_first);
     layout.Write(dx, [&](float* result) {
@@ -80,7 +87,6 @@ class InputGradient {
     });
   }
 
- private:
   // Conv2D's `input_sizes` may hold the height and the width alone.
   common::Dims4 ReadInputSizes(od::Tensor sizes, od::Tensor filter, od::Tensor dy) const {
     if (geometry_of_.is_depthwise() || sizes.rank() != 1 || sizes.size() != 2)
@@ -104,11 +110,18 @@ class FilterGradient {
   FilterGradient(const od::Node& node, const Context& context)
       : context_(context), geometry_of_(node), convolvers_(context, Pass::kFilterGradient) {}
 
-  void operator()(od::Call& call, od::In<float> x, od::Tensor sizes, od::In<float> dy) {
+  void operator()(od::Call& call, od::Tensor x, od::Tensor sizes, od::Tensor dy) {
     const common::Dims4 filter = common::ReadDims4(sizes, "filter_sizes");
     const WindowGeometry g = geometry_of_(x.dims(), filter);
     g.RequireOutput(dy.dims(), "out_backprop");
-    const od::Out<float> result = call.Output<float>(0, filter);
+    OutputAsFloats(call, context_, filter, [&](od::Out<float> result) {
+      Compute(call, g, Widened(call, context_, x), Widened(call, context_, dy), result);
+    });
+  }
+
+ private:
+  void Compute(const od::Call& call, const WindowGeometry& g, od::In<float> x, od::In<float> dy,
+               od::Out<float> result) {
     if (x.size() == 0 || dy.size() == 0) return std::fill(result.begin(), result.end(), 0.F);
     const ChannelsLast layout(call, context_, g.channels_first);
     const Convolver::Operands operands{
@@ -120,7 +133,6 @@ class FilterGradient {
       MakeTermwiseFilterGradient(context_, InChannelsLast(g))->Run(call, operands);
   }
 
- private:
   const Context& context_;
   GeometryOf geometry_of_;
   Convolvers convolvers_;
@@ -245,9 +257,9 @@ void RegisterConvolution(od::Plugin& plugin, const Context& context) {
     plugin.KernelWith<Convolution>(op, {kAnyFloat}, &context);
   plugin.KernelWith<Convolution3D>("Conv3D", {kAnyFloat}, &context);
   for (const char* op : {"Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput"})
-    plugin.KernelWith<InputGradient>(op, {kFloat32}, &context);
+    plugin.KernelWith<InputGradient>(op, {kAnyFloat}, &context);
   for (const char* op : {"Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter"})
-    plugin.KernelWith<FilterGradient>(op, {kFloat32}, &context);
+    plugin.KernelWith<FilterGradient>(op, {kAnyFloat}, &context);
 }
 
 }  // namespace tuned

@@ -6,6 +6,7 @@
 
 #include "batch_slices.h"
 #include "channels_last.h"
+#include "narrow/widening.h"
 #include "onednn.h"
 
 namespace tuned {
@@ -73,9 +74,14 @@ class Forward : public PoolingKernel {
  public:
   using PoolingKernel::PoolingKernel;
 
-  void operator()(od::Call& call, od::In<float> x) {
+  void operator()(od::Call& call, od::Tensor x) {
     const WindowGeometry g = window_.Pool(x.dims());
-    const od::Out<float> y = call.Output<float>(0, g.OutputDims());
+    OutputAsFloats(call, context_, g.OutputDims(),
+                   [&](od::Out<float> y) { Compute(call, g, Widened(call, context_, x), y); });
+  }
+
+ private:
+  void Compute(od::Call& call, const WindowGeometry& g, od::In<float> x, od::Out<float> y) {
     // Only MaxPool's explicit padding makes outputs of nothing.
     if (y.size() == 0 || x.size() == 0) {
       return std::fill(y.begin(), y.end(), -std::numeric_limits<float>::infinity());
@@ -100,7 +106,6 @@ class Forward : public PoolingKernel {
         [&](int64_t begin, int64_t end) { pool(pooling, x.data(), y.data(), {begin, end}); });
   }
 
- private:
   struct Plan {
     std::optional<Slices> slices;
     std::vector<Strip> strips;
@@ -202,8 +207,8 @@ void AverageGradient::Compute(const Context& context, const float* dy, float* dx
 }
 
 void RegisterPooling(od::Plugin& plugin, const Context& context) {
-  plugin.KernelWith<Forward>("AvgPool", {kFloat32}, &context);
-  plugin.KernelWith<Forward>("MaxPool", {kFloat32}, &context);
+  plugin.KernelWith<Forward>("AvgPool", {kAnyFloat}, &context);
+  plugin.KernelWith<Forward>("MaxPool", {kAnyFloat}, &context);
   plugin.KernelWith<AvgPoolGrad>("AvgPoolGrad", {kFloat32}, &context);
   plugin.KernelWith<MaxPoolGrad>("MaxPoolGrad", {kFloat32}, &context);
 }

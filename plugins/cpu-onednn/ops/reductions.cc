@@ -1,7 +1,7 @@
 // Sum and Mean.
 
 #include "common/reduction.h"
-#include "context.h"
+#include "narrow/widening.h"
 
 namespace tuned {
 namespace {
@@ -21,10 +21,17 @@ class Reduce {
   Reduce(const od::Node& node, const Context& context)
       : context_(context), is_mean_(node.op() == "Mean"), keeps_dims_(node.Bool("keep_dims")) {}
 
-  void operator()(od::Call& call, od::In<float> x, od::Tensor axes) const {
-    const auto [is_reduced, dims, terms] = common::ReducedShape(x.dims(), axes, keeps_dims_);
-    if (terms == 1) return call.Share(0, x, dims);
-    const od::Out<float> y = call.Output<float>(0, dims);
+  void operator()(od::Call& call, od::Tensor x, od::Tensor axes) const {
+    const common::ReducedShape shape(x.dims(), axes, keeps_dims_);
+    if (shape.terms == 1) return call.Share(0, x, shape.result);
+    OutputAsFloats(call, context_, shape.result,
+                   [&](od::Out<float> y) { Compute(call, Widened(call, context_, x), shape, y); });
+  }
+
+ private:
+  void Compute(const od::Call& call, od::In<float> x, const common::ReducedShape& shape,
+               od::Out<float> y) const {
+    const od::DimVector& is_reduced = shape.is_reduced;
     if (x.size() == 0)
       return std::fill(y.begin(), y.end(),
                        is_mean_ ? std::numeric_limits<float>::quiet_NaN() : 0.F);
@@ -44,11 +51,10 @@ class Reduce {
       source = target;
     }
     if (is_mean_)
-      std::ranges::for_each(y,
-                            [divisor = static_cast<float>(terms)](float& sum) { sum /= divisor; });
+      std::ranges::for_each(
+          y, [divisor = static_cast<float>(shape.terms)](float& sum) { sum /= divisor; });
   }
 
- private:
   // x is [outer, length, inner].
   void SumMiddle(const od::Call& call, const float* x, int64_t outer, int64_t length, int64_t inner,
                  float* y) const {
@@ -118,7 +124,7 @@ void SumRows(const od::Call& call, const Context& context, const float* x, int64
 }
 
 void RegisterReductions(od::Plugin& plugin, const Context& context) {
-  for (const char* op : {"Sum", "Mean"}) plugin.KernelWith<Reduce>(op, {kFloat32}, &context);
+  for (const char* op : {"Sum", "Mean"}) plugin.KernelWith<Reduce>(op, {kAnyFloat}, &context);
 }
 
 }  // namespace tuned

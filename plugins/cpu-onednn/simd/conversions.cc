@@ -72,6 +72,13 @@ Vec PairsOf(Vec first, Vec second) {
 }
 
 [[gnu::flatten]] void PairColumns(Rows<const float> x, float* words, int64_t rows, int64_t cols) {
+  // The pixels of a colour image, eight at a time, each with a zero after its three channels.
+  for (; cols == 3 && x.stride == 3 && rows >= 8; rows -= 8, x.first += 24, words += kLanes) {
+    const auto spread = [](const float* four_pixels) {
+      return Vec{_mm512_maskz_expand_ps(0x7777, Part(12).Load(four_pixels).raw)};
+    };
+    Whole::Store(words, PairsOf(spread(x[0]), spread(x[4])));
+  }
   if (cols % 2 == 0 && cols == x.stride) cols *= std::exchange(rows, 1);
   const int64_t whole = cols / (2 * kLanes) * (2 * kLanes);
   const Part first(cols - whole);

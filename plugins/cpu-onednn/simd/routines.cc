@@ -18,6 +18,7 @@ void AddMatrixRoutines(Routines& routines);
 void AddNormalizationRoutines(Routines& routines);
 void AddOptimizerRoutines(Routines& routines);
 void AddPoolingRoutines(Routines& routines);
+void AddRowFoldRoutines(Routines& routines);
 
 static Routines MakeRoutines() {
   Routines routines{.lanes = HWY_LANES(float)};
@@ -30,6 +31,7 @@ static Routines MakeRoutines() {
   AddNormalizationRoutines(routines);
   AddOptimizerRoutines(routines);
   AddPoolingRoutines(routines);
+  AddRowFoldRoutines(routines);
   return routines;
 }
 

@@ -254,6 +254,13 @@ enum class Operation : uint8_t {
   kCount,  // of those above
 };
 
+// Of each row, which is not empty: kMaximum or kMinimum, in which NaN wins, or kMultiply.
+struct RowFold {
+  Operation operation;
+  bool of_magnitudes;
+  int64_t width = 0;
+};
+
 using Binary = void (*)(const float* a, const float* b, float* y, int64_t count);
 // Rows are numbered through the whole batch.
 using Pool = void (*)(const Pooling& pooling, const float* x, float* y, common::Interval rows);
@@ -330,6 +337,7 @@ struct Routines {
   void (*spread_tap)(const TapRow& row, const float* dy, const float* weights, float* dx);
   void (*correlate_tap)(const TapRow& row, const float* dy, const float* x, float* sums);
   BatchNormRoutines batch_norm;
+  void (*fold_rows)(const RowFold& fold, const float* x, float* y, int64_t rows);
   void (*depthwise)(const Depthwise& depthwise, int64_t output_row);
 };
 

@@ -213,7 +213,7 @@ TEST(Narrow, CastsMeetEveryHalfAndEveryTie) {
 TEST(Narrow, ProductsOfBytesAreExact) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     const auto build = [&](Network& net) -> std::vector<Output> {
-      const auto bytes = [&](Shape shape, bool turns) {
+      const auto bytes = [&](const Shape& shape, bool turns) {
         Ints dims(shape.dims().begin(), shape.dims().end());
         if (turns) std::swap(dims.back(), dims[dims.size() - 2]);
         if (net.Pick({0, 0, 1}) == 1) return net.Whole(DType::kUInt8, Shape(dims), 200, 255);

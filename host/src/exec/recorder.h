@@ -26,7 +26,7 @@ class Recorder {
 
   // For each step outside loops, in order: once it has set its outputs, and then before each of its
   // slots is emptied.
-  void NoteStep(int step, const StepRecord& record);
+  void NoteStep(int index, const StepRecord& record);
   void NoteRelease(int step, int slot);
 
   std::unique_ptr<Program> Finish(const std::shared_ptr<MemoryBudget>& budget) &&;

@@ -15,7 +15,7 @@ std::optional<od::DimVector> PermutationOf(const Fuser& fuser, int node, std::st
   }
   const std::optional<od::Tensor> constant = fuser.graph().node(node).input(1).constant();
   if (!constant || constant->rank() != 1) return std::nullopt;
-  const od::DimVector order = constant->Indices();
+  od::DimVector order = constant->Indices();
   if (!std::ranges::is_permutation(order, std::views::iota(int64_t{0}, std::ssize(labels))))
     return std::nullopt;
   return order;

@@ -50,6 +50,7 @@ int ListPlugins(const Runtime& runtime, bool as_json);
 int Explain(const Runtime& runtime, const ModelOptions& options, bool as_json);
 int Show(const Runtime& runtime, const ModelOptions& options);
 int Run(const Runtime& runtime, const ModelOptions& options);
+int Export(const Runtime& runtime, const ModelOptions& options);
 int Bench(const Runtime& runtime, const ModelOptions& options);
 int Compare(const Runtime& runtime, const ModelOptions& options);
 

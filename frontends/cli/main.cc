@@ -50,6 +50,7 @@ class Program {
     AddBench();
     AddCompare();
     AddExplain();
+    AddExport();
     AddCheckpoint();
     AddNewPlugin();
     AddConform();
@@ -172,6 +173,18 @@ class Program {
                   "Run on seeded inputs, and print the steps, shapes and arena of a warm run")
         ->excludes(json, dot, "--passes", "--feed");
     AddSeeding(command);
+  }
+
+  void AddExport() {
+    CLI::App& command =
+        AddModelCommand("export", "Write a model as a SavedModel",
+                        [this](const Runtime& runtime) { return Export(runtime, model_); });
+    command.add_option("DIR", model_.out, "Folder to write, or to replace")->required();
+    AddValue(command, "--restore", model_.restore, "PREFIX", "Checkpoint to take the values from");
+    AddValue(command, "--signature", model_.signature, "NAME",
+             "The one signature to keep, or the name of a new one");
+    AddNames(command, "--input", model_.feeds, "[KEY=]NAME", "Input of a new signature");
+    AddNames(command, "--output", model_.fetches, "[KEY=]NAME", "Output of a new signature");
   }
 
   void AddCheckpoint() {

@@ -14,7 +14,7 @@ target_link_options(python-core PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--as
 set_target_properties(python-core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}"
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/lib")
 # These spend their time in the compiler, on templates. -O1 still inlines what a run calls.
-set_source_files_properties(src/graph.cc src/runtime.cc src/training.cc src/values.cc
+set_source_files_properties(src/graph.cc src/records.cc src/runtime.cc src/training.cc src/values.cc
   PROPERTIES COMPILE_OPTIONS -O1)
 
 file(GLOB modules CONFIGURE_DEPENDS opdock/*.py opdock/*.pyi opdock/py.typed)

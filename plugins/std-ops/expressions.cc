@@ -117,6 +117,8 @@ Value AxisFromFront(Value axis, Value x) {
   return Apply("FloorMod", {Reshape(Cast(axis, OD_INT32), Indices(x, {})), RankOf(x)});
 }
 
+Value GatherLast(Value x, Value indices) { return Apply("GatherV2", {x, indices, Index(x, -1)}); }
+
 Value Reshape(Value x, Value shape) { return Apply("Reshape", {x, shape}); }
 
 Value ReshapeLike(Value x, Value like) { return Reshape(x, ShapeOf(like)); }

@@ -60,6 +60,9 @@ Value Iota(Value limit);
 // An axis of `x`, as an int32 scalar that counts from the front.
 Value AxisFromFront(Value axis, Value x);
 
+// The elements at `indices` along the last axis. A scalar index drops that axis.
+Value GatherLast(Value x, Value indices);
+
 Value Reshape(Value x, Value shape);
 Value ReshapeLike(Value x, Value like);
 Value ExpandDims(Value x, int64_t axis);

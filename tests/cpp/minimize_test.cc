@@ -73,7 +73,9 @@ TEST_P(EachRule, UpdatesRepeatedRowsAsTheDenseFormDoes) {
   const auto unused_row = [&](const Input& table) {
     return sparse.Evaluate(ops::Gather(sparse.scope, table, 1));
   };
-  EXPECT_TRUE(Same(unused_row(sparse.table), unused_row(Random(DType::kFloat32, {4, 3}, 1))));
+  const bool decays = GetParam() == "AdamW";
+  EXPECT_NE(bool{Same(unused_row(sparse.table), unused_row(Random(DType::kFloat32, {4, 3}, 1)))},
+            decays);
 
   const std::string op =
       GetParam() == "GradientDescent" ? "ResourceScatterSub" : "ResourceSparseApply" + GetParam();
@@ -87,25 +89,24 @@ INSTANTIATE_TEST_SUITE_P(Minimize, EachRule, ::testing::ValuesIn(train::Optimize
 
 TEST(Minimize, HasARuleForEachUpdateOp) {
   constexpr std::string_view kPrefix = "ResourceApply";
-  std::vector<std::string> rules;
+  std::vector<std::string> rules = {"AdamW", "LazyAdam"};  // which have none of their own
   for (const OpInfo& op : Portable().Ops()) {
     const std::string& name = op.signature.name;
     if (name.starts_with(kPrefix)) rules.push_back(name.substr(kPrefix.size()));
   }
+  std::ranges::sort(rules);
   EXPECT_EQ(train::OptimizerRules(), rules);
 }
 
 // Each setting and slot must reach the op's input of its name.
 TEST_P(EachRule, PassesItsInputsInTheOpsOrder) {
   Problem problem;
-  problem.Train(problem.DenseLoss(), Brisk(), 0);
-  const std::vector<Output> inputs = problem.training.update.control_inputs()[0].inputs();
-  const std::vector<OpInfo> ops = Portable().Ops();
-  const auto op = std::ranges::find(ops, "ResourceApply" + GetParam(),
-                                    [](const OpInfo& info) { return info.signature.name; });
+  problem.Train(problem.LossOf(problem.table), Brisk(), 0);
+  const Operation update = problem.training.update.control_inputs()[0];
+  const std::vector<Output> inputs = update.inputs();
   const bool calls_lr_alpha = GetParam().ends_with("GradientDescent");
   for (size_t i = 1; i < inputs.size(); ++i) {
-    std::string name = op->signature.inputs[i].name;
+    std::string name = update.signature().inputs[i].name;
     if (name == "grad" || name == "delta" || name == "global_step") continue;
     if (name.starts_with("beta") && name.ends_with("_power")) name.replace(5, 6, "/Pow");
     if (calls_lr_alpha && name == "alpha") name = "lr";

@@ -203,6 +203,9 @@ TEST_F(CApi, LoopsAreBuiltFromTwoGraphs) {
     TF_FinishWhile(&loop, status_, &end);
     EXPECT_EQ(FloatsOf(Run(end)), Floats{243});
     EXPECT_STREQ(TF_OperationName(end.oper), node);
+    TF_Output slope{};
+    TF_AddGradients(graph_, &end, 1, &start, 1, nullptr, status_, &slope);
+    EXPECT_EQ(FloatsOf(Run(slope)), Floats{243});
   }
 }
 

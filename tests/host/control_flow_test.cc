@@ -116,14 +116,16 @@ TEST_F(Functions, IfAndCaseRunOneBranchAndHaveGradients) {
   }
 }
 
-TEST_F(Functions, WhileRunsButHasNoGradient) {
+TEST_F(Functions, WhileRunsAndHasGradients) {
   const FunctionRef below = Define("Below", 1, [](Graph& g, const Outputs& x) {
     return Outputs{g.Add("Less", {x[0], Scalar(g, 100.0F)})};
   });
   const Output y = graph_.Add("While", {x_}, {{"cond", below}, {"body", Unary("Square")}});
   EXPECT_EQ(At(y, 2), 256);
   EXPECT_EQ(At(y, 200), 200);
-  EXPECT_TRUE(Fails(Code::kUnimplemented, {"loop"}, [&] { Derivative(y); }));
+  EXPECT_EQ(At(Derivative(y), 2), 1024);  // of x to the power of 8
+  EXPECT_EQ(At(Derivative(y), 200), 1);
+  EXPECT_EQ(At(Derivative(Derivative(y)), 2), 3584);
   EXPECT_TRUE(Fails(Code::kDeadlineExceeded, {}, [&] {
     Session(graph_).Run({{x_, Tensor::Scalar(1.0F)}}, {y}, {}, {.timeout = 20ms});
   }));

@@ -31,7 +31,7 @@ def test_the_stub_names_what_the_module_has():
     stub = ast.parse(Path(opdock.__file__).with_name("_core.pyi").read_text())
     assert declared(stub) == public(vars(_core))
     for node in stub.body:
-        if isinstance(node, ast.ClassDef):
+        if isinstance(node, ast.ClassDef) and public([node.name]):
             cls = getattr(_core, node.name)
             assert declared(node) == public(getattr(cls, "__members__", vars(cls))), node.name
 

@@ -2,8 +2,9 @@
 #include <opdock/ops.h>
 #include <opdock/train/minimize.h>
 
-#include "rules.h"
-#include "variable_gradients.h"
+#include "accumulation.h"
+#include "patterns.h"
+#include "updater.h"
 
 namespace opdock::train {
 namespace {
@@ -18,7 +19,9 @@ const Rule& FindRule(const Optimizer& optimizer) {
   }
   std::vector<std::string_view> names;
   for (const Parameter& parameter : rule->parameters) {
-    if (parameter.role == kSetting || parameter.role == kSlot) names.push_back(parameter.name);
+    const bool can_be_set =
+        parameter.role == kSetting || parameter.role == kSlot || parameter.role == kDecay;
+    if (can_be_set) names.push_back(parameter.name);
   }
   for (const auto& [name, value] : optimizer.settings) {
     if (std::ranges::count(names, name) > 0) continue;
@@ -28,82 +31,19 @@ const Rule& FindRule(const Optimizer& optimizer) {
   return *rule;
 }
 
-// Adds one optimizer's slots and updates.
-class Updater {
- public:
-  Updater(const Scope& scope, const Rule& rule, const Optimizer& optimizer, Variables& variables,
-          const Variable& step)
-      : scope_(scope),
-        rule_(rule),
-        optimizer_(optimizer),
-        variables_(variables),
-        step_number_(ops::AddV2(scope, step, 1)) {}
-
-  Operation Update(const VariableGradient& gradient) {
-    const Variable& variable = gradient.variable;
-    const DType dtype = variable.dtype();
-    const Scope scope = scope_.With(variable.name());
-    if (gradient.rows && rule_.sparse == SparseForm::kScatter) {
-      return ops::ResourceScatterSub(scope, variable.handle, gradient.rows,
-                                     ops::Mul(scope, gradient.values, Setting("lr", dtype)));
-    }
-    OperationBuilder update = scope.NewOperation(
-        fmt::format("Resource{}Apply{}", gradient.rows ? "Sparse" : "", rule_.name));
-    update.Input(variable.handle);
-    for (const Parameter& parameter : rule_.parameters) {
-      switch (parameter.role) {
-        case kSlot: update.Input(AddSlot(scope, variable, parameter.name)); break;
-        case kSetting: update.Input(Setting(parameter.name, dtype)); break;
-        case kPower: update.Input(Power(parameter.name, dtype)); break;
-        case kStep: update.Input(step_number_); break;
-        case kGradient:
-          update.Input(gradient.values);
-          if (gradient.rows) update.Input(gradient.rows);
-      }
-    }
-    for (const auto& [name, value] : optimizer_.attrs) update.Attr(name, value);
-    return update.Finish();
+void Validate(const Optimizer& optimizer, const Rule& rule, const Variables& variables) {
+  if (!(optimizer.clip_norm >= 0) || optimizer.accumulate < 1) {
+    throw Error(Code::kInvalidArgument,
+                fmt::format("clip_norm must be 0 or more and accumulate 1 or more, not {} and {}",
+                            optimizer.clip_norm, optimizer.accumulate));
   }
-
- private:
-  // Variables of one dtype share their scalars.
-  using Scalars = std::map<std::pair<std::string_view, DType>, Output>;
-
-  Output Setting(std::string_view name, DType dtype) {
-    Output& setting = settings_[{name, dtype}];
-    if (setting) return setting;
-    const auto given = optimizer_.settings.find(name);
-    const auto standard = std::ranges::find_if(rule_.parameters, [&](const Parameter& parameter) {
-      return parameter.name == name && parameter.role != kPower;
-    });
-    setting = scope_.With(name).Value(
-        given != optimizer_.settings.end() ? given->second : Input(standard->value), dtype);
-    if (setting.dtype() != dtype) setting = ops::Cast(scope_.With(name), setting, dtype);
-    return setting;
+  if (rule.sparse == SparseForm::kLazyAdam && !optimizer.attrs.empty()) {
+    throw Error(Code::kInvalidArgument, "LazyAdam takes no attributes; use Adam for those");
   }
-
-  // Computed from the step counter, so that it needs no state of its own.
-  Output Power(std::string_view name, DType dtype) {
-    Output& power = powers_[{name, dtype}];
-    if (power) return power;
-    const Scope scope = scope_.With(name);
-    power = ops::Pow(scope, Setting(name, dtype), ops::Cast(scope, step_number_, dtype));
-    return power;
-  }
-
-  Output AddSlot(const Scope& scope, const Variable& variable, std::string_view name) {
-    const Output start = ops::Fill(scope, variable.shape().dims(), Setting(name, variable.dtype()));
-    return variables_.Add(scope, std::string(name), start, {.trainable = false}).handle;
-  }
-
-  const Scope& scope_;
-  const Rule& rule_;
-  const Optimizer& optimizer_;
-  Variables& variables_;
-  Output step_number_;
-  Scalars settings_;
-  Scalars powers_;
-};
+  std::vector<std::string> names(variables.all().size());
+  std::ranges::transform(variables.all(), names.begin(), &Variable::name);
+  RequireMatches(optimizer.no_decay, names);
+}
 
 }  // namespace
 
@@ -116,10 +56,10 @@ std::vector<std::string> OptimizerRules() {
 Training Minimize(const Scope& scope, Output loss, Variables& variables, const Optimizer& optimizer,
                   const Ranks& ranks) {
   const Rule& rule = FindRule(optimizer);
+  Validate(optimizer, rule, variables);
   if (!loss) throw Error(Code::kInvalidArgument, "the loss is an Output that holds nothing");
   const Scope inner = scope.With(rule.name);
-  std::vector<VariableGradient> gradients =
-      GradientsOf(inner, loss, variables, rule.sparse != SparseForm::kNone);
+  std::vector<VariableGradient> gradients = GradientsOf(inner, loss, variables, rule.sparse);
   if (gradients.empty()) {
     throw Error(Code::kInvalidArgument,
                 "no gradient leads from '" + loss.name() + "' to a trainable variable");
@@ -128,11 +68,18 @@ Training Minimize(const Scope& scope, Output loss, Variables& variables, const O
 
   Variables extended = variables;  // so that a failure leaves no slots behind
   const Variable step = extended.Add(inner, "step", int64_t{0}, {.trainable = false});
+  std::optional<Accumulation> accumulation;
+  if (optimizer.accumulate > 1) {
+    accumulation.emplace(inner, extended, optimizer.accumulate);
+    for (VariableGradient& gradient : gradients) gradient = accumulation->Add(gradient);
+  }
+  if (optimizer.clip_norm > 0) ClipByGlobalNorm(inner, optimizer.clip_norm, gradients);
   Updater updater(inner, rule, optimizer, extended, step);
   std::vector<Operation> updates;
   updates.reserve(gradients.size());
   for (const VariableGradient& gradient : gradients) updates.push_back(updater.Update(gradient));
-  const Operation update = ops::AssignAddVariableOp(inner.After(updates), step.handle, 1);
+  Operation update = ops::AssignAddVariableOp(inner.After(updates), step.handle, 1);
+  if (accumulation) update = accumulation->Finish(update);
   variables = extended;  // a copy, into the list that savers follow
   return {update, step};
 }

@@ -9,6 +9,7 @@ using enum SparseForm;
 constexpr Parameter Slot(std::string_view name, double start = 0) { return {kSlot, name, start}; }
 constexpr Parameter Setting(std::string_view name, double value) { return {kSetting, name, value}; }
 constexpr Parameter Power(std::string_view name) { return {kPower, name}; }
+constexpr Parameter Decay(double value) { return {kDecay, "weight_decay", value}; }
 constexpr Parameter Rate(double value) { return Setting("lr", value); }
 
 constexpr Parameter kGrad = {kGradient};
@@ -37,6 +38,9 @@ std::span<const Rule> Rules() {
       {"Adam", kNone,
        {Slot("m"), Slot("v"), Power("beta1"), Power("beta2"), Rate(0.001), kBeta1, kBeta2, kEpsilon,
         kGrad}},
+      {"AdamW", kNone,
+       {Slot("m"), Slot("v"), Power("beta1"), Power("beta2"), Rate(0.001), kBeta1, kBeta2, kEpsilon,
+        kGrad, Decay(0.004)}, "Adam"},
       {"AdamWithAmsgrad", kNone,
        {Slot("m"), Slot("v"), Slot("vhat"), Power("beta1"), Power("beta2"), Rate(0.001), kBeta1,
         kBeta2, kEpsilon, kGrad}},
@@ -51,6 +55,9 @@ std::span<const Rule> Rules() {
        {kAccum, Slot("linear"), kGrad, Rate(0.01), kL1, kL2, Setting("l2_shrinkage", 0), kLrPower}},
       {"GradientDescent", kScatter, {Rate(0.01), kGrad}},
       {"KerasMomentum", kOp, {Slot("accum"), Rate(0.01), kGrad, Setting("momentum", 0.9)}},
+      {"LazyAdam", kLazyAdam,
+       {Slot("m"), Slot("v"), Power("beta1"), Power("beta2"), Rate(0.001), kBeta1, kBeta2, kEpsilon,
+        kGrad, Decay(0)}, "Adam"},
       {"Momentum", kOp, {Slot("accum"), Rate(0.01), kGrad, Setting("momentum", 0.9)}},
       {"PowerSign", kNone,
        {Slot("m"), Rate(0.01), Setting("logbase", 1), Setting("sign_decay", 1),

@@ -15,6 +15,7 @@ struct Parameter {
     kPower,     // the setting of this name, to the power of the step's number
     kStep,      // the step's number, from 1
     kGradient,  // followed by the rows' indices in a sparse op
+    kDecay,     // a setting, but no input: each step first shrinks the variable by it times lr
   };
 
   Role role;
@@ -23,15 +24,17 @@ struct Parameter {
 };
 
 enum class SparseForm {
-  kNone,     // untouched rows change too, so the gradient is made dense
-  kOp,       // ResourceSparseApply<name>
-  kScatter,  // subtracts lr times the gradient from the rows
+  kNone,      // untouched rows change too, so the gradient is made dense
+  kOp,        // ResourceSparseApply<name>
+  kScatter,   // subtracts lr times the gradient from the rows
+  kLazyAdam,  // Adam's formula, on the rows and their slots alone
 };
 
 struct Rule {
   std::string_view name;
   SparseForm sparse;
   std::vector<Parameter> parameters;
+  std::string_view op;  // what follows "ResourceApply", if that is not the name
 };
 
 std::span<const Rule> Rules();

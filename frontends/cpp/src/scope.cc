@@ -36,12 +36,19 @@ Graph& Scope::graph() const { return shared_->graph; }
 
 std::string Scope::UniqueName(std::string_view stem) const {
   const std::string base = prefix_ + std::string(stem);
+  const auto numbered = [&](int number) {
+    return number == 0 ? base : base + "_" + std::to_string(number);
+  };
+  const auto is_taken = [&](int number) { return bool{graph().FindOperation(numbered(number))}; };
   const std::lock_guard lock(shared_->mutex);
-  for (int& number = shared_->next_numbers[base];;) {
-    std::string name = number == 0 ? base : base + "_" + std::to_string(number);
-    ++number;
-    if (!graph().FindOperation(name)) return name;
+  int& next = shared_->next_numbers[base];
+  // Other scopes may have taken many numbers, so the search takes ever longer strides.
+  while (is_taken(next)) {
+    int stride = 1;
+    while (is_taken(next + 2 * stride - 1)) stride *= 2;
+    next += stride;
   }
+  return numbered(next++);
 }
 
 OperationBuilder Scope::NewOperation(const std::string& op) const {

@@ -22,8 +22,38 @@ Consumers ConsumersUnder(Output loss) {
   return consumers;
 }
 
-bool GathersRows(Operation operation) {
-  return operation.op() == "ResourceGather" && operation.attrs().at("batch_dims").ints()[0] == 0;
+bool GathersRows(Operation node) {
+  if (node.op() == "Gather") return true;
+  if (node.op() != "ResourceGather" && node.op() != "GatherV2") return false;
+  if (node.attrs().at("batch_dims").ints()[0] != 0) return false;
+  if (node.op() == "ResourceGather") return true;
+  const Operation axis = node.input(2).operation();
+  const auto is_zero = [](std::byte part) { return part == std::byte{0}; };
+  return axis.op() == "Const" &&
+         std::ranges::all_of(axis.attrs().at("value").tensors()[0].bytes(), is_zero);
+}
+
+// The gathers through which the loss reads a variable. Empty if it reads it in another way too.
+// Keras 3 reads the whole variable and gathers from that, which counts only with `follows_reads`.
+std::vector<Output> GathersFrom(const Variable& variable, const Consumers& consumers,
+                                bool follows_reads) {
+  std::vector<Output> gathers;
+  for (std::vector<Operation> pending = {variable.handle.operation()}; !pending.empty();) {
+    const auto readers = consumers.find(pending.back().node());
+    pending.pop_back();
+    if (readers == consumers.end()) return {};  // it is the loss itself
+    for (const Operation& reader : readers->second) {
+      const std::string& op = reader.op();
+      if (GathersRows(reader)) {
+        gathers.emplace_back(reader);
+      } else if (follows_reads && (op == "ReadVariableOp" || op == "Identity")) {
+        pending.push_back(reader);
+      } else if (!follows_reads || op != "Shape") {
+        return {};
+      }
+    }
+  }
+  return gathers;
 }
 
 Output Join(const Scope& scope, const std::vector<Output>& parts) {
@@ -58,7 +88,7 @@ VariableGradient OfGathers(const Scope& scope, const Variable& variable,
 }  // namespace
 
 std::vector<VariableGradient> GradientsOf(const Scope& scope, Output loss,
-                                          const Variables& variables, bool by_rows) {
+                                          const Variables& variables, SparseForm form) {
   // A variable's part of `xs` is its handle, or what is gathered from it.
   struct Part {
     Variable variable;
@@ -69,14 +99,14 @@ std::vector<VariableGradient> GradientsOf(const Scope& scope, Output loss,
   std::vector<Part> parts;
   std::vector<Output> xs;
   for (const Variable& variable : variables.all()) {
-    const auto readers = consumers.find(variable.handle.operation().node());
-    if (!variable.trainable || readers == consumers.end()) continue;
+    if (!variable.trainable || !consumers.contains(variable.handle.operation().node())) continue;
     const size_t first = xs.size();
-    if (by_rows && std::ranges::all_of(readers->second, GathersRows)) {
-      xs.insert(xs.end(), readers->second.begin(), readers->second.end());
-    } else {
-      xs.push_back(variable.handle);
+    std::vector<Output> gathers;
+    if (form != SparseForm::kNone) {
+      gathers = GathersFrom(variable, consumers, /*follows_reads=*/form == SparseForm::kLazyAdam);
     }
+    if (gathers.empty()) xs.push_back(variable.handle);
+    xs.insert(xs.end(), gathers.begin(), gathers.end());
     parts.push_back({variable, first, xs.size() - first});
   }
   if (xs.empty()) return {};
@@ -117,6 +147,25 @@ void AverageOver(const Ranks& ranks, const Scope& scope, std::span<VariableGradi
   auto mean = means.begin();
   for (VariableGradient& gradient : gradients) {
     if (!gradient.rows) gradient.values = *mean++;
+  }
+}
+
+void ClipByGlobalNorm(const Scope& scope, double limit, std::span<VariableGradient> gradients) {
+  const Scope inner = scope.With("clip");
+  const auto as = [&](DType dtype, Output x) {
+    return x.dtype() == dtype ? x : ops::Cast(inner, x, dtype);
+  };
+  std::vector<Output> halves;  // of each gradient's sum of squares
+  for (const VariableGradient& gradient : gradients) {
+    // Squares overflow 16 bits.
+    const bool is_narrow = SizeOf(gradient.values.dtype()) < sizeof(float);
+    const Output values = is_narrow ? as(DType::kFloat32, gradient.values) : gradient.values;
+    halves.push_back(as(DType::kFloat64, ops::L2Loss(inner, values)));
+  }
+  const Output norm = ops::Sqrt(inner, ops::Mul(inner, ops::AddN(inner, halves), 2));
+  const Output factor = ops::RealDiv(inner, limit, ops::Maximum(inner, norm, limit));
+  for (VariableGradient& gradient : gradients) {
+    gradient.values = ops::Mul(inner, gradient.values, as(gradient.values.dtype(), factor));
   }
 }
 

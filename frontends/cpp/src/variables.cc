@@ -2,7 +2,9 @@
 #include <opdock/train/variables.h>
 
 #include <cmath>
+#include <set>
 
+#include "patterns.h"
 #include "variable_list.h"
 
 namespace opdock::train {
@@ -28,6 +30,18 @@ Fans FansOf(const Shape& shape) {
     if (axis != shape.rank() - 2) fans.out *= shape.dims()[axis];
   }
   return fans;
+}
+
+bool IsReal(DType dtype) {
+  using enum DType;
+  return dtype == kFloat32 || dtype == kFloat64 || dtype == kFloat16 || dtype == kBFloat16;
+}
+
+bool IsTrainable(Output handle, const AdoptOptions& options) {
+  const std::string& name = handle.operation().name();
+  if (!IsReal(handle.is_ref() ? handle.dtype() : handle.held_dtype())) return false;
+  if (options.trainable && !MatchesAny(*options.trainable, name)) return false;
+  return !MatchesAny(options.frozen, name);
 }
 
 }  // namespace
@@ -72,6 +86,38 @@ Variable Variables::Add(const Scope& scope, const std::string& name, const Input
                           .trainable = options.trainable};
   const std::lock_guard lock(list_->mutex);
   return list_->variables.emplace_back(variable);
+}
+
+std::vector<Variable> Variables::Adopt(const Scope& scope, const std::vector<Operation>& handles,
+                                       const AdoptOptions& options) {
+  std::vector<std::string> names(handles.size());
+  std::ranges::transform(handles, names.begin(), &Operation::name);
+  if (options.trainable) RequireMatches(*options.trainable, names);
+  std::set<std::string> known;
+  for (const Variable& variable : all()) known.insert(variable.name());
+
+  const Operation nothing = ops::NoOp(scope.With("adopted"));
+  std::vector<Variable> adopted;
+  for (const Output handle : handles) {
+    const std::string& name = handle.operation().name();
+    if (!handle.is_ref() && handle.operation().op() != "VarHandleOp") {
+      throw Error(Code::kInvalidArgument, "node '" + name + "' is no variable");
+    }
+    if (!known.insert(name).second) continue;
+    const bool trainable = IsTrainable(handle, options);
+    if (handle.is_ref() || handle.held_dtype() == DType::kString ||
+        !handle.held_shape().is_known()) {
+      if (!trainable) continue;
+      throw Error(Code::kUnimplemented,
+                  "'" + name +
+                      "' is no resource variable of a known shape, and cannot be "
+                      "trained; freeze it, or export the model with TensorFlow 2");
+    }
+    adopted.push_back({handle, ops::ReadVariableOp(scope.With(name), handle), nothing, trainable});
+  }
+  const std::lock_guard lock(list_->mutex);
+  list_->variables.insert(list_->variables.end(), adopted.begin(), adopted.end());
+  return adopted;
 }
 
 std::vector<Operation> Variables::initializers() const {

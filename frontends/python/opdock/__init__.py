@@ -26,6 +26,7 @@ from opdock._core import (
 )
 from opdock._log import use_logging
 from opdock._records import (
+    AppliedSignature,
     ArgSpec,
     AttrSpec,
     CacheConfig,
@@ -60,6 +61,7 @@ else:
 
 
 __all__ = [
+    "AppliedSignature",
     "ArgSpec",
     "AttrSpec",
     "CacheConfig",

@@ -1,8 +1,17 @@
 import enum
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, overload
+from typing import Any, Self, SupportsFloat, overload, type_check_only
 
-from opdock._records import Comparison, Config, FunctionRef, OpInfo, Placement, PluginInfo, Span
+from opdock._records import (
+    AppliedSignature,
+    Comparison,
+    Config,
+    FunctionRef,
+    OpInfo,
+    Placement,
+    PluginInfo,
+    Span,
+)
 from opdock._types import (
     Array,
     ArrayLike,
@@ -15,8 +24,12 @@ from opdock._types import (
     Path,
     RuntimeLike,
     Shape,
+    ShapeLike,
+    Signatures,
     Target,
+    Tensors,
 )
+from opdock.train import Schedule
 
 __version__: str
 
@@ -95,12 +108,49 @@ class Operation:
     @property
     def outputs(self) -> list[Output]: ...
 
-class Output:
+@type_check_only
+class _Operand:
+    """Each operator adds an op. `==` compares the objects, so that they can be keys."""
+
+    __array_ufunc__: None
+    __iter__: None
+    def __add__(self, other: Input) -> Output: ...
+    def __radd__(self, other: Input) -> Output: ...
+    def __sub__(self, other: Input) -> Output: ...
+    def __rsub__(self, other: Input) -> Output: ...
+    def __mul__(self, other: Input) -> Output: ...
+    def __rmul__(self, other: Input) -> Output: ...
+    def __truediv__(self, other: Input) -> Output: ...
+    def __rtruediv__(self, other: Input) -> Output: ...
+    def __floordiv__(self, other: Input) -> Output: ...
+    def __rfloordiv__(self, other: Input) -> Output: ...
+    def __mod__(self, other: Input) -> Output: ...
+    def __rmod__(self, other: Input) -> Output: ...
+    def __pow__(self, other: Input) -> Output: ...
+    def __rpow__(self, other: Input) -> Output: ...
+    def __matmul__(self, other: Input) -> Output: ...
+    def __rmatmul__(self, other: Input) -> Output: ...
+    def __and__(self, other: Input) -> Output: ...
+    def __rand__(self, other: Input) -> Output: ...
+    def __or__(self, other: Input) -> Output: ...
+    def __ror__(self, other: Input) -> Output: ...
+    def __lt__(self, other: Input) -> Output: ...
+    def __le__(self, other: Input) -> Output: ...
+    def __gt__(self, other: Input) -> Output: ...
+    def __ge__(self, other: Input) -> Output: ...
+    def __neg__(self) -> Output: ...
+    def __abs__(self) -> Output: ...
+    def __invert__(self) -> Output: ...
+    def __getitem__(self, key: Any) -> Output: ...
+
+class Output(_Operand):
     """One output of an operation, with its static shape."""
     @property
     def name(self) -> str: ...
     @property
     def operation(self) -> Operation: ...
+    @property
+    def graph(self) -> Graph: ...
     @property
     def index(self) -> int: ...
     @property
@@ -208,6 +258,15 @@ class Session:
         tolerance: float = 1e-4,
     ) -> Comparison:
         """Rehearses a run on copies of the state, with this runtime's plugins and with others."""
+    def export(
+        self,
+        folder: Path,
+        signatures: Signatures,
+        *,
+        init_ops: Iterable[Target] = (),
+        assets: Mapping[Any, Path] | None = None,
+    ) -> None:
+        """Writes a SavedModel. `assets` has a file for each string tensor that an init op reads."""
     def close(self) -> None:
         """Ends the runs in progress with CancelledError. Later runs fail."""
     def __enter__(self) -> Self: ...
@@ -243,6 +302,10 @@ class Model:
     def __call__(self, sole_input: ArrayLike = ..., /, **inputs: ArrayLike) -> dict[str, Array]:
         """Calls "serving_default", or the only signature."""
     def variables(self) -> list[Operation]: ...
+    def apply(self, inputs: Tensors, signature: str = "", *, prefix: str = "") -> AppliedSignature:
+        """Adds a copy of a signature's nodes that reads these tensors of the model's graph."""
+    def export(self, folder: Path, signatures: Signatures | None = None) -> None:
+        """Writes a SavedModel with these signatures, or else with the model's own."""
     def save(self, prefix: Path) -> None: ...
     def restore(self, prefix: Path) -> None: ...
 
@@ -260,7 +323,7 @@ def load(
 
 # opdock.train presents these.
 
-class Variable:
+class Variable(_Operand):
     """As an input or a fetch, it stands for its value."""
     @property
     def name(self) -> str: ...
@@ -283,13 +346,84 @@ class Variables:
     def add(
         self, scope: Scope, name: str, initial: Input, *, trainable: bool = True
     ) -> Variable: ...
+    def adopt(
+        self,
+        scope: Scope,
+        handles: Iterable[Target],
+        *,
+        trainable: Sequence[str] | None = None,
+        frozen: Sequence[str] | None = None,
+    ) -> list[Variable]:
+        """Adds variables that the graph has already, such as those of an AppliedSignature.
+
+        The two lists hold shell patterns for names. By default all variables of real numbers are
+        trainable, but for a batch norm's moving mean and variance.
+        """
     def all(self) -> list[Variable]: ...
     def initializers(self) -> list[Operation]: ...
 
-class Saver:
-    """Keeps the latest checkpoints of the variables added so far, so make it after `minimize`."""
+class Ranks:
+    """This process's place in a job that trains one model on different data."""
+    @overload
+    def __init__(self) -> None: ...
+    @overload
+    def __init__(self, runtime: Runtime) -> None:
+        """A job of one if the runtime lacks the mpi plugin."""
+    @property
+    def rank(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def mean(self, scope: Scope, values: Iterable[Fetch]) -> list[Output]: ...
+    def from_first(self, scope: Scope, values: Iterable[Fetch]) -> list[Output]: ...
+    def gather(self, scope: Scope, rows: Fetch) -> Output: ...
+
+def for_launcher(config: Config | Path | None = None) -> Config:
+    """The config, with the mpi plugin if an MPI launcher started this process."""
+
+class RecordReader:
+    """Yields batches of the records of TFRecord files, as arrays of bytes."""
     def __init__(
-        self, scope: Scope, variables: Variables, folder: Path, *, keep: int = 3
+        self,
+        files: Path | Iterable[Path],
+        batch_size: int = 1,
+        *,
+        shuffle_buffer: int = 1,
+        seed: int = 0,
+        epochs: int | None = 1,
+        shard: int = 0,
+        shards: int = 1,
+        skip: int = 0,
+        prefetch: int = 2,
+    ) -> None:
+        """`epochs=None` has no end. To resume, `skip` the batches that were used before."""
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Array: ...
+
+def parse_examples(
+    scope: Scope, serialized: Fetch, features: dict[str, tuple[DTypeLike, ShapeLike]]
+) -> dict[str, Output]:
+    """Parses a vector of tf.train.Example messages. A feature is float32, int64 or string."""
+
+class EventWriter:
+    """Writes a file for TensorBoard. Each call appends to it at once."""
+    def __init__(self, folder: Path, *, resumes_at: int | None = None) -> None:
+        """TensorBoard hides what earlier runs logged from the step `resumes_at` on."""
+    @property
+    def path(self) -> str: ...
+    def add_scalar(self, tag: str, value: SupportsFloat, step: int) -> None: ...
+    def add_histogram(self, tag: str, values: ArrayLike, step: int) -> None: ...
+    def add_graph(self, graph: Graph) -> None: ...
+
+class Saver:
+    """Keeps the latest checkpoints of the variables, also of those that join them later."""
+    def __init__(
+        self,
+        scope: Scope,
+        variables: Variables,
+        folder: Path,
+        *,
+        keep: int = 3,
+        ranks: Ranks | None = None,
     ) -> None: ...
     def save(self, session: Session, step: int) -> str:
         """Writes "ckpt-<step>", and returns its prefix."""
@@ -298,6 +432,9 @@ class Saver:
 
 def latest_checkpoint(folder: Path) -> str | None: ...
 def optimizer_rules() -> list[str]: ...
+def rate_fraction(scope: Scope, schedule: Schedule, steps_taken: Fetch) -> Output:
+    """The fraction of the full rate that the next step takes."""
+
 def zeros(scope: Scope, shape: Sequence[int], dtype: DTypeLike = "float32") -> Output: ...
 def glorot_uniform(
     scope: Scope, shape: Sequence[int], seed: int, dtype: DTypeLike = "float32"
@@ -336,5 +473,10 @@ def minimize(
     rule: str,
     settings: dict[str, Any],
     attrs: Mapping[str, Any],
+    schedule: Schedule | None,
+    clip_norm: float,
+    accumulate: int,
+    no_decay: Sequence[str],
+    ranks: Ranks,
     /,
 ) -> tuple[Operation, Variable]: ...

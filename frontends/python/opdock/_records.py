@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from opdock import _core
 
 if TYPE_CHECKING:
+    from opdock._core import Operation, Output
     from opdock._types import Array, Path
 
 
@@ -242,3 +243,13 @@ class Comparison:
 
     def __str__(self) -> str:
         return self.table
+
+
+@dataclass
+class AppliedSignature:
+    """A signature's nodes, applied to other tensors of the model's graph."""
+
+    outputs: dict[str, Output]
+    targets: list[Operation]
+    tensors: dict[str, Output]  # those inside the model's functions, by name
+    variables: list[Operation]  # that the nodes use, for `Variables.adopt`

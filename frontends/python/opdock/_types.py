@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy.typing as npt
 
-from opdock._core import DType, Operation, Output, Runtime, Scope, Variable
+from opdock._core import DType, Operation, Output, Runtime, Scope, Signature, Variable
 from opdock._records import Config
 
 
@@ -27,4 +27,6 @@ Fetches: TypeAlias = list[Any] | tuple[Fetch, ...]
 Feeds: TypeAlias = Mapping[Any, ArrayLike]  # the keys are Fetch, but a Mapping's keys are invariant
 Target: TypeAlias = Operation | Fetch
 Input: TypeAlias = Output | Variable | ArrayLike | Sequence["Input"]
+Tensors: TypeAlias = Mapping[str, Fetch]
+Signatures: TypeAlias = Mapping[str, Signature | tuple[Tensors, Tensors]]  # inputs and outputs
 Body: TypeAlias = Callable[[Scope, list[Output]], Sequence[Output]]

@@ -15,6 +15,9 @@ void BindRuntime(nb::module_& module);
 void BindGraph(nb::module_& module);
 void BindSession(nb::module_& module);
 void BindTraining(nb::module_& module);
+void BindRecords(nb::module_& module);
+// Gives the class of outputs, or that of variables, the operators of opdock/_operators.py.
+void BindOperators(nb::handle type);
 
 // A handle into a graph, which Python may keep for longer than it keeps the graph.
 template <class T>
@@ -45,10 +48,12 @@ Output ToOutput(const Graph& graph, nb::handle value);
 Operation ToOperation(const Graph& graph, nb::handle value);
 std::vector<Output> ToOutputs(const Graph& graph, nb::handle values);
 std::vector<Operation> ToOperations(const Graph& graph, nb::handle values);
+nb::dict OutputsByName(const Graph& graph, const std::map<std::string, Output>& outputs);
 
 // A new runtime for None, a Config or the path of one.
 Runtime ToRuntime(nb::handle value);
 Config ToConfig(nb::handle value);
+nb::object FromConfig(const Config& config);
 nb::object FromComparison(const Comparison& comparison);
 // None is zero, which means no limit.
 std::chrono::milliseconds ToTimeout(std::optional<double> seconds);

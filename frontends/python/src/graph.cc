@@ -18,6 +18,12 @@ bool Equal(const InGraph<T>& self, nb::handle other) {
          self.handle == nb::cast<const InGraph<T>&>(other).handle;
 }
 
+// `if x < y` would always hold. Other outputs are true, as any object is.
+bool IsTrue(const PyOutput& self) {
+  if (self.handle.dtype() != DType::kBool) return true;
+  throw nb::type_error("an Output has no value until a session runs it; branch with if_then_else");
+}
+
 void BindNodes(nb::module_& module) {
   nb::class_<PyOperation>(module, "Operation")
       .def_prop_ro("name", [](const PyOperation& self) { return self.handle.name(); })
@@ -43,6 +49,7 @@ void BindNodes(nb::module_& module) {
       .def_prop_ro(
           "operation",
           [](const PyOutput& self) { return PyOperation{self.graph, self.handle.operation()}; })
+      .def_prop_ro("graph", [](const PyOutput& self) { return self.graph; })
       .def_prop_ro("index", [](const PyOutput& self) { return self.handle.index(); })
       .def_prop_ro("dtype", [](const PyOutput& self) { return FromDType(self.handle.dtype()); })
       .def_prop_ro("shape", [](const PyOutput& self) { return FromShape(self.handle.shape()); })
@@ -50,6 +57,7 @@ void BindNodes(nb::module_& module) {
                    [](const PyOutput& self) { return FromDType(self.handle.held_dtype()); })
       .def_prop_ro("held_shape",
                    [](const PyOutput& self) { return FromShape(self.handle.held_shape()); })
+      .def("__bool__", IsTrue)
       .def("__eq__", Equal<Output>, "other"_a.none())
       .def("__hash__",
            [](const PyOutput& self) {
@@ -183,8 +191,58 @@ std::vector<Operation> ToOperations(const Graph& graph, nb::handle values) {
   return operations;
 }
 
+nb::dict OutputsByName(const Graph& graph, const std::map<std::string, Output>& outputs) {
+  nb::dict result;
+  for (const auto& [name, output] : outputs) result[FromText(name)] = PyOutput{graph, output};
+  return result;
+}
+
+void BindOperators(nb::handle type) {
+  using Operator = std::pair<std::string, const char*>;  // Python's name for it, and its op
+  const auto define = [&](const std::string& name, const auto& function) {
+    const std::string method = "__" + name + "__";
+    nb::cpp_function_def(function, nb::scope(type), nb::name(method.c_str()), nb::is_method());
+  };
+  const auto define_binary = [&](const std::string& name, const char* op, bool is_reflected) {
+    define(name, [op, is_reflected](nb::object self, nb::object other) {
+      if (is_reflected) std::swap(self, other);
+      return Import("opdock._operators", "binary")(op, self, other);
+    });
+  };
+  for (const auto& [name, op] : std::initializer_list<Operator>{{"add", "AddV2"},
+                                                                {"sub", "Sub"},
+                                                                {"mul", "Mul"},
+                                                                {"truediv", "RealDiv"},
+                                                                {"floordiv", "FloorDiv"},
+                                                                {"mod", "FloorMod"},
+                                                                {"pow", "Pow"},
+                                                                {"matmul", "MatMul"},
+                                                                {"and", "LogicalAnd"},
+                                                                {"or", "LogicalOr"}}) {
+    define_binary(name, op, false);
+    define_binary("r" + name, op, true);
+  }
+  for (const auto& [name, op] : std::initializer_list<Operator>{
+           {"lt", "Less"}, {"le", "LessEqual"}, {"gt", "Greater"}, {"ge", "GreaterEqual"}}) {
+    define_binary(name, op, false);
+  }
+  for (const Operator& unary : {Operator{"neg", "Neg"}, {"abs", "Abs"}, {"invert", "LogicalNot"}}) {
+    define(unary.first, [op = unary.second](nb::handle self) {
+      return Import("opdock._operators", "unary")(op, self);
+    });
+  }
+  nb::cpp_function_def(
+      [](nb::handle self, nb::handle key) {
+        return Import("opdock._operators", "index")(self, key);
+      },
+      nb::scope(type), nb::name("__getitem__"), nb::is_method(), "key"_a.none());
+  type.attr("__iter__") = nb::none();         // or Python would index it without end
+  type.attr("__array_ufunc__") = nb::none();  // so that NumPy leaves `array + output` to it
+}
+
 void BindGraph(nb::module_& module) {
   BindNodes(module);
+  BindOperators(nb::type<PyOutput>());
   nb::class_<Graph>(module, "Graph")
       .def(
           "__init__", [](Graph* self, nb::handle runtime) { new (self) Graph(ToRuntime(runtime)); },

@@ -71,33 +71,6 @@ Fallback ToFallback(const std::string& name) {
   return static_cast<Fallback>(found - kFallbacks.begin());
 }
 
-nb::object FromConfig(const Config& config) {
-  const auto plugin = [](const PluginConfig& it) {
-    return Record("PluginConfig", it.name, FromOptionalPath(it.path), it.optional,
-                  FromAttrs(it.options), it.watch);
-  };
-  const auto rule = [](const PlacementRule& it) {
-    return Record("PlacementRule", it.plugin, it.ops, it.nodes,
-                  it.device < 0 ? nb::none() : nb::cast(it.device));
-  };
-  nb::object shadow = nb::none();
-  if (const auto& it = config.shadow) {
-    shadow =
-        Record("ShadowConfig", it->plugin, FromPath(it->path), it->every, it->tolerance, it->watch);
-  }
-  const auto& [merge, fold, fuse, reuse, programs, branches] = config.optimize;
-  return Record("Config", Each(config.plugins, plugin), config.threads,
-                FromText(kFallbacks.at(static_cast<size_t>(config.fallback))), config.defaults,
-                Each(config.rules, rule), FromOptionalPath(config.watched_file), shadow,
-                Record("Optimizations", merge, fold, fuse, reuse, programs, branches),
-                config.memory_limit,
-                Record("FileAccess", FromPaths(config.files.read), FromPaths(config.files.write)),
-                FromOptionalPath(config.profile),
-                Record("TrialConfig", config.trial.enabled, config.trial.tolerance,
-                       Seconds(config.trial.timeout).count(), FromOptionalPath(config.trial.cases)),
-                Record("CacheConfig", config.cache.enabled, FromOptionalPath(config.cache.folder)));
-}
-
 nb::object FromPlugin(const PluginInfo& it) {
   const auto device = [](const DeviceInfo& info) {
     return Record("DeviceInfo", info.name, info.ordinal, info.description);
@@ -167,6 +140,33 @@ void ForwardLog(LogLevel level, std::string_view line) {
 }
 
 }  // namespace
+
+nb::object FromConfig(const Config& config) {
+  const auto plugin = [](const PluginConfig& it) {
+    return Record("PluginConfig", it.name, FromOptionalPath(it.path), it.optional,
+                  FromAttrs(it.options), it.watch);
+  };
+  const auto rule = [](const PlacementRule& it) {
+    return Record("PlacementRule", it.plugin, it.ops, it.nodes,
+                  it.device < 0 ? nb::none() : nb::cast(it.device));
+  };
+  nb::object shadow = nb::none();
+  if (const auto& it = config.shadow) {
+    shadow =
+        Record("ShadowConfig", it->plugin, FromPath(it->path), it->every, it->tolerance, it->watch);
+  }
+  const auto& [merge, fold, fuse, reuse, programs, branches] = config.optimize;
+  return Record("Config", Each(config.plugins, plugin), config.threads,
+                FromText(kFallbacks.at(static_cast<size_t>(config.fallback))), config.defaults,
+                Each(config.rules, rule), FromOptionalPath(config.watched_file), shadow,
+                Record("Optimizations", merge, fold, fuse, reuse, programs, branches),
+                config.memory_limit,
+                Record("FileAccess", FromPaths(config.files.read), FromPaths(config.files.write)),
+                FromOptionalPath(config.profile),
+                Record("TrialConfig", config.trial.enabled, config.trial.tolerance,
+                       Seconds(config.trial.timeout).count(), FromOptionalPath(config.trial.cases)),
+                Record("CacheConfig", config.cache.enabled, FromOptionalPath(config.cache.folder)));
+}
 
 Config ToConfig(nb::handle value) {
   if (!nb::isinstance(value, Import("opdock._records", "Config"))) {
@@ -304,4 +304,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   BindGraph(module);
   BindSession(module);
   BindTraining(module);
+  BindRecords(module);
 }

@@ -168,10 +168,54 @@ PySignature SignatureOf(const PyModel& self, const std::string& name) {
   return {self.model, name, &self.model->signature(name)};
 }
 
-nb::dict OutputsByName(const Graph& graph, const std::map<std::string, Output>& outputs) {
-  nb::dict result;
-  for (const auto& [name, output] : outputs) result[FromText(name)] = PyOutput{graph, output};
-  return result;
+std::map<std::string, Output> ToOutputsByName(const Graph& graph, nb::handle mapping) {
+  std::map<std::string, Output> outputs;
+  for (const auto [key, value] : ToDict(mapping)) outputs[ToBytes(key)] = ToOutput(graph, value);
+  return outputs;
+}
+
+// Each value of the mapping is a Signature, or a pair of inputs and outputs.
+std::map<std::string, ModelSignature> ToSignatures(const Graph& graph, nb::handle mapping) {
+  std::map<std::string, ModelSignature> signatures;
+  for (const auto [name, value] : ToDict(mapping)) {
+    if (nb::isinstance<PySignature>(value)) {
+      signatures[ToBytes(name)] = *nb::cast<const PySignature&>(value).signature;
+    } else if (IsSequence(value) && nb::len(value) == 2) {
+      signatures[ToBytes(name)] = {ToOutputsByName(graph, value[0]),
+                                   ToOutputsByName(graph, value[1])};
+    } else {
+      RefuseType(value, "a Signature, or a pair of inputs and outputs");
+    }
+  }
+  return signatures;
+}
+
+nb::object Apply(const PyModel& self, nb::handle inputs, const std::string& signature,
+                 const std::string& prefix) {
+  const Graph& graph = self.model->graph();
+  const AppliedSignature applied =
+      self.model->Apply(signature, ToOutputsByName(graph, inputs), prefix);
+  return Record("AppliedSignature", OutputsByName(graph, applied.outputs),
+                AllIn(graph, applied.targets), OutputsByName(graph, applied.tensors),
+                AllIn(graph, applied.variables));
+}
+
+void ExportModel(const PyModel& self, nb::handle folder, nb::handle signatures) {
+  const std::string path = ToPath(folder);
+  const auto chosen = ToSignatures(self.model->graph(), signatures);
+  const Unlocked unlocked;
+  self.model->Export(path, chosen);
+}
+
+void ExportSession(const PySession& self, nb::handle folder, nb::handle signatures,
+                   nb::handle init_ops, nb::handle assets) {
+  const std::string path = ToPath(folder);
+  SavedModelSpec spec{ToSignatures(self.graph, signatures), ToOperations(self.graph, init_ops)};
+  for (const auto [tensor, file] : ToDict(assets)) {
+    spec.assets.push_back({ToOutput(self.graph, tensor), ToPath(file)});
+  }
+  const Unlocked unlocked;
+  WriteSavedModel(path, self.graph, *self.session, spec);
 }
 
 PyModel Load(nb::handle path, nb::handle runtime_or_config,
@@ -257,6 +301,8 @@ void BindModel(nb::module_& module) {
            })
       .def("variables",
            [](const PyModel& self) { return AllIn(self.model->graph(), self.model->Variables()); })
+      .def("apply", Apply, "inputs"_a, "signature"_a = "", nb::kw_only(), "prefix"_a = "")
+      .def("export", ExportModel, "folder"_a, "signatures"_a = nb::none())
       .def("save", WithCheckpoint<&Model::Save>, "prefix"_a)
       .def("restore", WithCheckpoint<&Model::Restore>, "prefix"_a);
 
@@ -289,6 +335,8 @@ void BindSession(nb::module_& module) {
            "targets"_a = nb::tuple())
       .def("compare", Compare, "against"_a, "fetches"_a = nb::tuple(), "feeds"_a = nb::none(),
            "targets"_a = nb::tuple(), nb::kw_only(), "tolerance"_a = kDefaultTolerance)
+      .def("export", ExportSession, "folder"_a, "signatures"_a, nb::kw_only(),
+           "init_ops"_a = nb::tuple(), "assets"_a = nb::none())
       .def("close", Close)
       .def("__enter__", [](nb::object self) { return self; })
       .def("__exit__", [](const PySession& self, const nb::args&) { Close(self); });

@@ -48,9 +48,35 @@ PyVariable AddVariable(PyVariables& self, const Scope& scope, const std::string&
           self.In(scope).Add(scope, name, AsOutput(value), {.trainable = trainable})};
 }
 
+using Patterns = std::optional<std::vector<std::string>>;
+
+std::vector<PyVariable> Adopt(PyVariables& self, const Scope& scope, nb::handle handles,
+                              Patterns trainable, Patterns frozen) {
+  train::AdoptOptions options{.trainable = std::move(trainable)};
+  if (frozen) options.frozen = std::move(*frozen);
+  const Graph& graph = scope.graph();
+  return AllIn(graph, self.In(scope).Adopt(scope, ToOperations(graph, handles), options));
+}
+
+train::Schedule ToSchedule(nb::handle schedule) {
+  if (!nb::isinstance(schedule, Import("opdock.train", "Schedule")))
+    RefuseType(schedule, "a Schedule");
+  const nb::object index = Import("operator", "index");
+  return {nb::cast<int64_t>(index(schedule.attr("warmup_steps"))),
+          nb::cast<int64_t>(index(schedule.attr("cosine_steps"))),
+          static_cast<double>(nb::float_(schedule.attr("final_fraction")))};
+}
+
 nb::tuple Minimize(const Scope& scope, nb::handle loss, PyVariables& variables,
-                   const std::string& rule, const nb::dict& settings, nb::handle attrs) {
-  train::Optimizer optimizer{.rule = rule, .attrs = ToAttrs(attrs)};
+                   const std::string& rule, const nb::dict& settings, nb::handle attrs,
+                   nb::handle schedule, double clip_norm, int64_t accumulate,
+                   std::vector<std::string> no_decay, const train::Ranks& ranks) {
+  train::Optimizer optimizer{.rule = rule,
+                             .attrs = ToAttrs(attrs),
+                             .clip_norm = clip_norm,
+                             .accumulate = accumulate,
+                             .no_decay = std::move(no_decay)};
+  if (!schedule.is_none()) optimizer.schedule = ToSchedule(schedule);
   for (const auto [name, value] : settings) {
     double number = 0;
     if (const Output output = AsOutput(value)) {
@@ -63,7 +89,7 @@ nb::tuple Minimize(const Scope& scope, nb::handle loss, PyVariables& variables,
   }
   const Graph& graph = scope.graph();
   const train::Training training =
-      train::Minimize(scope, ToOutput(graph, loss), variables.In(scope), optimizer);
+      train::Minimize(scope, ToOutput(graph, loss), variables.In(scope), optimizer, ranks);
   return nb::make_tuple(PyOperation{graph, training.update}, PyVariable{graph, training.step});
 }
 
@@ -72,16 +98,48 @@ PyOutput Random(const Scope& scope, nb::handle shape, int64_t seed, nb::handle d
   return {scope.graph(), kInitializer(scope, ToShape(shape), seed, ToDType(dtype))};
 }
 
+using Collective = std::vector<Output> (train::Ranks::*)(const Scope&,
+                                                         const std::vector<Output>&) const;
+
+template <Collective kCollective>
+std::vector<PyOutput> Exchange(const train::Ranks& self, const Scope& scope, nb::handle values) {
+  return AllIn(scope.graph(), (self.*kCollective)(scope, ToOutputs(scope.graph(), values)));
+}
+
+void BindRanks(nb::module_& module) {
+  nb::class_<train::Ranks>(module, "Ranks")
+      .def(nb::init<>())
+      .def(nb::init<const Runtime&>(), "runtime"_a)
+      .def_prop_ro("rank", &train::Ranks::rank)
+      .def_prop_ro("size", &train::Ranks::size)
+      .def("mean", Exchange<&train::Ranks::Mean>, "scope"_a, "values"_a)
+      .def("from_first", Exchange<&train::Ranks::FromFirst>, "scope"_a, "values"_a)
+      .def(
+          "gather",
+          [](const train::Ranks& self, const Scope& scope, nb::handle rows) {
+            return PyOutput{scope.graph(), self.Gather(scope, ToOutput(scope.graph(), rows))};
+          },
+          "scope"_a, "rows"_a);
+  module.def(
+      "for_launcher",
+      [](nb::handle config) {
+        return FromConfig(config.is_none() ? train::ForLauncher()
+                                           : train::ForLauncher(ToConfig(config)));
+      },
+      "config"_a = nb::none());
+}
+
 void BindSaver(nb::module_& module) {
   nb::class_<PySaver>(module, "Saver")
       .def(
           "__init__",
-          [](PySaver* self, const Scope& scope, PyVariables& variables, nb::handle folder,
-             int keep) {
-            new (self) PySaver{scope.graph(),
-                               {scope, variables.In(scope), ToPath(folder), {.keep = keep}}};
+          [](PySaver* self, const Scope& scope, PyVariables& variables, nb::handle folder, int keep,
+             const train::Ranks* ranks) {
+            const train::SaverOptions options{keep, ranks != nullptr ? *ranks : train::Ranks()};
+            new (self)
+                PySaver{scope.graph(), {scope, variables.In(scope), ToPath(folder), options}};
           },
-          "scope"_a, "variables"_a, "folder"_a, nb::kw_only(), "keep"_a = 3)
+          "scope"_a, "variables"_a, "folder"_a, nb::kw_only(), "keep"_a = 3, "ranks"_a = nb::none())
       .def(
           "save",
           [](const PySaver& self, const PySession& in, int64_t step) {
@@ -124,11 +182,14 @@ void BindTraining(nb::module_& module) {
           [](const PyVariable& self) { return PyOperation{self.graph, self.handle.initializer}; })
       .def("__repr__",
            [](const PyVariable& self) { return "<Variable '" + self.handle.name() + "'>"; });
+  BindOperators(nb::type<PyVariable>());
 
   nb::class_<PyVariables>(module, "Variables")
       .def(nb::init<>())
       .def("add", AddVariable, "scope"_a, "name"_a, "initial"_a, nb::kw_only(),
            "trainable"_a = true)
+      .def("adopt", Adopt, "scope"_a, "handles"_a, nb::kw_only(), "trainable"_a = nb::none(),
+           "frozen"_a = nb::none())
       .def("all",
            [](const PyVariables& self) {
              return self.graph ? AllIn(*self.graph, self.variables.all())
@@ -150,7 +211,18 @@ void BindTraining(nb::module_& module) {
   module.def("he_normal", Random<train::HeNormal>, "scope"_a, "shape"_a, "seed"_a,
              "dtype"_a = "float32");
   module.def("optimizer_rules", train::OptimizerRules);
-  module.def("minimize", Minimize);
+  module.def(
+      "rate_fraction",
+      [](const Scope& scope, nb::handle schedule, nb::handle step) {
+        const Graph& graph = scope.graph();
+        return PyOutput{graph,
+                        train::RateFraction(scope, ToSchedule(schedule), ToOutput(graph, step))};
+      },
+      "scope"_a, "schedule"_a, "steps_taken"_a);
+  module.def("minimize", Minimize, "scope"_a, "loss"_a, "variables"_a, "rule"_a, "settings"_a,
+             "attrs"_a, "schedule"_a.none(), "clip_norm"_a, "accumulate"_a, "no_decay"_a,
+             "ranks"_a);
+  BindRanks(module);
   BindSaver(module);
 }
 

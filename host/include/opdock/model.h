@@ -20,6 +20,16 @@ struct ModelSignature {
   std::string method;
 };
 
+// A signature's nodes, applied to other tensors of the model's graph.
+struct AppliedSignature {
+  std::map<std::string, Output> outputs;
+  std::vector<Operation> targets;
+  // The output of each new node, by the node's name: the inner tensors of the model's functions.
+  // Further outputs of a node are "name:1" and so on. A loop and a branch stay one node each.
+  std::map<std::string, Output> tensors;
+  std::vector<Operation> variables;  // that the new nodes use; they are the model's own
+};
+
 struct LoadOptions {
   // Picks among a SavedModel's graphs. By default: the one tagged "serve", or the only one.
   std::optional<std::vector<std::string>> tags;
@@ -57,6 +67,16 @@ class Model {
   std::map<std::string, Tensor> Call(const std::string& signature_name,
                                      const std::map<std::string, Tensor>& inputs,
                                      const RunOptions& options = {});
+  // Adds a copy of the signature's nodes that reads `inputs`, with the functions that it calls
+  // inlined. The copies are named under `prefix`, or get a number if their name is taken.
+  AppliedSignature Apply(const std::string& signature_name,
+                         const std::map<std::string, Output>& inputs,
+                         const std::string& prefix = "");
+
+  // Writes a SavedModel with these signatures, or else with the model's own, and with its init ops
+  // and assets. See WriteSavedModel.
+  void Export(const std::filesystem::path& folder,
+              const std::map<std::string, ModelSignature>& signatures = {});
 
   // Saves every variable and table of the session, also those that were added after loading. The
   // model's own saver writes what it covers, and the rest goes by name. Throws, and writes nothing,
@@ -78,6 +98,27 @@ class Model {
   std::vector<Operation> init_ops_;
   std::shared_ptr<internal::ModelSaver> saver_;
 };
+
+struct SavedModelSpec {
+  // A file that is copied into the model. While the init ops run, `tensor` is fed the copy's path.
+  struct Asset {
+    Output tensor;
+    std::filesystem::path file;
+  };
+
+  std::map<std::string, ModelSignature> signatures;
+  std::vector<Operation> init_ops;  // run after each load, to fill tables for example
+  std::vector<Asset> assets;
+  std::vector<std::string> tags = {"serve"};
+};
+
+// Writes the part of `graph` that the signatures and the init ops need, with the values that its
+// variables have in `session`. A table that no init op fills is saved with its contents.
+//
+// `folder` is replaced whole or not at all. Throws ALREADY_EXISTS if it holds anything but a
+// SavedModel.
+void WriteSavedModel(const std::filesystem::path& folder, const Graph& graph,
+                     const Session& session, const SavedModelSpec& spec);
 
 // Throws INVALID_ARGUMENT for a prefix such as "run/", whose checkpoint would be hidden files.
 void RequireNamedPrefix(const std::filesystem::path& prefix);

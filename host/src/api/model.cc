@@ -1,9 +1,11 @@
-// Calling, saving and restoring a loaded model.
+// Calling, saving, restoring and exporting a loaded model.
 
 #include <opdock/model.h>
 
 #include "base/errors.h"
+#include "exec/file_access.h"
 #include "exec/session_state.h"
+#include "services/model/apply.h"
 #include "services/model/saver.h"
 
 namespace opdock {
@@ -15,6 +17,21 @@ std::vector<std::string> KeysOf(const std::map<std::string, Value>& map) {
   keys.reserve(map.size());
   for (const auto& [key, value] : map) keys.push_back(key);
   return keys;
+}
+
+template <class Value>
+void RequireInputs(const ModelSignature& signature, const std::map<std::string, Value>& inputs) {
+  for (const auto& [key, value] : inputs) {
+    if (signature.inputs.contains(key)) continue;
+    internal::Fail(Code::kInvalidArgument, "the signature has no input '{}'; its inputs are {}",
+                   key, internal::Join(KeysOf(signature.inputs)));
+  }
+  for (const auto& [key, output] : signature.inputs) {
+    if (inputs.contains(key) || signature.defaults.contains(key)) continue;
+    if (output.operation().op() != "Placeholder") continue;
+    internal::Fail(Code::kInvalidArgument, "input '{}' is missing: it takes {} of shape {}", key,
+                   NameOf(output.dtype()), output.shape().ToString());
+  }
 }
 
 }  // namespace
@@ -32,20 +49,13 @@ std::map<std::string, Tensor> Model::Call(const std::string& signature_name,
                                           const std::map<std::string, Tensor>& inputs,
                                           const RunOptions& options) {
   const ModelSignature& called = signature(signature_name);
-  for (const auto& [key, value] : inputs) {
-    if (called.inputs.contains(key)) continue;
-    internal::Fail(Code::kInvalidArgument, "the signature has no input '{}'; its inputs are {}",
-                   key, internal::Join(KeysOf(called.inputs)));
-  }
+  RequireInputs(called, inputs);
   std::vector<Feed> feeds;
   for (const auto& [key, output] : called.inputs) {
     if (inputs.contains(key)) {
       feeds.push_back({output, inputs.at(key)});
     } else if (called.defaults.contains(key)) {
       feeds.push_back({output, called.defaults.at(key), PathUse::kNone});
-    } else if (output.operation().op() == "Placeholder") {
-      internal::Fail(Code::kInvalidArgument, "input '{}' is missing: it takes {} of shape {}", key,
-                     NameOf(output.dtype()), output.shape().ToString());
     }
   }
   std::vector<Output> fetches;
@@ -56,6 +66,32 @@ std::map<std::string, Tensor> Model::Call(const std::string& signature_name,
   for (const auto& [key, output] : called.outputs)
     results.emplace_hint(results.end(), key, std::move(values[results.size()]));
   return results;
+}
+
+AppliedSignature Model::Apply(const std::string& signature_name,
+                              const std::map<std::string, Output>& inputs,
+                              const std::string& prefix) {
+  const ModelSignature& applied = signature(signature_name);
+  RequireInputs(applied, inputs);
+  return internal::ApplySignature(graph_, applied, inputs, prefix);
+}
+
+void Model::Export(const std::filesystem::path& folder,
+                   const std::map<std::string, ModelSignature>& signatures) {
+  SavedModelSpec spec{.signatures = signatures.empty() ? signatures_ : signatures,
+                      .init_ops = init_ops_};
+  if (!tags_.empty()) spec.tags = tags_;
+  // A model names its own assets, so it must not get a file copied that it may not read.
+  const internal::Library& library = graph_.state_->library;
+  const auto generation = library.registry().current();
+  internal::FedPaths none_fed;
+  const internal::FileRules rules(generation->config().files, &library.model_files, 0, none_fed);
+  for (const Feed& asset : assets_) {
+    const std::string file(asset.value.scalar<String>().view());
+    rules.Check(file, /*writes=*/false);
+    spec.assets.push_back({asset.output, file});
+  }
+  WriteSavedModel(folder, graph_, session_, spec);
 }
 
 std::vector<Operation> Model::Variables() const {

@@ -1,5 +1,7 @@
 #include "autodiff/function_gradients.h"
 
+#include <set>
+
 #include "autodiff/gradients.h"
 #include "base/errors.h"
 
@@ -37,6 +39,54 @@ FunctionRef WrapGradient(Library& library, const FunctionRef& function,
   const Node& node = body.nodes.Add({"SymbolicGradient", "gradient", body.arguments, attrs});
   for (int i = 0; i < std::ssize(output_types); ++i) body.results.push_back({&node, i});
   return library.AddAsFunction(function.name + "_gradient", body);
+}
+
+bool IsCall(const Node& node) {
+  return node.role() == Role::kFunction || node.role() == Role::kPartitionedCall ||
+         node.role() == Role::kSymbolicGradient;
+}
+
+bool IsConditional(const Node& node) {
+  return node.role() == Role::kIf || node.role() == Role::kCase;
+}
+
+std::shared_ptr<const Body> BodyOfCall(Library& library, const Node& call) {
+  if (call.role() != Role::kSymbolicGradient) {
+    return library.Instantiate(CalleeOf(call), call.InputInfos());
+  }
+  return InstantiateGradient(library, CalleeOf(call), call.InputInfos(), call.outputs.size());
+}
+
+void RequireRepeatable(Library& library, const Node& node, std::string_view subject) {
+  std::set<std::string> seen;
+  std::vector<std::shared_ptr<const Body>> bodies;
+  const auto check = [&](const Node& part) {
+    if (IsCall(part)) {
+      if (seen.insert(CalleeOf(part).name).second) bodies.push_back(BodyOfCall(library, part));
+      return;
+    }
+    if (IsConditional(part) || part.role() == Role::kWhile) {
+      for (const FunctionRef& function : CalleesOf(part)) {
+        if (!seen.insert(function.name).second) continue;
+        bodies.push_back(InstantiateCallee(library, part, function));
+      }
+      return;
+    }
+    const auto is_handle = [](Edge input) { return input.info().dtype == DType::kResource; };
+    const bool draws = part.op->Has(OD_OP_STATEFUL) && !part.op->Has(OD_OP_HANDLE) &&
+                       !part.outputs.empty() && std::ranges::none_of(part.inputs, is_handle);
+    if (!draws && !part.op->Has(OD_OP_WRITES)) return;
+    Fail(Code::kUnimplemented,
+         "the gradient of {} would run {} again; move that node out of the function, and pass its "
+         "value in",
+         subject, Label(part.name, part.op_name));
+  };
+  check(node);
+  while (!bodies.empty()) {
+    const std::shared_ptr<const Body> body = std::move(bodies.back());
+    bodies.pop_back();
+    for (int id = 0; id < body->nodes.size(); ++id) check(body->nodes[id]);
+  }
 }
 
 }  // namespace opdock::internal

@@ -1,4 +1,4 @@
-// The gradients of functions. Both calls need the library's mutex.
+// The gradients of functions. These need the library's mutex.
 #pragma once
 
 #include "ir/library.h"
@@ -16,5 +16,13 @@ std::shared_ptr<const Body> InstantiateGradient(Library& library, const Function
 FunctionRef WrapGradient(Library& library, const FunctionRef& function,
                          const std::vector<DType>& input_types,
                          const std::vector<DType>& output_types);
+
+bool IsCall(const Node& node);
+bool IsConditional(const Node& node);
+std::shared_ptr<const Body> BodyOfCall(Library& library, const Node& call);
+
+// Throws if running the node again could give other values, or change state again. `subject` says
+// whose gradient would do so.
+void RequireRepeatable(Library& library, const Node& node, std::string_view subject);
 
 }  // namespace opdock::internal

@@ -1,74 +1,24 @@
 // The backward pass starts from the ys, and visits the nodes that lie on a path from an x to a y in
 // the reverse order of their ids. Each gets the sum of the gradients that have arrived at its
 // outputs, and its op's gradient function adds the nodes that pass those on to its inputs. The host
-// itself knows only how to sum gradients, and how to differentiate a call.
+// itself knows only how to sum gradients, and how to differentiate a call or a loop.
 
 #include "autodiff/gradients.h"
 
 #include <set>
 
+#include "autodiff/builder.h"
 #include "autodiff/function_gradients.h"
-#include "base/errors.h"
-
-// Adds the gradient nodes of one forward node, named after it.
-struct od_builder {
-  using Edge = opdock::internal::Edge;
-
-  Edge Add(const std::string& op, std::vector<Edge> inputs, opdock::Attrs attrs = {},
-           std::vector<const opdock::internal::Node*> controls = {}) const {
-    const std::string name = nodes.UnusedName(scope + "/" + op);
-    return {&nodes.Add({op, name, std::move(inputs), std::move(attrs), std::move(controls)}), 0};
-  }
-  bool Has(int32_t id) const { return id >= 0 && id < nodes.size(); }
-  Edge FromAbi(od_edge raw) const {
-    opdock::internal::Require(Has(raw.node), "the gradient function used an edge that is none");
-    const Edge edge{&nodes[raw.node], raw.index};
-    nodes.RequireOwn(edge);
-    return edge;
-  }
-
-  opdock::internal::NodeSet& nodes;
-  std::string scope;
-  std::map<int, opdock::internal::NodeView> views;
-};
+#include "autodiff/loop_gradients.h"
 
 namespace opdock::internal {
 namespace {
-
-using Edges = std::vector<Edge>;
-
-// A handle's gradient is that of the variable's value.
-DType GradientType(const ValueInfo& info) {
-  if (info.dtype != DType::kResource) return info.dtype;
-  if (info.held_dtype == DType::kNone) return DType::kFloat32;
-  return info.held_dtype;
-}
-
-Edge ZerosFor(const od_builder& builder, Edge edge) {
-  if (edge.info().dtype == DType::kResource) {
-    edge = builder.Add("ReadVariableOp", {edge}, {{"dtype", GradientType(edge.info())}});
-  }
-  return builder.Add("ZerosLike", {edge});
-}
-
-bool IsDifferentiable(DType dtype) {
-  using enum DType;
-  static const std::set kTypes = {kFloat32,   kFloat64,    kFloat16,  kBFloat16,
-                                  kComplex64, kComplex128, kResource, kVariant};
-  return kTypes.contains(dtype);
-}
 
 std::vector<od_edge> ToAbi(const Edges& edges) {
   std::vector<od_edge> raws;
   raws.reserve(edges.size());
   for (const Edge& edge : edges) raws.push_back({edge ? edge.node->id : -1, edge.index});
   return raws;
-}
-
-Edges OutputsOf(const Node& node) {
-  Edges outputs(node.outputs.size());
-  for (int i = 0; i < std::ssize(outputs); ++i) outputs[i] = {&node, i};
-  return outputs;
 }
 
 Edges PluginGradient(od_builder& builder, const Node& node, const Edges& arriving,
@@ -145,8 +95,9 @@ Edges CallGradient(od_builder& builder, const Node& node, const Edges& arriving)
 class Backward {
  public:
   Backward(NodeSet& nodes, std::span<const Edge> ys, std::span<const Edge> xs,
-           const std::string& scope = "")
+           const std::string& scope = "", int loop_depth = 0)
       : nodes_(nodes),
+        loop_depth_(loop_depth),
         scope_(nodes.UnusedScope(scope.empty() ? "gradients" : scope)),
         xs_(xs.begin(), xs.end()) {
     Require(scope.empty() || scope_ == scope,
@@ -226,10 +177,12 @@ class Backward {
       case Role::kEnter:
       case Role::kExit:
       case Role::kNextIteration:
-      case Role::kWhile:
         Fail(Code::kUnimplemented,
-             "opdock cannot differentiate through a loop; unroll it, or import a graph that "
-             "already holds the backward loop");
+             "opdock cannot differentiate through a loop of Enter and Exit nodes; export it as a "
+             "While node, or import a graph that already holds the backward loop");
+      case Role::kWhile:
+        gradients = LoopGradient(builder, node, arriving, wanted, loop_depth_);
+        break;
       case Role::kFunction:
       case Role::kPartitionedCall:
       case Role::kSymbolicGradient:
@@ -243,6 +196,7 @@ class Backward {
   }
 
   NodeSet& nodes_;
+  int loop_depth_;  // of the loops whose bodies these nodes are in
   std::string scope_;
   std::set<Edge> xs_;
   std::map<Edge, std::vector<const Node*>> consumers_;  // of the ys, and of all that they need
@@ -294,6 +248,17 @@ Edges DifferentiateBody(NodeSet& nodes, std::span<const Edge> results,
     if (!total) total = ZerosFor(backward.BuilderFor(*argument.node), argument);
     gradients.push_back(total);
   }
+  return gradients;
+}
+
+Edges DifferentiateIteration(NodeSet& nodes, std::span<const Edge> ys, std::span<const Edge> xs,
+                             std::span<const Edge> seeds, const std::string& scope,
+                             int loop_depth) {
+  Backward backward(nodes, ys, xs, scope, loop_depth);
+  for (size_t i = 0; i < ys.size(); ++i) backward.Contribute(ys[i], seeds[i]);
+  backward.Run();
+  Edges gradients;
+  for (const Edge& x : xs) gradients.push_back(backward.Total(x));
   return gradients;
 }
 

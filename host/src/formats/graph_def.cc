@@ -183,6 +183,20 @@ void ToProto(const FunctionDefinition& function, proto::Function& out) {
   for (const auto& [label, node] : function.effects) (*out.mutable_control_ret())[label] = node;
 }
 
+void ToProto(const GraphDefinition& definition, proto::Graph& out) {
+  out.mutable_versions()->set_producer(definition.producer);
+  for (const NodeDefinition& node : definition.nodes) ToProto(node, *out.add_node());
+  proto::Library& library = *out.mutable_library();
+  for (const auto& function : definition.library.functions) {
+    ToProto(*function, *library.add_function());
+  }
+  for (const auto& [function, gradient] : definition.library.gradients) {
+    proto::Library::Gradient& entry = *library.add_gradient();
+    entry.set_function_name(function);
+    entry.set_gradient_func(gradient);
+  }
+}
+
 GraphDefinition ReadGraphDef(std::string_view bytes, GraphFormat format, const Budget& budget) {
   Require(std::in_range<int>(bytes.size()), "a GraphDef cannot exceed 2 GiB");
   proto::Graph graph;
@@ -198,17 +212,7 @@ GraphDefinition ReadGraphDef(std::string_view bytes, GraphFormat format, const B
 
 std::string WriteGraphDef(const GraphDefinition& definition, GraphFormat format) {
   proto::Graph graph;
-  graph.mutable_versions()->set_producer(definition.producer);
-  for (const NodeDefinition& node : definition.nodes) ToProto(node, *graph.add_node());
-  proto::Library& library = *graph.mutable_library();
-  for (const auto& function : definition.library.functions) {
-    ToProto(*function, *library.add_function());
-  }
-  for (const auto& [function, gradient] : definition.library.gradients) {
-    proto::Library::Gradient& entry = *library.add_gradient();
-    entry.set_function_name(function);
-    entry.set_gradient_func(gradient);
-  }
+  ToProto(definition, graph);
   if (format == GraphFormat::kBinary) return Serialize(graph);
   std::string text;
   google::protobuf::TextFormat::PrintToString(graph, &text);

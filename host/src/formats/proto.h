@@ -27,6 +27,7 @@ double TensorBytesIn(const proto::Attr& attr);
 GraphDefinition FromProto(const proto::Graph& graph, const Budget& budget);
 std::shared_ptr<FunctionDefinition> FromProto(const proto::Function& function,
                                               const Budget& budget);
+void ToProto(const GraphDefinition& definition, proto::Graph& out);
 void ToProto(const Signature& signature, proto::Signature& out);
 void ToProto(const NodeDefinition& node, proto::Node& out);
 void ToProto(const FunctionDefinition& function, proto::Function& out);

@@ -12,6 +12,11 @@ class GraphState {
   explicit GraphState(std::shared_ptr<Registry> registry) : library(std::move(registry)) {}
 
   static GraphState& Of(const Graph& graph) { return *graph.state_; }
+  // A graph without nodes, on the same runtime.
+  static Graph EmptyLike(Graph graph) {
+    graph.state_ = std::make_shared<GraphState>(graph.state_->library.shared_registry());
+    return graph;
+  }
 
   // Runs `change` under the graph's lock. If it throws, the graph is as it was.
   template <class Change>

@@ -83,6 +83,12 @@ class Scheduler {
     return item.inputs.size() == 1 && item.inputs[0].is_handle && !item.inputs[0].writes;
   }
 
+  // A list counts as a variable, since only its last reader can edit it without a copy.
+  bool IsList(Port port) const {
+    const std::vector<DType>& outputs = items_[port.item].outputs;
+    return outputs.size() == 1 && outputs[0] == DType::kVariant;
+  }
+
   void FindAccesses(int index) {
     const Item& item = items_[index];
     State& state = states_[index];
@@ -93,6 +99,10 @@ class Scheduler {
       if (input.is_handle || input.reads_ref || SharesVariable(items_[input.source.item])) {
         std::set<int>& accessed = input.writes ? state.writes : state.reads;
         accessed.insert(variable_of_[input.source.item]);
+      } else if (IsList(input.source) && item.loop == kNoLoop && item.kind == Kind::kKernel) {
+        const bool edits = &input == item.inputs.data() && !item.outputs.empty() &&
+                           item.outputs[0] == DType::kVariant;
+        (edits ? state.writes : state.reads).insert(input.source.item);
       }
     }
     for (const int variable : state.writes) state.reads.erase(variable);

@@ -26,15 +26,14 @@ class LoopInput {
     const od::Record list = ListOf(call);
     const od::In<float> weights = call.input(inputs_.weights);
     const int64_t index = od::In<int32_t>(call.input(inputs_.index)).Scalar("index");
-    const std::optional<od::Tensor> x =
-        index >= 0 ? list.Find(common::kListFirstElement + index) : std::nullopt;
+    const std::optional<od::Tensor> x = common::FindInList(list, index);
     if (!x || x->dtype() != OD_FLOAT32 || x->rank() != 2 || weights.rank() != 2 ||
         x->dim(1) != weights.dim(0) || x->size() == 0 || weights.size() == 0) {
       od::Decline("the element is no matrix that fits the weights");
     }
     const od::Out<float> y = call.Output<float>(0, std::array{x->dim(0), weights.dim(1)});
     if (call.output_count() > 1) call.Share(1, *x);
-    if (!IsCached(index, *x, weights) && !LookAhead(call, list, index, weights))
+    if (!IsCached(index, *x, weights) && !LookAhead(call, list, index, *x, weights))
       return Multiply(call, od::In<float>(*x).data(), x->dim(0), weights, y.data());
     std::copy_n(products_.get() + (index - first_) * y.size(), y.size(), y.data());
     ++served_;
@@ -59,15 +58,14 @@ class LoopInput {
   }
 
   // Fills the cache from this element on. False if there is nothing to gain, or no memory.
-  bool LookAhead(const od::Call& call, od::Record list, int64_t index, od::In<float> weights) {
+  bool LookAhead(const od::Call& call, od::Record list, int64_t index, od::Tensor first,
+                 od::In<float> weights) {
     // A loop that does not walk its list in order soon stops paying for guesses.
     reach_ = 2 * served_ >= std::ssize(stamps_) ? std::min(2 * reach_, kMostRows)
                                                 : std::max<int64_t>(served_, 1);
-    const od::Tensor first = list.Read(common::kListFirstElement + index);
     std::vector<od::In<float>> elements;
     while (std::ssize(elements) < std::min(reach_, kMostRows / first.dim(0))) {
-      const std::optional<od::Tensor> next =
-          list.Find(common::kListFirstElement + index + std::ssize(elements));
+      const std::optional<od::Tensor> next = common::FindInList(list, index + std::ssize(elements));
       if (!next || !od::SameDims(next->dims(), first.dims())) break;
       elements.emplace_back(*next);
     }

@@ -2,6 +2,8 @@
 
 namespace portable {
 
+using common::kListElementShape, common::kListWindow;
+
 od::Record NewVariant(od::Call& call, const char* type) {
   return call.Open(type, "", "", OD_LIFETIME_HANDLES);
 }
@@ -30,30 +32,68 @@ void Refine(PartialShape& shape, od::Dims dims, std::string_view what) {
 }
 
 List::List(od::Record record) : record_(record) {
-  const auto* state = record.FindState<State>();
-  if (state == nullptr || record.size() < common::kListFirstElement) {
+  if (record.FindState<State>() == nullptr || record.size() < kListWindow) {
     od::Fail(OD_INVALID_ARGUMENT, "the list was made by a plugin that lays lists out differently");
   }
-  state_ = *state;
 }
 
 List List::New(od::Call& call, od_dtype dtype, const PartialShape& element_shape,
                int32_t max_size) {
   const od::Record record = NewVariant(call, kListType);
-  record.WriteState<State>() = {dtype, max_size};
-  record.Resize(common::kListFirstElement);
-  if (element_shape) {
-    const int64_t rank = std::ssize(*element_shape);
-    const od::Out<int64_t> sizes = record.Allocate(common::kListElementShape, OD_INT64, {&rank, 1});
-    std::ranges::copy(*element_shape, sizes.begin());
-  }
-  return List(record);
+  record.WriteState<State>() = {dtype, max_size, 0, 0};
+  record.Resize(kListWindow);
+  const List list(record);
+  if (element_shape) list.SetElementShape(*element_shape);
+  return list;
 }
 
 PartialShape List::element_shape() const {
-  const std::optional<od::Tensor> sizes = record_.Find(common::kListElementShape);
+  const std::optional<od::Tensor> sizes = record_.Find(kListElementShape);
   if (!sizes) return std::nullopt;
   return sizes->Indices();
+}
+
+void List::SetElementShape(od::Dims sizes) const {
+  const int64_t rank = std::ssize(sizes);
+  const od::Out<int64_t> stored = record_.Allocate(kListElementShape, OD_INT64, {&rank, 1});
+  std::ranges::copy(sizes, stored.begin());
+}
+
+void List::Resize(int64_t size) const {
+  if (size < window_end()) {
+    record_.Resize(kListWindow + std::max<int64_t>(size - window_begin(), 0));
+  }
+  record_.WriteState<State>().size = size;
+}
+
+int64_t List::PlaceFor(int64_t index) const {
+  const int64_t count = window_size();
+  int64_t begin = count == 0 ? index : window_begin();
+  if (index < begin) {
+    // The window at least doubles, so that filling a list from its end takes linear time too.
+    const int64_t shift = std::clamp(count, begin - index, begin);
+    for (int64_t place = kListWindow + count - 1; place >= kListWindow; --place) {
+      const std::optional<od::Tensor> element = record_.Find(place);
+      if (!element) continue;
+      record_.Store(place + shift, *element);
+      record_.Clear(place);
+    }
+    begin -= shift;
+  }
+  if (begin != window_begin() || index >= size()) {
+    State& changed = record_.WriteState<State>();
+    changed.window_begin = begin;
+    changed.size = std::max(changed.size, index + 1);
+  }
+  return kListWindow + index - begin;
+}
+
+List EditList(od::Call& call, int input) {
+  od_record* raw = nullptr;
+  od::Check(od::Host().edit_variant(call.raw(), input, &raw));
+  const od::Record record(call.raw(), raw);
+  call.OutputHandle(0, record);
+  return List(record);
 }
 
 }  // namespace portable

@@ -32,30 +32,36 @@ class List {
                   int32_t max_size = kNoLimit);
 
   od::Record record() const { return record_; }
-  od_dtype dtype() const { return state_.dtype; }
-  int32_t max_size() const { return state_.max_size; }
+  od_dtype dtype() const { return state().dtype; }
+  int32_t max_size() const { return state().max_size; }
   PartialShape element_shape() const;
-  int64_t size() const { return record_.size() - common::kListFirstElement; }
-  std::optional<od::Tensor> Find(int64_t index) const {
-    return record_.Find(common::kListFirstElement + index);
-  }
+  int64_t size() const { return state().size; }
+  int64_t window_begin() const { return state().window_begin; }
+  int64_t window_size() const { return record_.size() - common::kListWindow; }
+  int64_t window_end() const { return window_begin() + window_size(); }
+  std::optional<od::Tensor> Find(int64_t index) const { return common::FindInList(record_, index); }
 
-  void Resize(int64_t size) const { record_.Resize(common::kListFirstElement + size); }
-  void Store(int64_t index, od::Tensor element) const {
-    record_.Store(common::kListFirstElement + index, element);
-  }
+  void SetElementShape(od::Dims sizes) const;
+  void Resize(int64_t size) const;
+  // These make the list longer if the index is past its end.
+  void Store(int64_t index, od::Tensor element) const { record_.Store(PlaceFor(index), element); }
   od::MutableTensor Allocate(int64_t index, od::Dims dims) const {
-    return record_.Allocate(common::kListFirstElement + index, dtype(), dims);
+    return record_.Allocate(PlaceFor(index), dtype(), dims);
   }
+  // An element that is set, to change in place.
+  od::MutableTensor Write(int64_t index) const { return record_.Write(PlaceFor(index)); }
 
  private:
-  struct State {
-    od_dtype dtype;
-    int32_t max_size;
-  };
+  using State = common::ListState;
+
+  State state() const { return *record_.FindState<State>(); }
+  // Widens the window to hold this element, and returns its place in the record.
+  int64_t PlaceFor(int64_t index) const;
 
   od::Record record_;
-  State state_{};
 };
+
+// Makes output 0 the list of this input, and returns it to be changed.
+List EditList(od::Call& call, int input = 0);
 
 }  // namespace portable

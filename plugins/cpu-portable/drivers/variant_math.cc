@@ -27,7 +27,7 @@ od::Record Zeros(od::Call& call, od::Record like, int depth) {
     const List list(like);
     const List zeros = List::New(call, list.dtype(), list.element_shape());
     zeros.Resize(list.size());
-    for (int64_t i = 0; i < list.size(); ++i) {
+    for (int64_t i = list.window_begin(); i < list.window_end(); ++i) {
       if (const auto x = list.Find(i)) WriteZeros(call, *x, zeros.Allocate(i, x->dims()), depth);
     }
     return zeros.record();
@@ -40,23 +40,42 @@ od::Record Zeros(od::Call& call, od::Record like, int depth) {
   return zeros;
 }
 
-od::Record SumOfLists(od::Call& call, const List& a, const List& b, int depth) {
-  od::Require(a.dtype() == b.dtype() && a.size() == b.size(), "cannot add a list of ", a.size(),
-              " ", od::NameOf(a.dtype()), " to one of ", b.size(), " ", od::NameOf(b.dtype()));
-  PartialShape shape = a.element_shape();
-  if (const PartialShape other = b.element_shape()) Refine(shape, *other, "the other list's");
-  const List sum = List::New(call, a.dtype(), shape);
-  sum.Resize(a.size());
-  for (int64_t i = 0; i < a.size(); ++i) {
-    const std::optional<od::Tensor> x = a.Find(i);
-    const std::optional<od::Tensor> y = b.Find(i);
-    if (x && y) {
-      WriteSum(call, *x, *y, sum.Allocate(i, x->dims()), depth);
-    } else if (const std::optional<od::Tensor> only = x ? x : y) {
-      sum.Store(i, *only);
+// Changes `sum`, in time that depends only on the window of `addend`.
+void AddTo(od::Call& call, const List& sum, const List& addend, int depth) {
+  od::Require(sum.dtype() == addend.dtype() && sum.size() == addend.size(), "cannot add a list of ",
+              sum.size(), " ", od::NameOf(sum.dtype()), " to one of ", addend.size(), " ",
+              od::NameOf(addend.dtype()));
+  if (const PartialShape other = addend.element_shape()) {
+    PartialShape shape = sum.element_shape();
+    Refine(shape, *other, "the other list's");
+    if (shape) sum.SetElementShape(*shape);
+  }
+  for (int64_t i = addend.window_begin(); i < addend.window_end(); ++i) {
+    const std::optional<od::Tensor> element = addend.Find(i);
+    if (!element) continue;
+    if (sum.Find(i)) {
+      const od::MutableTensor total = sum.Write(i);
+      WriteSum(call, total, *element, total, depth);
+    } else {
+      sum.Store(i, *element);
     }
   }
+}
+
+od::Record SumOfLists(od::Call& call, const List& a, const List& b, int depth) {
+  const List sum = List::New(call, a.dtype(), std::nullopt);
+  sum.Resize(a.size());
+  AddTo(call, sum, a, depth);
+  AddTo(call, sum, b, depth);
   return sum.record();
+}
+
+// Null unless the input is one list.
+od_record* ListIn(od::Call& call, int input) {
+  if (call.input(input).rank() != 0) return nullptr;
+  od_record* raw = *Elements<od_record*>(call.input(input));
+  const bool is_list = raw != nullptr && od::Record(call.raw(), raw).type() == kListType;
+  return is_list ? raw : nullptr;
 }
 
 // An empty variant counts as zero.
@@ -100,6 +119,24 @@ void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum,
     const od::Record a(call.raw(), Elements<od_record*>(x)[i]);
     const od::Record b(call.raw(), Elements<od_record*>(y)[i]);
     MutableElements<od_record*>(sum)[i] = Sum(call, a, b, Deeper(call, depth)).raw();
+  }
+}
+
+void AddVariants(od::Call& call, od::Tensor first) {
+  std::vector<List> lists;
+  for (int i = 0; i < call.input_count(); ++i) {
+    if (od_record* raw = ListIn(call, i)) lists.emplace_back(od::Record(call.raw(), raw));
+  }
+  if (std::ssize(lists) < call.input_count()) {
+    const od::MutableTensor sum = call.Output(0, first.dims());
+    for (int i = 0; i < call.input_count(); ++i) WriteSum(call, sum, call.input(i), sum);
+    return;
+  }
+  // The others are added to the fullest list, which is copied only if something else holds it.
+  const auto fullest = std::ranges::max_element(lists, {}, &List::window_size) - lists.begin();
+  const List sum = EditList(call, static_cast<int>(fullest));
+  for (int i = 0; i < call.input_count(); ++i) {
+    if (i != fullest) AddTo(call, sum, lists[i], 1);
   }
 }
 

@@ -10,4 +10,7 @@ void WriteZeros(od::Call& call, od::Tensor like, od::MutableTensor zeros, int de
 // `sum` is shaped like `x`, and may be `x`.
 void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum, int depth = 0);
 
+// The kernel of AddN.
+void AddVariants(od::Call& call, od::Tensor first);
+
 }  // namespace portable

@@ -289,12 +289,17 @@ class Convolution3D : common::VolumeAttrs {
 // The largest sum of a cell and the filter's element, for each window and channel.
 struct Dilation : VolumeKernel {
   using VolumeKernel::VolumeKernel;
-  void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const {
+  Volume Geometry(od::Tensor input, od::Tensor filter) const {
     filter.RequireRank(3, "filter");
     const Volume g = Resolve(input.dims(), Sizes(1, filter.dim(0), filter.dim(1), 1), strides);
+    od::Require(filter.dim(2) == g.channels, "the input has ", g.channels,
+                " channels, but the filter has ", filter.dim(2));
+    return g;
+  }
+
+  void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const {
+    const Volume g = Geometry(input, filter);
     const int64_t width = g.channels;
-    od::Require(filter.dim(2) == width, "the input has ", width, " channels, but the filter has ",
-                filter.dim(2));
     WithReal(dtype, [&]<class T>() {
       const T* x = ElementsAs<T>(call, input);
       const T* w = ElementsAs<T>(call, filter);
@@ -310,6 +315,42 @@ struct Dilation : VolumeKernel {
       });
     });
   }
+};
+
+// Each output's gradient goes to the cell, or the tap, of the first largest sum under its window.
+class DilationBackprop : Dilation {
+ public:
+  explicit DilationBackprop(const od::Node& node)
+      : Dilation(node), is_by_filter_(node.op().ends_with("Filter")) {}
+
+  void operator()(od::Call& call, od::Tensor input, od::Tensor filter, od::Tensor gradient) const {
+    const Volume g = Geometry(input, filter);
+    const int64_t width = g.channels;
+    RequireDims(gradient, g.OutputDims(width), "out_backprop");
+    WithReal(dtype, [&]<class T>() {
+      const T* x = ElementsAs<T>(call, input);
+      const T* w = ElementsAs<T>(call, filter);
+      const T* dy = ElementsAs<T>(call, gradient);
+      OutputVolume<T>(call, false, is_by_filter_ ? filter.dims() : input.dims(), [&](T* sums) {
+        for (int64_t i = 0; i < gradient.size(); ++i) {
+          const int64_t c = i % width;
+          if (c == 0) call.CheckCancelled();
+          int64_t winner = -1;
+          T best = 0;
+          g.ForEachTap(i / width, [&](int64_t tap, int64_t cell) {
+            const T sum = x[cell * width + c] + w[tap * width + c];
+            if (winner >= 0 && !(sum > best)) return;
+            best = sum;
+            winner = is_by_filter_ ? tap : cell;
+          });
+          if (winner >= 0) sums[winner * width + c] += dy[i];
+        }
+      });
+    });
+  }
+
+ private:
+  bool is_by_filter_;
 };
 
 struct Patches : VolumeKernel {
@@ -344,6 +385,8 @@ void RegisterConvolution(od::Plugin& plugin) {
                          "Conv3DBackpropFilter", "Conv3DBackpropFilterV2"})
     plugin.Kernel<Convolution3D>(op);
   plugin.Kernel<Dilation>("Dilation2D");
+  plugin.Kernel<DilationBackprop>("Dilation2DBackpropInput");
+  plugin.Kernel<DilationBackprop>("Dilation2DBackpropFilter");
   plugin.Kernel<Patches>("ExtractImagePatches");
 }
 

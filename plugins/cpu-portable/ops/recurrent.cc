@@ -94,6 +94,103 @@ class Lstm {
   bool peeps_;
 };
 
+// Goes back through the steps to find the gradients of the gates' sums. Those of x and of the
+// weights are then products over all steps at once.
+class LstmGrad {
+ public:
+  explicit LstmGrad(const od::Node& node)
+      : forget_gate_(node.op().ends_with("V2") ? 1 : 2), peeps_(node.Bool("use_peephole")) {}
+
+  void operator()(od::Call& call) const {
+    const od::Tensor sequence = call.input(1);
+    sequence.RequireRank(3, "x");
+    call.input(2).RequireRank(2, "cs_prev");
+    const int64_t steps = CountArgument(call.input(0), "seq_len_max");
+    od::Require(steps <= sequence.dim(0), "seq_len_max ", steps, " exceeds the length of x");
+    const int64_t batch = sequence.dim(1);
+    const int64_t width = sequence.dim(2);
+    const int64_t cells = call.input(2).dim(1);
+    const int64_t gates = CheckedMultiply(cells, 4);
+    const auto input = [&](int index, od::Dims dims, std::string_view what) {
+      RequireDims(call.input(index), dims, what);
+      return ElementsAs<float>(call, call.input(index));
+    };
+    const auto series = [&](int index) {
+      return input(index, Sizes(sequence.dim(0), batch, cells), "each result and its gradient");
+    };
+    const float* x = ElementsAs<float>(call, sequence);
+    const float* first_state = input(2, Sizes(batch, cells), "cs_prev");
+    const float* first_hidden = input(3, Sizes(batch, cells), "h_prev");
+    const float* weights = input(4, Sizes(width + cells, gates), "w");
+    RequireDims(call.input(8), Sizes(gates), "b");
+    std::array<const float*, 3> peep{};
+    for (int k = 0; k < 3; ++k) {
+      peep[k] = peeps_ ? input(5 + k, Sizes(cells), "each peephole")
+                       : ZeroScratch<float>(call, cells).data();
+    }
+    const auto [i, cs, f, o, ci, co, h] = std::array{series(9),  series(10), series(11), series(12),
+                                                     series(13), series(14), series(15)};
+    const float* cs_grad = series(16);
+    const float* h_grad = series(17);
+
+    const auto output = [&](int index) {
+      return ResultAs<float>(call, call.Output(index, call.input(1 + index).dims()));
+    };
+    const std::array results = {output(0), output(1), output(2), output(3),
+                                output(4), output(5), output(6), output(7)};
+    for (const ResultAs<float>& result : results) result.Zero();
+    const auto& [d_x, d_state, d_hidden, d_w, d_wci, d_wcf, d_wco, d_b] = results;
+    const int64_t rows = d_state.size() == 0 ? 0 : steps * batch;
+    float* d_sums = call.Scratch<float>(rows * gates).data();
+    for (int64_t first = rows - batch; rows > 0 && first >= 0; first -= batch) {
+      call.CheckCancelled();
+      const float* state = first == 0 ? first_state : cs + (first - batch) * cells;
+      for (int64_t row = 0; row < batch; ++row) {
+        float* d_row = d_sums + (first + row) * gates;
+        for (int64_t k = 0; k < cells; ++k) {
+          const int64_t cell = row * cells + k;
+          const int64_t at = first * cells + cell;
+          const float d_h = d_hidden[cell] + h_grad[at];
+          const float d_o = d_h * co[at] * o[at] * (1 - o[at]);
+          const float d_cs =
+              d_state[cell] + cs_grad[at] + d_h * o[at] * (1 - co[at] * co[at]) + d_o * peep[2][k];
+          const float d_i = d_cs * ci[at] * i[at] * (1 - i[at]);
+          const float d_f = d_cs * state[cell] * f[at] * (1 - f[at]);
+          d_row[k] = d_i;
+          d_row[forget_gate_ * cells + k] = d_f;
+          d_row[(3 - forget_gate_) * cells + k] = d_cs * i[at] * (1 - ci[at] * ci[at]);
+          d_row[3 * cells + k] = d_o;
+          d_state[cell] = d_cs * f[at] + d_i * peep[0][k] + d_f * peep[1][k];
+          if (!peeps_) continue;
+          d_wci[k] += d_i * state[cell];
+          d_wcf[k] += d_f * state[cell];
+          d_wco[k] += d_o * cs[at];
+        }
+        for (int64_t k = 0; k < gates; ++k) d_b[k] += d_row[k];
+      }
+      Multiply(call, {batch, cells, gates}, {d_sums + first * gates},
+               {weights + width * gates, true}, d_hidden.data());
+    }
+    if (rows > 0) {
+      Multiply(call, {rows, width, gates}, {d_sums}, {weights, true}, d_x.data());
+      Multiply(call, {width, gates, rows}, {x, true}, {d_sums}, d_w.data());
+      // Each step's hidden input is the result of the step before.
+      float* hidden = call.Scratch<float>(rows * cells).data();
+      std::copy_n(h, (rows - batch) * cells, std::copy_n(first_hidden, batch * cells, hidden));
+      Multiply(call, {cells, gates, rows}, {hidden, true}, {d_sums}, d_w.data() + width * gates);
+    }
+    for (const ResultAs<float>& result : results) result.Finish();
+  }
+
+ private:
+  static void Multiply(od::Call& call, GemmSize size, Factors a, Factors b, float* c) {
+    MultiplyBatch(call, OD_FLOAT32, 1, size, a, b, c);
+  }
+
+  int forget_gate_;
+  bool peeps_;
+};
+
 void Gru(od::Call& call, od::In<float> x, od::In<float> before, od::In<float> w_ru,
          od::In<float> w_c, od::In<float> b_ru, od::In<float> b_c) {
   x.RequireRank(2, "x");
@@ -166,6 +263,7 @@ class GreedyDecoder {
 
 void RegisterRecurrent(od::Plugin& plugin) {
   for (const char* op : {"LSTMBlockCell", "BlockLSTM", "BlockLSTMV2"}) plugin.Kernel<Lstm>(op);
+  for (const char* op : {"BlockLSTMGrad", "BlockLSTMGradV2"}) plugin.Kernel<LstmGrad>(op);
   plugin.Kernel<Gru>("GRUBlockCell");
   plugin.Kernel<GreedyDecoder>("CTCGreedyDecoder");
 }

@@ -91,6 +91,12 @@ void DilationShape(Inference& node) {
                     .OutputDims(filter.dim(2)));
 }
 
+void DilationGradient(Gradient& g) {
+  const std::vector<od::Attr> window = g.Copy({"strides", "rates", "padding"});
+  if (g.wants(0)) g.Set(0, Apply("Dilation2DBackpropInput", {g.x(0), g.x(1), g.dy()}, window));
+  if (g.wants(1)) g.Set(1, Apply("Dilation2DBackpropFilter", {g.x(0), g.x(1), g.dy()}, window));
+}
+
 void PatchesShape(Inference& node) {
   const common::VolumeAttrs attrs(node);
   const common::Volume volume = attrs.Resolve(WithRank(node.shape(0), 4, "the input").dims());
@@ -166,10 +172,19 @@ void RegisterConvolution(od::Plugin& plugin) {
       "padding: string in ['SAME','VALID']; dilations: list(int) = [1,1,1,1,1]}",
       {"An older form of Conv3DBackpropFilterV2.", InputShape<1>});
 
+  const std::string dilation_attrs =
+      " {T: type in [real]; strides: list(int) >= 4; rates: list(int) >= 4; "
+      "padding: string in ['SAME','VALID']}";
+  plugin.Op("Dilation2D(input: T, filter: T) -> (output: T)" + dilation_attrs,
+            {"The largest sum of a cell and the filter under each window.", DilationShape,
+             DilationGradient});
+  plugin.Op("Dilation2DBackpropInput(input: T, filter: T, out_backprop: T) -> (in_backprop: T)" +
+                dilation_attrs,
+            {"The gradient of Dilation2D by its input.", SameShape});
   plugin.Op(
-      "Dilation2D(input: T, filter: T) -> (output: T) {T: type in [real]; strides: list(int) "
-      ">= 4; rates: list(int) >= 4; padding: string in ['SAME','VALID']}",
-      {"The largest sum of a cell and the filter under each window.", DilationShape});
+      "Dilation2DBackpropFilter(input: T, filter: T, out_backprop: T) -> (filter_backprop: T)" +
+          dilation_attrs,
+      {"The gradient of Dilation2D by its filter.", InputShape<1>});
   plugin.Op(
       "ExtractImagePatches(images: T) -> (patches: T) {ksizes: list(int) >= 4; "
       "strides: list(int) >= 4; rates: list(int) >= 4; T: type in [real,complex,bool]; "

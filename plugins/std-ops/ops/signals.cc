@@ -17,6 +17,36 @@ void TransformGradient(Gradient& g) {
   g.Set(0, g.op() == "FFT" ? Apply("IFFT", {g.dy()}) * size : Apply("FFT", {g.dy()}) / size);
 }
 
+// How many bins of the whole spectrum each bin of its first half stands for: 1 for the constant
+// and the highest frequency, which are their own mirror images, and else 2.
+Value BinCounts(Value length, od_dtype dtype) {
+  const Value bins = Iota(Apply("FloorDiv", {length, Scalar(length, 2)}) + 1);
+  const Value has_mirror =
+      Apply("NotEqual", {Apply("FloorMod", {bins * 2, length}), Scalar(bins, 0)});
+  return Cast(Cast(has_mirror, OD_INT32) + 1, dtype);
+}
+
+// Cuts the last axis of `x` to that of `like`, or pads it with zeros.
+Value FitLastAxis(Value x, Value like) {
+  const Value shape = ShapeOf(like);
+  const Value lacking = Apply("Maximum", {shape - ShapeOf(x), Scalar(shape, 0)});
+  const Value none = ZerosLike(shape);
+  return Apply("Slice", {Apply("Pad", {x, Pack({none, lacking}, 1)}), none, shape});
+}
+
+// The adjoint of each real transform is the other one too, but IRFFT counts mirrored bins twice.
+void RealTransformGradient(Gradient& g) {
+  const Value length = Reshape(g.x(1), Indices(g.x(), {}));
+  const od_dtype complex = g.Type("Tcomplex");
+  const Value scale = Cast(length, complex) / BinCounts(length, complex);
+  const std::vector<od::Attr> types = g.Copy({"Treal", "Tcomplex"});
+  if (g.op() == "RFFT") {
+    g.Set(0, FitLastAxis(Apply("IRFFT", {g.dy() * scale, g.x(1)}, types), g.x()));
+  } else {
+    g.Set(0, FitLastAxis(Apply("RFFT", {g.dy(), g.x(1)}, types) / scale, g.x()));
+  }
+}
+
 void SpectrogramShape(Inference& node) {
   const Shape audio = WithRank(node.shape(0), 2, "input");
   const int64_t window = node.Int("window_size");
@@ -50,12 +80,12 @@ void RegisterSignals(od::Plugin& plugin) {
   plugin.Op(
       "RFFT(input: Treal, fft_length: int32) -> (output: Tcomplex) "
       "{Treal: type in [float,double] = float; Tcomplex: type in [complex] = complex64}",
-      {"The first half of the FFT of real numbers, cut or padded to a length.",
-       RealTransformShape});
+      {"The first half of the FFT of real numbers, cut or padded to a length.", RealTransformShape,
+       RealTransformGradient});
   plugin.Op(
       "IRFFT(input: Tcomplex, fft_length: int32) -> (output: Treal) "
       "{Treal: type in [float,double] = float; Tcomplex: type in [complex] = complex64}",
-      {"The inverse of RFFT.", RealTransformShape});
+      {"The inverse of RFFT.", RealTransformShape, RealTransformGradient});
   plugin.Op(
       "AudioSpectrogram(input: float) -> (spectrogram: float) {window_size: int; stride: int; "
       "magnitude_squared: bool = false}",

@@ -11,6 +11,7 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "ir/copy.h"
 #include "passes/expand/expander.h"
 
 namespace opdock::internal {
@@ -247,6 +248,7 @@ Expander::Expanded Expander::ExpandNode(Scope& scope, const Node& node) {
     case Role::kSymbolicGradient: return ExpandCall(scope, node, inputs, controls);
     case Role::kIf:
     case Role::kCase: return ExpandConditional(scope, node, inputs, controls);
+    case Role::kWhile: return ExpandLoop(scope, node, inputs, controls);
     default: break;
   }
   return AddItem(scope, node, inputs, controls);
@@ -304,6 +306,19 @@ Request RequestFor(const Body& body) {
   return {body.arguments, body.results, EffectsOf(body, true), body.name + "/"};
 }
 
-void Expand(const Planner& planner, WorkGraph& graph) { Expander(planner.library, graph).Run(); }
+void Expand(const Planner& planner, WorkGraph& graph) {
+  Expander::Recorders recorders;
+  while (true) {
+    Expander expander(planner.library, graph, recorders);
+    expander.Run();
+    if (!expander.found_recorder()) return;
+    // The bodies stay, as they own the recorders.
+    graph.items.clear();
+    graph.loops.resize(1);
+    graph.fetches.clear();
+    graph.targets.clear();
+    graph.placements.clear();
+  }
+}
 
 }  // namespace opdock::internal

@@ -9,10 +9,20 @@ namespace opdock::internal {
 
 class Expander {
  public:
-  Expander(Library& library, WorkGraph& graph)
-      : library_(library), graph_(graph), charge_(library.registry().budget()) {}
+  // A While, and the prefix of the call that it is inlined from.
+  using LoopPlace = std::pair<std::string, const Node*>;
+  // The calls that record each loop, by the names of their functions.
+  using Recorders = std::map<LoopPlace, std::map<std::string, const Node*>>;
+
+  Expander(Library& library, WorkGraph& graph, Recorders& recorders)
+      : library_(library),
+        graph_(graph),
+        recorders_(recorders),
+        charge_(library.registry().budget()) {}
 
   void Run();
+  // Whether Run added to the recorders, so that its items are of no use.
+  bool found_recorder() const { return found_recorder_; }
 
  private:
   // A tensor as its consumers see it. A dropped node leaves its control inputs behind as the gate,
@@ -31,6 +41,9 @@ class Expander {
     int control = kNone;  // what a control edge from the node waits for
     // Kept for the gradient of a call, an If or a Case: the inlined function, or each branch.
     std::vector<std::shared_ptr<const Scope>> calls;
+    // For a While: where it is, and the recorders that ran in its place, by their functions.
+    LoopPlace place;
+    std::map<std::string, std::shared_ptr<const Expanded>> recordings;
   };
 
   // The graph, or one inlined call.
@@ -80,7 +93,7 @@ class Expander {
   int EnterLoop(const Scope& scope, const Node& enter, int parent);
 
   // In inline.cc.
-  // The call, If or Case of which this node is the gradient, or null.
+  // The call, If or Case of which this node is the gradient, the While that it records, or null.
   static const Node* ForwardOf(const Node& gradient);
   // What became of this node of a gradient's body in the forward pass, or null.
   static const Expanded* FindInForwardPass(const Scope& scope, const Node& node);
@@ -88,6 +101,10 @@ class Expander {
                       const std::vector<int>& controls);
   Expanded ExpandConditional(const Scope& caller, const Node& node, std::vector<Source> inputs,
                              const std::vector<int>& controls);
+  // What became of `recorder` if it ran in the place of this loop. If not, it is noted to do so.
+  const Expanded* FindRecording(const Expanded& loop, const Node& recorder);
+  Expanded ExpandLoop(const Scope& caller, const Node& loop, std::vector<Source> inputs,
+                      const std::vector<int>& controls);
   Expanded InlineBranches(const Scope& caller, const Node& node, std::vector<Source> inputs,
                           const std::vector<int>& controls, const Expanded* forward);
   Expanded Inline(const Scope& caller, const Node& node, const Callee& callee,
@@ -96,15 +113,13 @@ class Expander {
 
   Library& library_;
   WorkGraph& graph_;
+  Recorders& recorders_;
+  bool found_recorder_ = false;
   MemoryCharge charge_;
   bool overrides_values_ = false;                     // a feed replaces a value that is static
   int64_t inlined_ = 0;                               // nodes
   std::vector<std::string_view> open_functions_;      // those being inlined, outermost first
   std::map<std::pair<int, std::string>, int> loops_;  // by parent and frame name
 };
-
-// The nodes of a body that run although no result needs them. A call by name, a branch and a
-// loop's body run all their stateful nodes.
-std::vector<const Node*> EffectsOf(const Body& body, bool all_stateful);
 
 }  // namespace opdock::internal

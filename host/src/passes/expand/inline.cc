@@ -7,75 +7,23 @@
 // That works only within one plan, while a branch normally has a plan of its own. So an If or a
 // Case whose gradient the run needs is inlined too, with all its branches. A kChoose item keeps one
 // of them live, and a Merge takes each result from that one.
-
-#include <set>
+//
+// The gradient of a While reads a tape, which a *recorder* writes: a call that runs the same loop.
+// For the loop to run once, the recorder must take its place. But a recorder comes to light only
+// after its loop has been expanded, so Expand notes it and starts again.
 
 #include "autodiff/function_gradients.h"
 #include "base/errors.h"
 #include "base/limits.h"
+#include "ir/copy.h"
 #include "passes/expand/expander.h"
 
 namespace opdock::internal {
-namespace {
-
-bool IsCall(const Node& node) {
-  return node.role() == Role::kFunction || node.role() == Role::kPartitionedCall ||
-         node.role() == Role::kSymbolicGradient;
-}
-
-bool IsConditional(const Node& node) {
-  return node.role() == Role::kIf || node.role() == Role::kCase;
-}
-
-std::shared_ptr<const Body> BodyOfCall(Library& library, const Node& call) {
-  if (call.role() != Role::kSymbolicGradient) {
-    return library.Instantiate(CalleeOf(call), call.InputInfos());
-  }
-  return InstantiateGradient(library, CalleeOf(call), call.InputInfos(), call.outputs.size());
-}
-
-// Throws if running the node again could give other values, or change state again.
-void RequireRepeatable(Library& library, const Node& node, std::set<std::string>& seen) {
-  std::vector<std::shared_ptr<const Body>> bodies;
-  if (IsCall(node)) {
-    if (seen.insert(CalleeOf(node).name).second) bodies.push_back(BodyOfCall(library, node));
-  } else if (IsConditional(node) || node.role() == Role::kWhile) {
-    for (const FunctionRef& function : CalleesOf(node)) {
-      if (!seen.insert(function.name).second) continue;
-      bodies.push_back(InstantiateCallee(library, node, function));
-    }
-  } else {
-    const auto is_handle = [](Edge input) { return input.info().dtype == DType::kResource; };
-    const bool draws = node.op->Has(OD_OP_STATEFUL) && !node.op->Has(OD_OP_HANDLE) &&
-                       !node.outputs.empty() && std::ranges::none_of(node.inputs, is_handle);
-    if (draws || node.op->Has(OD_OP_WRITES)) {
-      Fail(Code::kUnimplemented,
-           "the gradient of a function that calls itself would run {} again; move that node out "
-           "of the function, and pass its value in",
-           Label(node.name, node.op_name));
-    }
-  }
-  for (const std::shared_ptr<const Body>& body : bodies) {
-    for (int id = 0; id < body->nodes.size(); ++id)
-      RequireRepeatable(library, body->nodes[id], seen);
-  }
-}
-
-}  // namespace
-
-std::vector<const Node*> EffectsOf(const Body& body, bool all_stateful) {
-  std::vector<const Node*> effects = body.effects;
-  for (int id = 0; all_stateful && id < body.nodes.size(); ++id) {
-    const Node& node = body.nodes[id];
-    if (node.op->Has(OD_OP_STATEFUL) || node.op->Has(OD_OP_WRITES)) effects.push_back(&node);
-  }
-  return effects;
-}
 
 const Node* Expander::ForwardOf(const Node& gradient) {
   if (gradient.controls.empty() || !gradient.attrs.contains(kReusesForwardAttr)) return nullptr;
   const Node* forward = gradient.controls[0];
-  const bool is_same_kind = IsCall(*forward) ? IsCall(gradient) : IsConditional(gradient);
+  const bool is_same_kind = IsConditional(*forward) ? IsConditional(gradient) : IsCall(gradient);
   const bool has_same_inputs =
       std::ranges::mismatch(forward->inputs, gradient.inputs).in1 == forward->inputs.end();
   if (!is_same_kind || !has_same_inputs) return nullptr;
@@ -101,6 +49,8 @@ Expander::Expanded Expander::ExpandCall(const Scope& caller, const Node& node,
                 .prefix = caller.prefix + node.name + "/",
                 .runs_all_stateful = node.role() == Role::kFunction};
   if (const Node* forward = ForwardOf(node)) {
+    if (const Expanded* recording = FindRecording(caller.nodes.at(forward), node))
+      return *recording;
     const auto& calls = caller.nodes.at(forward).calls;
     if (!calls.empty()) callee.forward = calls[0].get();
   } else if (node.attrs.contains(kReusesForwardAttr) && node.controls.empty()) {
@@ -120,8 +70,7 @@ Expander::Expanded Expander::ExpandConditional(const Scope& caller, const Node& 
       return InlineBranches(caller, node, std::move(inputs), controls, &expanded);
     }
     // The forward node calls itself, so it kept no values, and the gradient computes them again.
-    std::set<std::string> seen;
-    RequireRepeatable(library_, *forward, seen);
+    RequireRepeatable(library_, *forward, "a function that calls itself");
   }
   const bool recurses = std::ranges::any_of(branches, [&](const FunctionRef& branch) {
     return std::ranges::count(open_functions_, branch.name) > 0;
@@ -169,6 +118,46 @@ Expander::Expanded Expander::InlineBranches(const Scope& caller, const Node& nod
     expanded.outputs.push_back({{merge, 0}});
   }
   expanded.control = Add(std::move(done));
+  return expanded;
+}
+
+const Expander::Expanded* Expander::FindRecording(const Expanded& loop, const Node& recorder) {
+  if (loop.place.second == nullptr) return nullptr;
+  const std::string function = CalleeOf(recorder).name;
+  const auto found = loop.recordings.find(function);
+  if (found != loop.recordings.end()) return found->second.get();
+  found_recorder_ |= recorders_[loop.place].emplace(function, &recorder).second;
+  return nullptr;
+}
+
+Expander::Expanded Expander::ExpandLoop(const Scope& caller, const Node& loop,
+                                        std::vector<Source> inputs,
+                                        const std::vector<int>& controls) {
+  const LoopPlace place = {caller.prefix, &loop};
+  const auto recorders = recorders_.find(place);
+  if (recorders == recorders_.end()) {
+    Expanded expanded = AddItem(caller, loop, std::move(inputs), controls);
+    expanded.place = place;
+    return expanded;
+  }
+  if (recorders->second.size() > 1) {
+    RequireRepeatable(library_, loop, "a loop that one run differentiates in two ways");
+  }
+  ReadRefs(caller, loop, inputs);
+  Expanded expanded{.place = place};
+  for (const auto& [function, recorder] : recorders->second) {
+    Require(std::ranges::mismatch(loop.outputs, recorder->outputs, {}, &ValueInfo::dtype,
+                                  &ValueInfo::dtype)
+                    .in1 == loop.outputs.end(),
+            "function {} does not give the results of the loop that it records", function);
+    const Callee callee{.body = BodyOfCall(library_, *recorder),
+                        .prefix = caller.prefix + loop.name + "/"};
+    Expanded recording = Inline(caller, *recorder, callee, inputs, controls);
+    expanded.outputs = recording.outputs;
+    expanded.control = recording.control;
+    expanded.recordings[function] = std::make_shared<Expanded>(std::move(recording));
+  }
+  expanded.outputs.resize(loop.outputs.size());
   return expanded;
 }
 

@@ -193,6 +193,15 @@ void ModelSaver::Start(Session& session, const Source& source) {
   session.Run(RestoreFeeds(source), {}, {assignments});
 }
 
+ModelSaver::Own ModelSaver::AddOwnSaver(Session& session) {
+  assert(!own_.restore);
+  const std::vector<Resource> all = WithContents(session, FindRest(session));
+  if (all.empty()) return {};
+  // TensorFlow fetches a tensor to save.
+  const Operation save = Add("Identity", {Prefix()}, {}, {SaveOf(all)});
+  return {Prefix(), save, RestorerOf(all).assignments};
+}
+
 std::vector<Feed> ModelSaver::RestoreFeeds(const Source& source) const {
   const PathUse use = source.is_named_by_caller ? PathUse::kRead : PathUse::kNone;
   std::vector<Feed> feeds = assets_;

@@ -39,6 +39,9 @@ class ModelSaver {
   void Restore(Session& session, const Source& source);
   // Restores a new session and runs the init ops, which cannot undo the restore of the rest.
   void Start(Session& session, const Source& source);
+  // For a graph without a saver: adds one that covers all the state that the init ops do not. All
+  // of the result is null if there is no such state.
+  Own AddOwnSaver(Session& session);
 
  private:
   // The nodes that read one resource.

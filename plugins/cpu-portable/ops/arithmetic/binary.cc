@@ -108,11 +108,6 @@ void AddN(od::Call& call, od::Tensor first) {
   sum.Finish();
 }
 
-void AddVariants(od::Call& call, od::Tensor first) {
-  const od::MutableTensor sum = call.Output(0, first.dims());
-  for (int i = 0; i < call.input_count(); ++i) WriteSum(call, sum, call.input(i), sum);
-}
-
 void AddStrings(od::Call& call, Strings x, Strings y) {
   const common::Broadcast<2> walk({x.dims(), y.dims()});
   Compose(call, walk.result(), [&](int64_t i, const auto& emit) {

@@ -23,7 +23,7 @@ bool IsKnown(const PartialShape& shape) {
 od::DimVector ResolveShape(const List& list, od::Tensor element_shape) {
   PartialShape shape = list.element_shape();
   if (const PartialShape given = ParseShape(element_shape)) Refine(shape, *given, "element_shape");
-  for (int64_t i = 0; i < list.size() && !IsKnown(shape); ++i) {
+  for (int64_t i = list.window_begin(); i < list.window_end() && !IsKnown(shape); ++i) {
     if (const auto element = list.Find(i)) Refine(shape, element->dims(), "an element of shape");
   }
   if (!shape || !IsKnown(shape)) {
@@ -47,15 +47,6 @@ List InputListFor(od::Call& call, od::Tensor element) {
   PartialShape shape = list.element_shape();
   Refine(shape, element.dims(), "an element of shape");
   return list;
-}
-
-// Makes output 0 the list of input 0, and returns it to be changed.
-List EditList(od::Call& call) {
-  od_record* raw = nullptr;
-  od::Check(od::Host().edit_variant(call.raw(), 0, &raw));
-  const od::Record record(call.raw(), raw);
-  call.OutputHandle(0, record);
-  return List(record);
 }
 
 void OutputElement(od::Call& call, int output, const List& list, int64_t index,
@@ -221,7 +212,7 @@ List JoinLists(od::Call& call, std::initializer_list<List> parts) {
   for (const List& part : parts) {
     const int64_t first = joined.size();
     joined.Resize(first + part.size());
-    for (int64_t i = 0; i < part.size(); ++i) {
+    for (int64_t i = part.window_begin(); i < part.window_end(); ++i) {
       if (const auto element = part.Find(i)) joined.Store(first + i, *element);
     }
   }
@@ -264,7 +255,10 @@ class Stack : ListKernel {
                 ", but the list has ", list.size());
     const od::MutableTensor output =
         call.Output(0, JoinDims(Sizes(list.size()), ResolveShape(list, element_shape)));
-    for (int64_t i = 0; i < list.size(); ++i) CopyElement(list.Find(i), output, i);
+    // Unset elements of no size need no work, however many there are.
+    const int64_t begin = output.size() == 0 ? list.window_begin() : 0;
+    const int64_t end = output.size() == 0 ? list.window_end() : list.size();
+    for (int64_t i = begin; i < end; ++i) CopyElement(list.Find(i), output, i);
   }
 
  private:

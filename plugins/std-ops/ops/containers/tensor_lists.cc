@@ -151,11 +151,12 @@ void RegisterContainersTensorLists(od::Plugin& plugin) {
   plugin.Op(
       "EmptyTensorList(element_shape: shape_type, max_num_elements: int32) -> (handle: variant)" +
           both_types,
-      {"A list with no elements. A max_num_elements of -1 means no limit.", NewListShape});
+      {"A list with no elements. A max_num_elements of -1 means no limit.", NewListShape,
+       NoGradient});
   plugin.Op(
       "TensorListReserve(element_shape: shape_type, num_elements: int32) -> (handle: variant)" +
           both_types,
-      {"A list of unset elements, which read as zeros.", NewListShape});
+      {"A list of unset elements, which read as zeros.", NewListShape, NoGradient});
   plugin.Op(
       "TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
       "(output_handle: variant)" +
@@ -166,11 +167,11 @@ void RegisterContainersTensorLists(od::Plugin& plugin) {
       "{element_dtype: type; num_elements: int = -1}",
       {"Joins a list's elements along a new first axis.", StackedShape, StackGradient});
   plugin.Op("TensorListLength(input_handle: variant) -> (length: int32)",
-            {"The number of a list's elements.", ScalarShape});
+            {"The number of a list's elements.", ScalarShape, NoGradient});
   plugin.Op(
       "TensorListElementShape(input_handle: variant) -> (element_shape: shape_type) "
       "{shape_type: type in [int32,int64]}",
-      {"The shape that a list declares for its elements.", DeclaredShapeShape});
+      {"The shape that a list declares for its elements.", DeclaredShapeShape, NoGradient});
   plugin.Op(
       "TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
       "(output_handle: variant) {element_dtype: type}",

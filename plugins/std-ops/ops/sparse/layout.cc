@@ -46,6 +46,21 @@ void ReorderGradient(Gradient& g) {
   g.Set(1, Apply("UnsortedSegmentSum", {g.dy(1), order, SizeOf(order)}));
 }
 
+// Joining the entries' serial numbers tells where each has gone.
+void SparseConcatGradient(Gradient& g) {
+  const int parts = g.input_count() / 3;
+  std::vector<Value> inputs(g.input_count());
+  for (int i = 0; i < g.input_count(); ++i) inputs[i] = g.x(i);
+  std::vector<Value> starts = {Index(g.x(), 0)};
+  for (int i = 0; i < parts; ++i) {
+    starts.push_back(starts[i] + SizeOf(g.x(parts + i)));
+    inputs[parts + i] = Apply("Range", {starts[i], starts[i + 1], Index(g.x(), 1)});
+  }
+  const Value order = Apply("SparseConcat", inputs, g.Copy({"concat_dim", "N"})).output(1);
+  const Value joined = Apply("UnsortedSegmentSum", {g.dy(1), order, starts.back()});
+  for (int i = 0; i < parts; ++i) g.Set(parts + i, Subvector(joined, starts[i], starts[i + 1]));
+}
+
 // For an op whose outputs are sparse tensors of the rank of the indices in input `kInput`.
 template <int kInput>
 void PartShapes(Inference& node) {
@@ -105,7 +120,7 @@ void RegisterSparseLayout(od::Plugin& plugin) {
   plugin.Op(
       "SparseConcat(indices: N*int64, values: N*T, shapes: N*int64) -> (output_indices: int64, "
       "output_values: T, output_shape: int64) {concat_dim: int; N: int >= 2; T: type}",
-      {"Joins sparse tensors along an axis.", PartShapes<0>});
+      {"Joins sparse tensors along an axis.", PartShapes<0>, SparseConcatGradient});
   plugin.Op(
       "SparseSplit(split_dim: int64, indices: int64, values: T, shape: int64) "
       "-> (output_indices: num_split*int64, output_values: num_split*T, "

@@ -25,6 +25,15 @@ struct VariableOptions {
   bool trainable = true;
 };
 
+// Shell patterns for the names of variables, such as "encoder/layer_5/*". A `*` matches `/` too.
+struct AdoptOptions {
+  // If not set, all variables of real numbers. Each pattern must match a variable.
+  std::optional<std::vector<std::string>> trainable;
+  // These stay as they are even so. Gradients reach a batch norm's statistics, but must not move
+  // them.
+  std::vector<std::string> frozen = {"*moving_mean*", "*moving_variance*"};
+};
+
 // The state of a model: what Minimize trains and adds to, and what a Saver saves.
 // A copy is a list of its own: a Saver follows the one that it was given, also through a move.
 class Variables {
@@ -40,6 +49,12 @@ class Variables {
   // `initial`, which must be fully known and must not depend on other variables.
   Variable Add(const Scope& scope, const std::string& name, const Input& initial,
                const VariableOptions& options = {});
+  // Adds variables that the graph has already, such as those of an AppliedSignature, and returns
+  // them. Their initializers do nothing, so they keep the values that were loaded. It passes over
+  // those that it has, and over frozen ones that no saver can cover: refs, strings and those of an
+  // unknown shape.
+  std::vector<Variable> Adopt(const Scope& scope, const std::vector<Operation>& handles,
+                              const AdoptOptions& options = {});
 
   const std::vector<Variable>& all() const;
   // The targets of the run that gives every variable its initial value.

@@ -4,27 +4,27 @@
 // zero meets an infinity or a NaN. They then leave the work to DirectConvolution.
 #pragma once
 
-#include "common/window.h"
+#include <opdock/plugin/window.hpp>
 
 namespace common {
 
 // Which of the three tensors is computed from the other two.
 enum class Goal : uint8_t { kOutput, kInputGradient, kFilterGradient };
 
-inline bool HasPadding(const WindowGeometry& g) {
+inline bool HasPadding(const od::WindowGeometry& g) {
   return g.rows.pad_before + g.rows.pad_after + g.cols.pad_before + g.cols.pad_after > 0;
 }
 
 // Calls `visit(pixel, tap, cell, count)` for output pixels [begin, end), numbered across the batch.
 // Taps from `tap` on read the `count` neighbouring input pixels from `cell` on.
 template <class Visit>
-void ForEachTapRun(const WindowGeometry& g, int64_t begin, int64_t end, const Visit& visit) {
+void ForEachTapRun(const od::WindowGeometry& g, int64_t begin, int64_t end, const Visit& visit) {
   int64_t x = begin % g.cols.output;
   int64_t y = begin / g.cols.output % g.rows.output;
   int64_t image = begin / g.cols.output / g.rows.output;
   for (int64_t pixel = begin; pixel < end; ++pixel) {
-    const Interval rows = g.rows.Taps(y);
-    const Interval cols = g.cols.Taps(x);
+    const od::Interval rows = g.rows.Taps(y);
+    const od::Interval cols = g.cols.Taps(x);
     const int64_t run = g.cols.dilation == 1 && g.groups == 1 ? cols.size() : 1;
     for (int64_t i = rows.begin; i < rows.end; ++i) {
       const int64_t row = image * g.rows.input + g.rows.Start(y) + i * g.rows.dilation;
@@ -53,7 +53,7 @@ struct Operands {
 template <class T>
 class DirectConvolution {
  public:
-  explicit DirectConvolution(const WindowGeometry& g)
+  explicit DirectConvolution(const od::WindowGeometry& g)
       : g_(g), in_(g.in_channels / g.groups), out_(g.out_channels / g.groups) {}
 
   int64_t pixel_cost() const { return g_.rows.window * g_.cols.window * in_ * g_.out_channels; }
@@ -102,7 +102,7 @@ class DirectConvolution {
     }
   }
 
-  const WindowGeometry& g_;
+  const od::WindowGeometry& g_;
   int64_t in_;  // channels of one group
   int64_t out_;
 };

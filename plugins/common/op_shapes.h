@@ -1,9 +1,9 @@
 // The checks of inputs and the shapes of results, for ops that several backends have kernels for.
 #pragma once
 
+#include <opdock/plugin/broadcast.hpp>
+#include <opdock/plugin/window.hpp>
 #include "common/arguments.h"
-#include "common/broadcast.h"
-#include "common/window.h"
 
 namespace common {
 
@@ -78,7 +78,7 @@ struct MatMulAttrs {
         transpose_b(node.Bool(batched ? "adj_y" : "transpose_b")) {}
 
   // Checks the inputs' ranks, and pairs their matrices.
-  Broadcast<2> Batches(od::Tensor a, od::Tensor b) const {
+  od::Broadcast<2> Batches(od::Tensor a, od::Tensor b) const {
     for (const od::Tensor input : {a, b}) {
       if (!batched) input.RequireRank(2, "each input");
       RequireMinRank(input, 2, "each input");
@@ -87,7 +87,7 @@ struct MatMulAttrs {
     const od::Dims b_batch = b.dims().first(b.rank() - 2);
     od::Require(broadcasts || od::SameDims(a_batch, b_batch), "the batch sizes ", a_batch, " and ",
                 b_batch, " differ; BatchMatMulV2 broadcasts them");
-    return Broadcast<2>({a_batch, b_batch});
+    return od::Broadcast<2>({a_batch, b_batch});
   }
 
   bool batched;
@@ -97,7 +97,7 @@ struct MatMulAttrs {
 };
 
 struct ConvolutionShape {
-  WindowGeometry geometry;
+  od::WindowGeometry geometry;
   od::DimVector result;
 };
 
@@ -113,9 +113,9 @@ class ConvolutionAttrs {
 
   ConvolutionShape Resolve(const od::Call& call) const {
     od::DimVector filter(call.input(1).dims());
-    if (by_filter_) filter = od::Dims(ReadDims4(call.input(1), "filter_sizes"));
+    if (by_filter_) filter = od::Dims(od::ReadDims4(call.input(1), "filter_sizes"));
     const od::DimVector input = InputDims(call, filter);
-    const WindowGeometry geometry =
+    const od::WindowGeometry geometry =
         depthwise_ ? window_.Depthwise(input, filter) : window_.Conv(input, filter);
     if (!by_input_ && !by_filter_) return {geometry, od::Dims(geometry.OutputDims())};
     geometry.RequireOutput(call.input(2).dims(), "out_backprop");
@@ -128,7 +128,7 @@ class ConvolutionAttrs {
     const od::Tensor input = call.input(0);
     if (!by_input_) return input.dims();
     if (depthwise_ || input.size() != 2 || filter.size() != 4 || call.input(2).rank() != 4) {
-      return od::Dims(ReadDims4(input, "input_sizes"));
+      return od::Dims(od::ReadDims4(input, "input_sizes"));
     }
     const od::DimVector sizes = ShapeArgument(input, "input_sizes");
     const int64_t batch = call.input(2).dim(0);
@@ -136,7 +136,7 @@ class ConvolutionAttrs {
                                     : od::DimVector{batch, sizes[0], sizes[1], filter[2]};
   }
 
-  Window window_;
+  od::Window window_;
   bool depthwise_;
   bool by_input_;
   bool by_filter_;

@@ -2,7 +2,7 @@
 // of depth 1. Any size may be od::kUnknown.
 #pragma once
 
-#include "common/window.h"
+#include <opdock/plugin/window.hpp>
 
 namespace common {
 
@@ -24,10 +24,10 @@ struct Volume {
                   " entries, with 1 for the batch and the channels, but one is ", steps);
     }
     for (int64_t i = first ? 2 : 1, k = 5 - rank; k < 3; ++i, ++k) {
-      WindowAxis& axis = axes[k] = {.input = input[i],
-                                    .window = sizes[i],
-                                    .stride = strides[i],
-                                    .dilation = dilations.empty() ? 1 : dilations[i]};
+      od::WindowAxis& axis = axes[k] = {.input = input[i],
+                                        .window = sizes[i],
+                                        .stride = strides[i],
+                                        .dilation = dilations.empty() ? 1 : dilations[i]};
       od::Require(
           axis.stride > 0 && axis.dilation > 0 && (axis.window > 0 || axis.window == od::kUnknown),
           "a window's sizes and steps must be positive");
@@ -84,7 +84,7 @@ struct Volume {
   bool channels_first;
   int64_t batch;
   int64_t channels;
-  std::array<WindowAxis, 3> axes;
+  std::array<od::WindowAxis, 3> axes;
 };
 
 // The attributes that such ops share. A list that an op lacks is empty.

@@ -13,7 +13,7 @@ class BatchSlices {
  public:
   // `compile` gives a std::optional<Compiled> for the geometry of a slice.
   template <class Compile>
-  static std::optional<BatchSlices> Make(common::WindowGeometry geometry, int64_t images,
+  static std::optional<BatchSlices> Make(od::WindowGeometry geometry, int64_t images,
                                          const Compile& compile) {
     BatchSlices slices;
     images = std::clamp<int64_t>(images, 1, geometry.batch);

@@ -71,7 +71,7 @@ class WorkerScratch {
 };
 
 // What a kernel derived from each of its last few geometries.
-template <class Plan, class Key = common::WindowGeometry>
+template <class Plan, class Key = od::WindowGeometry>
 class PlanCache {
  public:
   template <class Make>

@@ -190,7 +190,7 @@ void Gemm::Run(const od::Call& call, Job job) {
     matrix.b = matrix.BFromColumn(tile.cols.begin);
     matrix.n = tile.cols.size();
     c_offset += tile.cols.begin;
-    ForEachBand(tile.rows, band_rows(matrix.n), [&](common::Interval rows) {
+    ForEachBand(tile.rows, band_rows(matrix.n), [&](od::Interval rows) {
       Product band = matrix;
       band.m = rows.size();
       band.a += band.a_rows[rows.begin];

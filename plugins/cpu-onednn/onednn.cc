@@ -22,7 +22,7 @@ namespace {
 using Layout = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 using Sizes = dnnl::memory::dims;
-using common::WindowGeometry;
+using od::WindowGeometry;
 
 constexpr auto kFloat = dnnl::memory::data_type::f32;
 
@@ -128,7 +128,7 @@ bool IsTuned(const dnnl::primitive_desc_base& description) {
 // oneDNN's generated code counts bytes in 32 bits, and expects every window to meet the input.
 bool IsOrdinary(const WindowGeometry& g) {
   constexpr int64_t kMaxElements = int64_t{1} << 28;
-  for (const common::WindowAxis& axis : {g.rows, g.cols}) {
+  for (const od::WindowAxis& axis : {g.rows, g.cols}) {
     const int64_t span = (axis.window - 1) * axis.dilation + 1;
     if (std::max(span, axis.stride) > axis.input) return false;
     if (std::max(axis.pad_before, axis.pad_after) >= span) return false;

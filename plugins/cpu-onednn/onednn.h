@@ -48,9 +48,9 @@ enum class PoolingKind { kAverage, kAverageGradient };
 // These give nothing if oneDNN has no tuned code for the geometry, which must not be empty. What
 // they make counts against the memory limit of the runtime of `load`.
 std::optional<Convolution> MakeConvolution(const od_load* load, Pass pass,
-                                           const common::WindowGeometry& geometry);
+                                           const od::WindowGeometry& geometry);
 std::optional<Primitive> MakePooling(const od_load* load, PoolingKind kind,
-                                     const common::WindowGeometry& geometry);
+                                     const od::WindowGeometry& geometry);
 
 // Whether oneDNN uses AMX here. On Linux, the first call asks the system for those registers.
 bool HasAmx();

@@ -22,7 +22,7 @@ class Tiling {
   };
   struct Tile {
     int64_t matrix;  // in the batch
-    common::Interval rows, cols;
+    od::Interval rows, cols;
   };
 
   explicit Tiling(const Problem& problem);
@@ -52,12 +52,12 @@ class Tiling {
 
 // Calls `body(rows)` on equal parts that have at most `most` rows.
 template <class Body>
-void ForEachBand(common::Interval rows, int64_t most, const Body& body) {
+void ForEachBand(od::Interval rows, int64_t most, const Body& body) {
   if (rows.size() <= most) return body(rows);
   const int64_t bands = CeilDiv(rows.size(), most);
   const int64_t size = CeilDiv(rows.size(), bands);
   for (int64_t row = rows.begin; row < rows.end; row += size)
-    body(common::Interval{row, std::min(row + size, rows.end)});
+    body(od::Interval{row, std::min(row + size, rows.end)});
 }
 
 }  // namespace tuned

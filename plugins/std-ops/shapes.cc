@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 
 namespace std_ops {
 namespace {
@@ -87,7 +87,7 @@ Shape MergeInputs(const Inference& node, int begin, int end) {
 
 Shape Broadcast(const Shape& a, const Shape& b) {
   if (!a.has_rank() || !b.has_rank()) return {};
-  const od::DimVector dims = common::BroadcastDims(a.dims(), b.dims());
+  const od::DimVector dims = od::BroadcastDims(a.dims(), b.dims());
   return Ints(dims.begin(), dims.end());
 }
 

@@ -1,8 +1,8 @@
 // What convolution and pooling share: both slide a window over images or volumes.
 #pragma once
 
+#include <opdock/plugin/window.hpp>
 #include "common/volume.h"
-#include "common/window.h"
 #include "expressions.h"
 
 namespace std_ops {
@@ -16,12 +16,12 @@ inline Value Windowed(const Gradient& g, const std::string& op, const std::vecto
 }
 
 // A run may give an empty output for a window larger than its input, but a graph may not plan one.
-inline void SetOutput(const Inference& node, const common::WindowGeometry& geometry) {
-  for (const common::WindowAxis& axis : {geometry.rows, geometry.cols}) {
+inline void SetOutput(const Inference& node, const od::WindowGeometry& geometry) {
+  for (const od::WindowAxis& axis : {geometry.rows, geometry.cols}) {
     od::Require(axis.output != 0 || axis.input == 0, "the window does not fit the input, of shape ",
                 Show(node.shape(0)));
   }
-  const common::Dims4 dims = geometry.OutputDims();
+  const od::Dims4 dims = geometry.OutputDims();
   node.Set(0, Ints(dims.begin(), dims.end()));
 }
 

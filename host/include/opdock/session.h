@@ -39,7 +39,7 @@ struct RunOptions {
   // If set, the run ends with CANCELLED soon after this turns true. A signal handler may set it.
   const std::atomic<bool>* cancel = nullptr;
   // With `trace`: the caller runs all tasks that kernels share out, one after another. Each set of
-  // them adds a span named "tasks", and then one named "task" for each.
+  // them adds a span named "task" for each, and then one named "tasks" for all.
   bool traces_tasks = false;
 };
 

@@ -389,7 +389,7 @@ enum {
 /* Some nodes to run as one kernel.
  *
  * Since 1.1 a claim may fail for the inputs at hand: `compile` returns any status, or `compute`
- * returns OD_UNIMPLEMENTED before it has set an output or locked a record. The host then runs the
+ * returns OD_UNIMPLEMENTED before it has set an output or changed a record. The host then runs the
  * nodes one by one. For that, `inputs` must name every tensor that enters them but the constants.
  */
 typedef struct od_claim {

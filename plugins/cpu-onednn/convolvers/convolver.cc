@@ -3,7 +3,7 @@
 namespace tuned {
 
 std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
-                                            const common::WindowGeometry& geometry) {
+                                            const od::WindowGeometry& geometry) {
   if (HasSmallMultiplier(geometry)) return MakeMultiplied(context, pass, geometry);
   if (pass == Pass::kForward) return MakeForward(context, geometry);
   if (pass == Pass::kInputGradient) return MakeInputGradient(context, geometry);

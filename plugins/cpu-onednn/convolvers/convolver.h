@@ -40,23 +40,23 @@ inline int64_t BlocksInSlice(const Patches& patches, int64_t filter_floats) {
   return CeilDiv(patches.block_count(), MostSlices(filter_floats));
 }
 
-inline int64_t FilterFloats(const common::WindowGeometry& g) {
+inline int64_t FilterFloats(const od::WindowGeometry& g) {
   return g.rows.window * g.cols.window * (g.in_channels / g.groups) * g.out_channels;
 }
 
-inline bool IsDepthwise(const common::WindowGeometry& g) {
+inline bool IsDepthwise(const od::WindowGeometry& g) {
   return g.groups > 1 && g.groups == g.in_channels && g.groups == g.out_channels;
 }
 
 // Whether it is depthwise with a few filters for each channel, too few to fill a product's vectors.
-inline bool HasSmallMultiplier(const common::WindowGeometry& g) {
+inline bool HasSmallMultiplier(const od::WindowGeometry& g) {
   return g.groups > 1 && g.groups == g.in_channels && g.out_channels > g.groups &&
          g.out_channels <= 8 * g.groups;
 }
 
 // Whether it is one product of the pixels with the filter. Only such a one takes a prologue.
-inline bool IsPointwise(const common::WindowGeometry& g) {
-  const auto is_one_to_one = [](const common::WindowAxis& axis) {
+inline bool IsPointwise(const od::WindowGeometry& g) {
+  const auto is_one_to_one = [](const od::WindowAxis& axis) {
     return axis.window == 1 && axis.stride == 1 && axis.pad_before == 0 &&
            axis.input == axis.output;
   };
@@ -70,36 +70,34 @@ struct Lattice {
 };
 
 // The forward pass without its special cases. It takes no prologue.
-std::unique_ptr<Convolver> MakeWindowed(const Context& context,
-                                        const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeWindowed(const Context& context, const od::WindowGeometry& geometry);
 // A forward pass that computes only every step-th row and column of its output, and leaves the
 // other pixels as they are. It takes no prologue, and only an epilogue that fits the registers.
 std::unique_ptr<Convolver> MakeSparseForward(const Context& context,
-                                             const common::WindowGeometry& geometry, int64_t step);
+                                             const od::WindowGeometry& geometry, int64_t step);
 
 // Null if oneDNN has no tuned code for the geometry. It may multiply zeros for padding and for the
 // gaps of a stride, which makes NaN of a filter or a dy that is not finite.
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,
-                                               const common::WindowGeometry& geometry);
+                                               const od::WindowGeometry& geometry);
 
 // The plugin's own loops take any geometry. This picks among the ways below.
 std::unique_ptr<Convolver> MakeOwnConvolver(const Context& context, Pass pass,
-                                            const common::WindowGeometry& geometry);
+                                            const od::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeMultiplied(const Context& context, Pass pass,
-                                          const common::WindowGeometry& geometry);
+                                          const od::WindowGeometry& geometry);
 // These two take only the terms that the op has.
-std::unique_ptr<Convolver> MakeForward(const Context& context,
-                                       const common::WindowGeometry& geometry);
+std::unique_ptr<Convolver> MakeForward(const Context& context, const od::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeInputGradient(const Context& context,
-                                             const common::WindowGeometry& geometry);
+                                             const od::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeDepthwiseInputGradient(const Context& context,
-                                                      const common::WindowGeometry& geometry);
+                                                      const od::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeDepthwiseFilterGradient(const Context& context,
-                                                       const common::WindowGeometry& geometry);
+                                                       const od::WindowGeometry& geometry);
 // This one multiplies the padding as zeros. The termwise one does not, and is slow.
 std::unique_ptr<Convolver> MakeFilterGradient(const Context& context,
-                                              const common::WindowGeometry& geometry);
+                                              const od::WindowGeometry& geometry);
 std::unique_ptr<Convolver> MakeTermwiseFilterGradient(const Context& context,
-                                                      const common::WindowGeometry& geometry);
+                                                      const od::WindowGeometry& geometry);
 
 }  // namespace tuned

@@ -5,8 +5,8 @@
 namespace tuned {
 namespace {
 
-using common::WindowAxis;
-using common::WindowGeometry;
+using od::WindowAxis;
+using od::WindowGeometry;
 
 // A multiply-add loads its own operands, and so costs some eight times a product's.
 constexpr int64_t kGrainTerms = kGrainMultiplyAdds / 8;
@@ -89,7 +89,7 @@ class FilterGradient : public Convolver {
     const WindowAxis& rows = g_.rows;
     const float* dy = operands.second + line * g_.cols.output * g_.in_channels;
     const int64_t first_line = line / rows.output * rows.input + rows.Start(line % rows.output);
-    const common::Interval taps = rows.Taps(line % rows.output);
+    const od::Interval taps = rows.Taps(line % rows.output);
     for (int64_t tap_row = taps.begin; tap_row < taps.end; ++tap_row) {
       const float* x = operands.first[(first_line + tap_row * rows.dilation) * g_.cols.input];
       float* filter = sums + tap_row * g_.cols.window * g_.in_channels;

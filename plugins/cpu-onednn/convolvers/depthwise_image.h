@@ -15,8 +15,8 @@ class DepthwiseImage {
   };
 
   // It reads nothing of the operands' `first`.
-  DepthwiseImage(const Context& context, const common::WindowGeometry& geometry,
-                 const Convolver::Operands& operands, int64_t image, common::Interval channels)
+  DepthwiseImage(const Context& context, const od::WindowGeometry& geometry,
+                 const Convolver::Operands& operands, int64_t image, od::Interval channels)
       : context_(context),
         g_(geometry),
         operands_(operands),
@@ -43,9 +43,9 @@ class DepthwiseImage {
 
  private:
   const Context& context_;
-  const common::WindowGeometry& g_;
+  const od::WindowGeometry& g_;
   const Convolver::Operands& operands_;
-  common::Interval channels_;
+  od::Interval channels_;
   int64_t first_;  // its first element in the output
 };
 

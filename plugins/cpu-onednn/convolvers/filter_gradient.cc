@@ -8,7 +8,7 @@
 namespace tuned {
 namespace {
 
-using common::WindowGeometry;
+using od::WindowGeometry;
 
 int64_t PixelsOf(const WindowGeometry& g) { return g.batch * g.rows.output * g.cols.output; }
 

@@ -7,8 +7,8 @@
 namespace tuned {
 namespace {
 
-using common::Interval;
-using common::WindowGeometry;
+using od::Interval;
+using od::WindowGeometry;
 
 int64_t PixelsOf(const WindowGeometry& g) { return g.batch * g.rows.output * g.cols.output; }
 
@@ -38,7 +38,7 @@ class Pointwise : public Convolver {
 };
 
 WindowGeometry EveryNth(WindowGeometry g, int64_t step) {
-  for (common::WindowAxis* axis : {&g.rows, &g.cols}) {
+  for (od::WindowAxis* axis : {&g.rows, &g.cols}) {
     axis->output = CeilDiv(axis->output, step);
     axis->stride *= step;
   }

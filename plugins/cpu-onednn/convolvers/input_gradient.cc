@@ -6,11 +6,11 @@
 namespace tuned {
 namespace {
 
-using common::WindowGeometry;
+using od::WindowGeometry;
 
 WindowGeometry Reversed(WindowGeometry g) {
   std::swap(g.in_channels, g.out_channels);
-  for (common::WindowAxis* axis : {&g.rows, &g.cols}) {
+  for (od::WindowAxis* axis : {&g.rows, &g.cols}) {
     std::swap(axis->input, axis->output);
     axis->pad_before = (axis->window - 1) * axis->dilation - axis->pad_before;
   }
@@ -79,7 +79,7 @@ class ByScattering : public Convolver {
     call.ParallelFor(g.batch, CeilDiv(block_, pixels), [&](int64_t begin, int64_t end, int worker) {
       std::fill(dx + begin * image_floats, dx + end * image_floats, 0.F);
       for (int64_t first = begin * pixels; first < end * pixels; first += block_) {
-        const common::Interval block{first, std::min(first + block_, end * pixels)};
+        const od::Interval block{first, std::min(first + block_, end * pixels)};
         for (int64_t group = 0; group < g.groups; ++group)
           AddBlock(operands.first.first, operands.second, block, group, patches[worker], dx);
       }
@@ -87,7 +87,7 @@ class ByScattering : public Convolver {
   }
 
  private:
-  void AddBlock(const float* dy, const float* filter, common::Interval block, int64_t group,
+  void AddBlock(const float* dy, const float* filter, od::Interval block, int64_t group,
                 float* patches, float* dx) const {
     const WindowGeometry& g = geometry_;
     const int64_t out = g.out_channels / g.groups;

@@ -6,7 +6,7 @@
 namespace tuned {
 namespace {
 
-using common::WindowGeometry;
+using od::WindowGeometry;
 
 class Multiplied : public Convolver {
  public:

@@ -4,20 +4,19 @@ namespace tuned {
 namespace {
 
 // How many cells, padding included, lie under `outputs` adjacent windows.
-int64_t Extent(const common::WindowAxis& axis, int64_t outputs) {
+int64_t Extent(const od::WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + (axis.window - 1) * axis.dilation + 1;
 }
 
-bool StaysInside(const common::WindowAxis& axis) {
+bool StaysInside(const od::WindowAxis& axis) {
   return axis.pad_before == 0 && Extent(axis, axis.output) <= axis.input;
 }
 
 }  // namespace
 
-Patches::Patches(const common::WindowGeometry& geometry, int64_t wanted_pixels)
-    : geometry_(geometry) {
-  const common::WindowAxis& rows = geometry.rows;
-  const common::WindowAxis& cols = geometry.cols;
+Patches::Patches(const od::WindowGeometry& geometry, int64_t wanted_pixels) : geometry_(geometry) {
+  const od::WindowAxis& rows = geometry.rows;
+  const od::WindowAxis& cols = geometry.cols;
   const int64_t channels = geometry.in_channels;
   images_ = std::clamp<int64_t>(wanted_pixels / (rows.output * cols.output), 1, geometry.batch);
   rows_ = CeilDiv(rows.output, CeilDiv(rows.output, CeilDiv(wanted_pixels, cols.output)));
@@ -55,7 +54,7 @@ Patches::Patches(const common::WindowGeometry& geometry, int64_t wanted_pixels)
 
 // `row` may lie outside the image.
 void Patches::StageRow(const float* image, int64_t row, float* target) const {
-  const common::WindowAxis& cols = geometry_.cols;
+  const od::WindowAxis& cols = geometry_.cols;
   const int64_t channels = geometry_.in_channels;
   float* const end = target + row_floats_;
   if (row < 0 || row >= geometry_.rows.input) return std::fill(target, end, 0.F);
@@ -68,7 +67,7 @@ void Patches::StageRow(const float* image, int64_t row, float* target) const {
 }
 
 Patches::Block Patches::Prepare(const float* input, int64_t block, float* staging) const {
-  const common::WindowAxis& axis = geometry_.rows;
+  const od::WindowAxis& axis = geometry_.rows;
   const int64_t first_image = block / bands_ * images_;
   const int64_t first_row = block % bands_ * rows_;
   const int64_t images = std::min(images_, geometry_.batch - first_image);

@@ -17,7 +17,7 @@ class Patches {
   };
 
   // Padding may be negative. The taps cover the channels of one group.
-  Patches(const common::WindowGeometry& geometry, int64_t wanted_pixels);
+  Patches(const od::WindowGeometry& geometry, int64_t wanted_pixels);
 
   int64_t block_count() const { return CeilDiv(geometry_.batch, images_) * bands_; }
   int64_t staging_floats() const { return is_staged_ ? images_ * image_floats_ : 0; }
@@ -29,7 +29,7 @@ class Patches {
  private:
   void StageRow(const float* image, int64_t row, float* target) const;
 
-  common::WindowGeometry geometry_;
+  od::WindowGeometry geometry_;
   int64_t images_;  // in a block
   int64_t rows_;    // of the output, in a block
   int64_t bands_;   // the blocks of one image

@@ -4,9 +4,9 @@
 
 namespace tuned {
 
-using common::Interval;
+using od::Interval;
 
-std::vector<TapRun> FindTapRuns(const common::WindowAxis& axis) {
+std::vector<TapRun> FindTapRuns(const od::WindowAxis& axis) {
   std::vector<TapRun> runs;
   const auto has_taps = [&](int64_t output, Interval taps) {
     const Interval own = axis.Taps(output);
@@ -25,7 +25,7 @@ std::vector<TapRun> FindTapRuns(const common::WindowAxis& axis) {
   return runs;
 }
 
-std::vector<int64_t> FindTerms(const common::WindowGeometry& g, int64_t pixel_stride) {
+std::vector<int64_t> FindTerms(const od::WindowGeometry& g, int64_t pixel_stride) {
   std::vector<int64_t> terms;
   for (int64_t row = 0; row < g.rows.window; ++row) {
     for (int64_t col = 0; col < g.cols.window; ++col) {
@@ -47,7 +47,7 @@ size_t RunOf(std::span<const TapRun> runs, int64_t output) {
 }  // namespace
 
 void PixelGroups::FindLines(const Windows& windows, Interval pixels) {
-  const common::WindowGeometry& g = windows.geometry;
+  const od::WindowGeometry& g = windows.geometry;
   const int64_t width = g.cols.output;
   lines_.clear();
   for (int64_t line = pixels.begin / width; line * width < pixels.end; ++line) {
@@ -70,7 +70,7 @@ void PixelGroups::FindLines(const Windows& windows, Interval pixels) {
 
 void PixelGroups::AddGroup(const Windows& windows, std::span<const Line> lines,
                            const TapRun& cols) {
-  const common::WindowGeometry& g = windows.geometry;
+  const od::WindowGeometry& g = windows.geometry;
   const size_t first = a_rows_.size();
   for (const Line& line : lines) {
     const int64_t end = std::min(line.cols.end, cols.outputs.end);

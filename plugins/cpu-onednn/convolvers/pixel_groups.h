@@ -11,19 +11,19 @@ namespace tuned {
 
 // The outputs along an axis, in runs that have the same taps.
 struct TapRun {
-  common::Interval outputs;
-  common::Interval taps;
+  od::Interval outputs;
+  od::Interval taps;
 };
-std::vector<TapRun> FindTapRuns(const common::WindowAxis& axis);
+std::vector<TapRun> FindTapRuns(const od::WindowAxis& axis);
 
 // How far each term of a window lies from its first cell, in an input with this stride of pixels.
-std::vector<int64_t> FindTerms(const common::WindowGeometry& geometry, int64_t pixel_stride);
+std::vector<int64_t> FindTerms(const od::WindowGeometry& geometry, int64_t pixel_stride);
 
 // For one thread, which uses it for one range of pixels after another.
 class PixelGroups {
  public:
   struct Windows {
-    const common::WindowGeometry& geometry;
+    const od::WindowGeometry& geometry;
     std::span<const TapRun> row_runs, col_runs;
     int64_t pixel_stride;  // of the input
     Lattice lattice;
@@ -31,24 +31,24 @@ class PixelGroups {
 
   // Gives the product its rows: these pixels, which are numbered through the batch. Its A and C
   // then start at the first pixels of the input and the output. That holds until the next call.
-  void SetRows(const Windows& windows, common::Interval pixels, Product& product);
+  void SetRows(const Windows& windows, od::Interval pixels, Product& product);
 
  private:
   // A part of one row of the output.
   struct Line {
     size_t run;  // among the rows' runs
-    common::Interval cols;
+    od::Interval cols;
     int64_t first_pixel;  // of the whole row
     int64_t first_cell;   // of its windows' first row, among the input's; it may be padding
   };
 
-  void FindLines(const Windows& windows, common::Interval pixels);
+  void FindLines(const Windows& windows, od::Interval pixels);
   void AddGroup(const Windows& windows, std::span<const Line> lines, const TapRun& cols);
 
   std::vector<Line> lines_;
   std::vector<int64_t> a_rows_, c_rows_;
   std::vector<RowGroup> groups_;
-  std::vector<common::Interval> terms_;  // of all groups
+  std::vector<od::Interval> terms_;  // of all groups
   std::vector<size_t> term_ends_;
 };
 

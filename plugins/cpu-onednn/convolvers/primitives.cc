@@ -10,7 +10,7 @@ using Slices = BatchSlices<dnn::Convolution>;
 
 class OneDnnConvolver : public Convolver {
  public:
-  OneDnnConvolver(const Context& context, Pass pass, const common::WindowGeometry& geometry,
+  OneDnnConvolver(const Context& context, Pass pass, const od::WindowGeometry& geometry,
                   Slices slices)
       : context_(context), pass_(pass), geometry_(geometry), slices_(std::move(slices)) {
     for (const dnn::Convolution& kind : slices_.kinds()) {
@@ -72,7 +72,7 @@ class OneDnnConvolver : public Convolver {
 
   const Context& context_;
   Pass pass_;
-  common::WindowGeometry geometry_;
+  od::WindowGeometry geometry_;
   Slices slices_;
   int64_t packed_floats_ = 0;
   int64_t scratch_floats_ = 0;
@@ -81,7 +81,7 @@ class OneDnnConvolver : public Convolver {
 }  // namespace
 
 std::unique_ptr<Convolver> MakeOneDnnConvolver(const Context& context, Pass pass,
-                                               const common::WindowGeometry& geometry) {
+                                               const od::WindowGeometry& geometry) {
   // A slice repays the call, and the reading of the filter.
   constexpr int64_t kFewestPixels = 256;
   const int64_t pixels = std::max(kFewestPixels, 16 * kGrainMultiplyAdds / FilterFloats(geometry));

@@ -25,13 +25,13 @@ void Convolution3D::operator()(od::Call& call, od::Tensor input, od::Tensor filt
 
 void Convolution3D::Convolve(const od::Call& call, const common::Volume& volume, const float* x,
                              const float* filter, Rows<float> y) const {
-  const common::WindowAxis depth = volume.axes[0];
-  const common::WindowGeometry plane{.batch = 1,
-                                     .in_channels = volume.channels,
-                                     .out_channels = y.stride,
-                                     .groups = 1,
-                                     .rows = volume.axes[1],
-                                     .cols = volume.axes[2]};
+  const od::WindowAxis depth = volume.axes[0];
+  const od::WindowGeometry plane{.batch = 1,
+                                 .in_channels = volume.channels,
+                                 .out_channels = y.stride,
+                                 .groups = 1,
+                                 .rows = volume.axes[1],
+                                 .cols = volume.axes[2]};
   const std::vector<TapRun> row_runs = FindTapRuns(plane.rows);
   const std::vector<TapRun> col_runs = FindTapRuns(plane.cols);
   const std::vector<int64_t> terms = FindTerms(plane, plane.in_channels);
@@ -44,7 +44,7 @@ void Convolution3D::Convolve(const od::Call& call, const common::Volume& volume,
   tiling.ForEachTile(call, [&](const Tiling::Tile& tile, int /*worker*/) {
     const int64_t z = tile.matrix % depth.output;
     const int64_t first_plane = tile.matrix / depth.output * depth.input + depth.Start(z);
-    const common::Interval taps = depth.Taps(z);
+    const od::Interval taps = depth.Taps(z);
     Product product{.n = tile.cols.size(),
                     .k = k,
                     .a_cols = {.table = terms.data()},
@@ -54,7 +54,7 @@ void Convolution3D::Convolve(const od::Call& call, const common::Volume& volume,
     for (int64_t pixel = tile.rows.begin; taps.size() == 0 && pixel < tile.rows.end; ++pixel)
       std::fill_n(product.c + pixel * y.stride, product.n, 0.F);
     PixelGroups groups;
-    ForEachBand(tile.rows, Product::kBlockRows, [&](common::Interval band) {
+    ForEachBand(tile.rows, Product::kBlockRows, [&](od::Interval band) {
       groups.SetRows(
           {plane, row_runs, col_runs, plane.in_channels, {1, plane.rows.output, plane.cols.output}},
           band, product);

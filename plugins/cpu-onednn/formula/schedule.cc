@@ -18,10 +18,10 @@ constexpr int64_t kShortestRow = 128;
 constexpr int64_t kShortestStream = 1 << 17;
 
 od::DimVector ResultDims(Formula::Rule rule, od::Dims a, od::Dims b) {
-  if (rule == Formula::Rule::kBroadcast) return common::BroadcastDims(a, b);
+  if (rule == Formula::Rule::kBroadcast) return od::BroadcastDims(a, b);
   if (rule == Formula::Rule::kToShape) {
     od::Require(std::ranges::all_of(b, [](int64_t size) { return size >= 0; }) &&
-                    od::SameDims(common::BroadcastDims(a, b), b),
+                    od::SameDims(od::BroadcastDims(a, b), b),
                 "shape ", a, " cannot be broadcast to ", b);
     return b;
   }
@@ -124,7 +124,7 @@ class StageBuilder {
         return {Place::kRegister, broadcast.target};
     }
     stage_.broadcasts.push_back({operand, register_count_,
-                                 common::Broadcast<2>({dims_[reader], dims_[operand]}),
+                                 od::Broadcast<2>({dims_[reader], dims_[operand]}),
                                  repeats && counts_[operand] < kShortestRow, counts_[operand]});
     return {Place::kRegister, register_count_++};
   }
@@ -194,7 +194,7 @@ void PutOffBroadcasts(Formula& formula, std::vector<od::DimVector>& dims) {
     Formula::Value& value = formula.values[i];
     if (value.rule == Formula::Rule::kToShape) value.b = value.a;
     if (value.kind == Kind::kResult && std::ranges::count(wanted, i) == 0)
-      dims[i] = common::BroadcastDims(dims[value.a], dims[value.b]);
+      dims[i] = od::BroadcastDims(dims[value.a], dims[value.b]);
   }
 }
 

@@ -4,7 +4,7 @@
 // that only the stage needs live in registers: block-sized pieces of the L1 cache.
 #pragma once
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "formula/summaries.h"
 
 namespace tuned {
@@ -31,9 +31,9 @@ struct Schedule {
   struct Broadcast {
     int value;
     int target;
-    common::Broadcast<2> walk;  // the value is its second operand
-    bool is_invariant;          // it serves every block
-    int64_t period;             // the value's count
+    od::Broadcast<2> walk;  // the value is its second operand
+    bool is_invariant;      // it serves every block
+    int64_t period;         // the value's count
   };
   // Hands a block to a summary, after the steps.
   struct Drain {

@@ -13,7 +13,7 @@
 namespace tuned {
 namespace {
 
-using common::Interval;
+using od::Interval;
 
 class Concatenation {
  public:

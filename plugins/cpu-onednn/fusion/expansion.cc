@@ -10,8 +10,8 @@
 namespace tuned {
 namespace {
 
-using common::Interval;
-using common::WindowGeometry;
+using od::Interval;
+using od::WindowGeometry;
 
 class Expansion {
  public:
@@ -75,9 +75,7 @@ class Expansion {
   }
 
  private:
-  static int64_t Span(const common::WindowAxis& axis) {
-    return (axis.window - 1) * axis.dilation + 1;
-  }
+  static int64_t Span(const od::WindowAxis& axis) { return (axis.window - 1) * axis.dilation + 1; }
 
   // The tile's channels in these rows of its image.
   void Expand(const Convolver::Operands& operands, const Tiling::Tile& tile, Interval rows,

@@ -10,14 +10,14 @@ namespace {
 // ReluGrad's `features`. Gives the outputs of ReluGrad and of BiasAddGrad. Channels come last.
 class ReluBackprop {
  public:
-  ReluBackprop(const Context& context, const std::optional<common::Window>& pool)
+  ReluBackprop(const Context& context, const std::optional<od::Window>& pool)
       : context_(context), pool_(pool) {}
 
   void operator()(od::Call& call);
 
  private:
   const Context& context_;
-  std::optional<common::Window> pool_;
+  std::optional<od::Window> pool_;
   PlanCache<AverageGradient> plans_;
 };
 
@@ -25,7 +25,7 @@ void ReluBackprop::operator()(od::Call& call) {
   const int last = call.input_count() - 1;
   const od::In<float> dy = call.input(last - 1);
   const od::In<float> features = call.input(last);
-  const auto geometry = pool_ ? AverageGradient::Resolve(*pool_, call) : common::WindowGeometry();
+  const auto geometry = pool_ ? AverageGradient::Resolve(*pool_, call) : od::WindowGeometry();
   const od::DimVector dims = pool_ ? od::DimVector(geometry.InputDims()) : od::DimVector(dy.dims());
   od::Require(od::SameDims(dims, features.dims()),
               "gradients and features must have the same shape, but have ", od::Dims(dims), " and ",
@@ -79,7 +79,7 @@ void FuseReluBackprops(Fuser& fuser) {
     if (!match || fuser.SoleReader(match->node("pool")) == kNone) match = fuser.Find(plain, node);
     if (!match || match->edge("dy") == match->edge("features")) continue;
     Draft draft(fuser.graph(), match->nodes());
-    std::optional<common::Window> pool;
+    std::optional<od::Window> pool;
     if (match->Has("pool")) {
       pool.emplace(fuser.graph().node(match->node("pool")));
       draft.Input(match->reader("shape"));

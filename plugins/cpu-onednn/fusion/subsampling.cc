@@ -10,7 +10,7 @@
 namespace tuned {
 namespace {
 
-using common::WindowGeometry;
+using od::WindowGeometry;
 
 class Subsampling {
  public:

@@ -5,8 +5,8 @@
 namespace tuned {
 namespace {
 
-using common::Interval;
-using common::WindowGeometry;
+using od::Interval;
+using od::WindowGeometry;
 
 // Writes the window of each of these output pixels as one row, with zeros for the padding.
 void CopyWindows(const WindowGeometry& g, Rows<const float> x, Interval pixels, float* rows) {

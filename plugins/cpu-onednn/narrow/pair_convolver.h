@@ -11,22 +11,22 @@ class PairConvolver {
  public:
   explicit PairConvolver(const Context& context) : context_(context), gemm_(context) {}
 
-  bool Suits(const common::WindowGeometry& geometry, od::Tensor filter) const;
+  bool Suits(const od::WindowGeometry& geometry, od::Tensor filter) const;
   // Whether Run would like to multiply the padding as zeros. It does so only for a finite filter.
-  bool MultipliesPadding(const common::WindowGeometry& geometry) const;
+  bool MultipliesPadding(const od::WindowGeometry& geometry) const;
 
   // These take a geometry that is not empty, and operands of floats in NHWC that lack the filter.
-  void Run(const od::Call& call, const common::WindowGeometry& geometry, od::Tensor filter,
+  void Run(const od::Call& call, const od::WindowGeometry& geometry, od::Tensor filter,
            const Convolver::Operands& operands);
   // For the plugin's own loops. There is no prologue.
-  Convolver::Operands InWords(const od::Call& call, const common::WindowGeometry& geometry,
+  Convolver::Operands InWords(const od::Call& call, const od::WindowGeometry& geometry,
                               od::Tensor filter, Convolver::Operands operands);
 
  private:
-  Rows<const float> PairChannels(const od::Call& call, const common::WindowGeometry& geometry,
+  Rows<const float> PairChannels(const od::Call& call, const od::WindowGeometry& geometry,
                                  Rows<const float> x) const;
-  void PairPicked(const common::WindowGeometry& geometry, Rows<const float> x,
-                  common::Interval pixels, float* words) const;
+  void PairPicked(const od::WindowGeometry& geometry, Rows<const float> x, od::Interval pixels,
+                  float* words) const;
 
   const Context& context_;
   PairGemm gemm_;

@@ -40,7 +40,7 @@ const float* PairGemm::Pack(const od::Call& call, const PairedMatrix& b, int64_t
 void PairGemm::Run(const od::Call& call, const Job& job) {
   const int64_t k = job.b.depth;
   const Panels panels{job.b.words(), job.b.n, context_.matrix.panel_width};
-  const auto stage = [&](common::Interval rows, float* words) {
+  const auto stage = [&](od::Interval rows, float* words) {
     Rows<const float> a{job.a[rows.begin], job.a.stride};
     if (!job.prologue.empty()) {
       float* prepared = words + rows.size() * panels.words;

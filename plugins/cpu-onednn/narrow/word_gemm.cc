@@ -2,7 +2,7 @@
 
 namespace tuned {
 
-using common::Interval;
+using od::Interval;
 
 const float* WordCache::Get(const od::Call& call, od::Tensor tensor, Form form, int64_t floats,
                             const std::function<void(float*)>& pack) {

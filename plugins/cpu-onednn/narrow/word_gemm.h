@@ -60,7 +60,7 @@ class WordGemm {
 
     // Writes these rows of A as words, without gaps. After all of those, it has `workspace` more
     // floats for each row.
-    std::function<void(common::Interval rows, float* words)> stage;
+    std::function<void(od::Interval rows, float* words)> stage;
     int64_t workspace = 0;
 
     // For sums of integers: an int32 to add to each column, and whether they then become floats.

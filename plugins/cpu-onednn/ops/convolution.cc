@@ -10,7 +10,7 @@
 namespace tuned {
 namespace {
 
-using common::WindowGeometry;
+using od::WindowGeometry;
 
 // Measured with oneDNN 2.6. It needs many images to keep the threads busy and to repay packing the
 // filter, and many channels to fill its vectors. Our forward pass is as fast, and packs nothing.
@@ -49,7 +49,7 @@ WindowGeometry InChannelsLast(WindowGeometry geometry) {
 }
 
 // That of the forward op, for any op of the two families.
-class GeometryOf : public common::Window {
+class GeometryOf : public od::Window {
  public:
   explicit GeometryOf(const od::Node& node)
       : Window(node), is_depthwise_(node.op().starts_with("Depthwise")) {}
@@ -88,9 +88,9 @@ class InputGradient {
   }
 
   // Conv2D's `input_sizes` may hold the height and the width alone.
-  common::Dims4 ReadInputSizes(od::Tensor sizes, od::Tensor filter, od::Tensor dy) const {
+  od::Dims4 ReadInputSizes(od::Tensor sizes, od::Tensor filter, od::Tensor dy) const {
     if (geometry_of_.is_depthwise() || sizes.rank() != 1 || sizes.size() != 2)
-      return common::ReadDims4(sizes, "input_sizes");
+      return od::ReadDims4(sizes, "input_sizes");
     filter.RequireRank(4, "filter");
     dy.RequireRank(4, "out_backprop");
     const int64_t height = sizes.Index(0);
@@ -111,7 +111,7 @@ class FilterGradient {
       : context_(context), geometry_of_(node), convolvers_(context, Pass::kFilterGradient) {}
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor sizes, od::Tensor dy) {
-    const common::Dims4 filter = common::ReadDims4(sizes, "filter_sizes");
+    const od::Dims4 filter = od::ReadDims4(sizes, "filter_sizes");
     const WindowGeometry g = geometry_of_(x.dims(), filter);
     g.RequireOutput(dy.dims(), "out_backprop");
     OutputAsFloats(call, context_, filter, [&](od::Out<float> result) {
@@ -175,7 +175,7 @@ WindowGeometry Convolution::Resolve(od::Dims images, od::Dims filter) const {
   if (images.size() == 4) padded[1] += above + below, padded[2] += left + right;
   WindowGeometry g =
       is_depthwise_ ? window_.Depthwise(padded, filter) : window_.Conv(padded, filter);
-  const auto move_to_padding = [](common::WindowAxis& axis, int64_t before, int64_t after) {
+  const auto move_to_padding = [](od::WindowAxis& axis, int64_t before, int64_t after) {
     axis.input -= before + after;
     axis.pad_before += before;
     axis.pad_after += after;

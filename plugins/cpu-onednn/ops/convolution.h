@@ -13,7 +13,7 @@ class Convolvers {
   Convolvers(const Context& context, Pass pass) : context_(context), pass_(pass) {}
 
   // `geometry` is NHWC. The filter is for the passes that read it.
-  Convolver& For(const common::WindowGeometry& geometry, std::optional<od::Tensor> filter = {});
+  Convolver& For(const od::WindowGeometry& geometry, std::optional<od::Tensor> filter = {});
   // Looks only at a filter that has changed.
   bool IsFinite(od::Tensor filter);
 
@@ -54,19 +54,19 @@ class Convolution {
 
   int images_input() const { return fused_.images; }
   // These hold after Prepare.
-  const common::WindowGeometry& geometry() const { return geometry_; }
+  const od::WindowGeometry& geometry() const { return geometry_; }
   // Their arithmetic may be pairs.
   Convolver::Operands OperandsFor(const od::Call& call, Rows<const float> x, Rows<float> y);
 
  private:
-  common::WindowGeometry Resolve(od::Dims images, od::Dims filter) const;
+  od::WindowGeometry Resolve(od::Dims images, od::Dims filter) const;
   uint64_t Reusable() const;
 
   const Context& context_;
   Fused fused_;
-  common::Window window_;
+  od::Window window_;
   bool is_depthwise_;
-  common::WindowGeometry geometry_;  // of the call at hand
+  od::WindowGeometry geometry_;  // of the call at hand
   Convolvers convolvers_;
   PairConvolver pairs_;
 };

@@ -12,10 +12,10 @@
 namespace tuned {
 namespace {
 
-using common::Interval;
-using common::WindowAxis;
-using common::WindowGeometry;
 using dnn::PoolingKind;
+using od::Interval;
+using od::WindowAxis;
+using od::WindowGeometry;
 using Slices = BatchSlices<dnn::Primitive>;
 
 // Cuts a row of outputs into strips, each as long as its inputs fit into two vectors.
@@ -66,7 +66,7 @@ class PoolingKernel {
 
  protected:
   const Context& context_;
-  common::Window window_;
+  od::Window window_;
   bool is_max_;
 };
 
@@ -178,8 +178,8 @@ class MaxPoolGrad : public PoolingKernel {
 
 }  // namespace
 
-WindowGeometry AverageGradient::Resolve(const common::Window& window, const od::Call& call) {
-  const WindowGeometry geometry = window.Pool(common::ReadDims4(call.input(0), "orig_input_shape"));
+WindowGeometry AverageGradient::Resolve(const od::Window& window, const od::Call& call) {
+  const WindowGeometry geometry = window.Pool(od::ReadDims4(call.input(0), "orig_input_shape"));
   geometry.RequireOutput(call.input(1).dims(), "grad");
   return geometry;
 }

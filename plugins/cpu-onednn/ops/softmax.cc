@@ -1,6 +1,6 @@
 // Softmax, and its cross entropy.
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "narrow/widening.h"
 
 namespace tuned {
@@ -40,7 +40,7 @@ struct SoftmaxCrossEntropy : PlainKernel {
   using PlainKernel::PlainKernel;
 
   void operator()(od::Call& call, od::In<float> features, od::In<float> labels) const {
-    const od::DimVector dims = common::BroadcastDims(features.dims(), labels.dims());
+    const od::DimVector dims = od::BroadcastDims(features.dims(), labels.dims());
     od::Require(dims.size() == 2,
                 "features and labels must broadcast to a matrix, but have shapes ", features.dims(),
                 " and ", labels.dims());
@@ -59,8 +59,8 @@ struct SoftmaxCrossEntropy : PlainKernel {
 
   static const float* Expand(const od::Call& call, od::In<float> x, od::Dims dims) {
     if (x.size() == od::Product(dims)) return x.data();
-    const int64_t rows = common::AlignedSize(x.dims(), 2, 0);
-    const int64_t cols = common::AlignedSize(x.dims(), 2, 1);
+    const int64_t rows = od::AlignedSize(x.dims(), 2, 0);
+    const int64_t cols = od::AlignedSize(x.dims(), 2, 1);
     const std::span<float> matrix = call.Scratch<float>(od::Product(dims));
     for (int64_t i = 0; i < std::ssize(matrix); ++i) {
       matrix[i] = x[i / dims[1] % rows * cols + i % cols];

@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tuned::HWY_NAMESPACE {
 namespace {
 
-using common::Interval;
+using od::Interval;
 
 constexpr int kPixels = kRegisters == 32 ? 8 : 6;
 

@@ -14,7 +14,7 @@ namespace {
 // Adds the terms of some rows of B to kVectors vectors of C. Each sum takes its terms in order, so
 // its bits do not depend on how the rows are cut.
 template <int kRows, int kVectors, class Last>
-[[gnu::flatten]] void MultiplyTile(const Product& product, common::Interval depth, int64_t col,
+[[gnu::flatten]] void MultiplyTile(const Product& product, od::Interval depth, int64_t col,
                                    Last last) {
   const auto for_each_vector = [&](const auto& visit) {
     Unrolled<kVectors - 1>([&](int v) { visit(v, Whole()); });
@@ -46,7 +46,7 @@ template <int kRows, int kVectors, class Last>
 
 // Covers the columns from `col` on with tiles of kVectors vectors, and the rest with narrower ones.
 template <int kRows, int kVectors>
-void MultiplyTiles(const Product& product, common::Interval depth, int64_t col) {
+void MultiplyTiles(const Product& product, od::Interval depth, int64_t col) {
   for (; col + kVectors * kLanes <= product.n; col += kVectors * kLanes)
     MultiplyTile<kRows, kVectors>(product, depth, col, Whole());
   const int64_t in_last = product.n - col - (kVectors - 1) * kLanes;

@@ -25,7 +25,7 @@ void Transpose(const float* x, int64_t x_stride, float* y, int64_t y_stride, int
 
 namespace {
 
-using common::Interval;
+using od::Interval;
 
 constexpr int kPanelVectors = kRegisters / 8;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;

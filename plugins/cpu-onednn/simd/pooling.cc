@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tuned::HWY_NAMESPACE {
 namespace {
 
-using common::Interval;
+using od::Interval;
 
 // The two reducers. Lanes that a load leaves out are neutral.
 struct Averaging {
@@ -144,7 +144,7 @@ float PoolWholeRows(Band band) {
   return hn::GetLane(Reducer::Finish(Splat(Reducer::CombineLanes(result)), cells));
 }
 
-bool AreUnclipped(const common::WindowAxis& axis, int64_t first, int64_t count) {
+bool AreUnclipped(const od::WindowAxis& axis, int64_t first, int64_t count) {
   return first + count <= axis.output && axis.Start(first) >= 0 &&
          axis.Start(first + count - 1) + axis.window <= axis.input;
 }

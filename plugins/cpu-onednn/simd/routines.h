@@ -9,8 +9,8 @@
 #include <optional>
 #include <span>
 
+#include <opdock/plugin/window.hpp>
 #include "common/update_loop.h"
-#include "common/window.h"
 
 namespace tuned {
 
@@ -69,8 +69,8 @@ struct Offsets {
 
 // Adjacent rows of a product whose sums have only some of the k terms, as at the edge of an image.
 struct RowGroup {
-  int64_t end;                              // it begins where the group before it ends
-  std::span<const common::Interval> terms;  // in order
+  int64_t end;                          // it begins where the group before it ends
+  std::span<const od::Interval> terms;  // in order
 };
 
 // What the 32-bit elements of a product's A and B are. One that holds several terms is a *word*.
@@ -141,7 +141,7 @@ struct Strip {
   int64_t input;
   int64_t output;
   int64_t count;
-  common::Interval taps;  // that fall on the input for any of the outputs
+  od::Interval taps;  // that fall on the input for any of the outputs
 };
 
 // Pooling is fastest on multiples of this many rows.
@@ -149,19 +149,19 @@ inline constexpr int kPooledRows = 4;
 
 // A pooling in NHWC that is not empty. NCHW is the case of many images with one channel.
 struct Pooling {
-  common::WindowAxis rows, cols;
+  od::WindowAxis rows, cols;
   int64_t channels;
   std::span<const Strip> strips;  // if there are none, vectors run along the channels
   // For the gradient of the average: the windows that cover each input row and column, and one over
   // the number of cells that each window has along that axis.
-  std::span<const common::Interval> row_windows, col_windows;
+  std::span<const od::Interval> row_windows, col_windows;
   std::span<const float> row_weights, col_weights;
 };
 
 // A depthwise convolution of one image in NHWC, with one filter for each channel. It may cover only
 // some of the channels, at which the filter, the output and the epilogue then start.
 struct Depthwise {
-  common::WindowAxis rows, cols;
+  od::WindowAxis rows, cols;
   int64_t channels;
   int64_t all_channels;
   const float* filter;
@@ -263,7 +263,7 @@ struct RowFold {
 
 using Binary = void (*)(const float* a, const float* b, float* y, int64_t count);
 // Rows are numbered through the whole batch.
-using Pool = void (*)(const Pooling& pooling, const float* x, float* y, common::Interval rows);
+using Pool = void (*)(const Pooling& pooling, const float* x, float* y, od::Interval rows);
 
 // In element-wise routines, the result may be one of the operands.
 struct ElementwiseRoutines {

@@ -1,6 +1,6 @@
 #include "drivers/elementwise.h"
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 
 namespace portable {
 namespace {
@@ -88,7 +88,7 @@ void Map(od::Call& call, Loop loop, std::initializer_list<Operand> inputs, od::M
   std::array<od::Dims, kMaxOperands> shapes;
   std::transform(inputs.begin(), inputs.end(), shapes.begin(),
                  [](const Operand& input) { return input.dims; });
-  const common::Broadcast<kMaxOperands> walk(shapes);
+  const od::Broadcast<kMaxOperands> walk(shapes);
   for (size_t k = 0; k < kMaxOperands; ++k) repeats[k] = walk.row_stride(k) == 0;
   call.ParallelFor(output.size(), grain, [&](int64_t begin, int64_t end) {
     walk.ForEachRow(begin, end, [&](int64_t position, const auto& offsets, int64_t count) {
@@ -118,7 +118,7 @@ void UnaryKernel::operator()(od::Call& call, od::Tensor x) const { MapSameShape(
 
 void BinaryKernel::operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
   if (od::SameDims(x.dims(), y.dims())) return MapSameShape(call, x, y);
-  Map(call, loop_, {{x}, {y}}, call.Output(0, common::BroadcastDims(x.dims(), y.dims()), reusable_),
+  Map(call, loop_, {{x}, {y}}, call.Output(0, od::BroadcastDims(x.dims(), y.dims()), reusable_),
       grain_);
 }
 

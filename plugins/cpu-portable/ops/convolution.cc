@@ -13,7 +13,7 @@
 namespace portable {
 namespace {
 
-using Geometry = common::WindowGeometry;
+using Geometry = od::WindowGeometry;
 using common::Goal;
 using common::Operands;
 
@@ -65,22 +65,22 @@ class Dense {
 
   void Gather(const T* input, int64_t first, int64_t count, T* patches) const {
     std::fill_n(patches, count * depth_, T{});
-    ForEachTapRun(g_, first, first + count,
-                  [&](int64_t pixel, int64_t tap, int64_t cell, int64_t run) {
-                    std::copy_n(input + cell * g_.in_channels, run * in_,
-                                patches + (pixel - first) * depth_ + tap * in_);
-                  });
+    common::ForEachTapRun(g_, first, first + count,
+                          [&](int64_t pixel, int64_t tap, int64_t cell, int64_t run) {
+                            std::copy_n(input + cell * g_.in_channels, run * in_,
+                                        patches + (pixel - first) * depth_ + tap * in_);
+                          });
   }
 
   void Scatter(const T* patches, int64_t first, int64_t count, T* input) const {
-    ForEachTapRun(g_, first, first + count,
-                  [&](int64_t pixel, int64_t tap, int64_t cell, int64_t run) {
-                    const T* source = patches + (pixel - first) * depth_ + tap * in_;
-                    T* target = input + cell * g_.in_channels;
-                    const int64_t length = run * in_;
+    common::ForEachTapRun(g_, first, first + count,
+                          [&](int64_t pixel, int64_t tap, int64_t cell, int64_t run) {
+                            const T* source = patches + (pixel - first) * depth_ + tap * in_;
+                            T* target = input + cell * g_.in_channels;
+                            const int64_t length = run * in_;
 #pragma omp simd
-                    for (int64_t i = 0; i < length; ++i) target[i] += source[i];
-                  });
+                            for (int64_t i = 0; i < length; ++i) target[i] += source[i];
+                          });
   }
 
   const Geometry& g_;
@@ -134,7 +134,7 @@ const std::byte* ReadImages(od::Call& call, const Geometry& g, od::Tensor images
   if (!g.channels_first) return elements;
   const int64_t size = od::SizeOf(WideDType(images.dtype()));
   std::byte* permuted = call.Scratch<std::byte>(images.size() * size).data();
-  Permute(call, images.dims(), common::Dims4{0, 2, 3, 1}, size, elements, permuted);
+  Permute(call, images.dims(), od::Dims4{0, 2, 3, 1}, size, elements, permuted);
   return permuted;
 }
 
@@ -158,8 +158,8 @@ class Convolution {
                   goal_ == Goal::kOutput ? nullptr : ReadImages(call, g, call.input(2)), sums});
     }
     if (permutes) {
-      Permute(call, common::Dims4{result.dim(0), result.dim(2), result.dim(3), result.dim(1)},
-              common::Dims4{0, 3, 1, 2}, size, sums, wide.data());
+      Permute(call, od::Dims4{result.dim(0), result.dim(2), result.dim(3), result.dim(1)},
+              od::Dims4{0, 3, 1, 2}, size, sums, wide.data());
     }
     wide.Finish();
   }

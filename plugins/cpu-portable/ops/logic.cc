@@ -105,9 +105,8 @@ void Select(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
 }
 
 void SelectV2(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
-  SelectBroadcast(
-      call, {condition}, t, e,
-      common::BroadcastDims(condition.dims(), common::BroadcastDims(t.dims(), e.dims())));
+  SelectBroadcast(call, {condition}, t, e,
+                  od::BroadcastDims(condition.dims(), od::BroadcastDims(t.dims(), e.dims())));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ struct Factor {
 };
 
 // For each product of two batches that broadcast, the matrix that it takes from one of them.
-const int64_t* Picks(od::Call& call, const common::Broadcast<2>& batches, size_t side) {
+const int64_t* Picks(od::Call& call, const od::Broadcast<2>& batches, size_t side) {
   int64_t* picks = call.Scratch<int64_t>(batches.count()).data();
   batches.ForEachRow(0, batches.count(), [&](int64_t at, const auto& offsets, int64_t count) {
     for (int64_t i = 0; i < count; ++i)
@@ -47,7 +47,7 @@ class MatMul : common::MatMulAttrs {
   explicit MatMul(const od::Node& node) : MatMulAttrs(node), dtype_(node.output(0).dtype()) {}
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor y) const {
-    const common::Broadcast<2> batches = Batches(x, y);
+    const od::Broadcast<2> batches = Batches(x, y);
     const Factor a(x, transpose_a);
     const Factor b(y, transpose_b);
     od::Require(a.columns == b.rows, "the inner sizes of shapes ", x.dims(), " and ", y.dims(),

@@ -2,7 +2,7 @@
 // the rarer 2-D ones follow, and share a slower walk over volumes.
 #include <cmath>
 
-#include "common/window.h"
+#include <opdock/plugin/window.hpp>
 #include "drivers/volume.h"
 
 namespace portable {
@@ -38,7 +38,7 @@ enum class Split : uint8_t { kRows, kImages };
 
 // NCHW is NHWC with each channel as an image of its own.
 template <class Body>
-void ForEachPatch(od::Call& call, const common::WindowGeometry& g, Split split, const Body& body) {
+void ForEachPatch(od::Call& call, const od::WindowGeometry& g, Split split, const Body& body) {
   if (od::Product(g.OutputDims()) == 0) return;
   const int64_t channels = g.channels_first ? 1 : g.in_channels;
   const int64_t images = g.channels_first ? g.batch * g.in_channels : g.batch;
@@ -48,10 +48,10 @@ void ForEachPatch(od::Call& call, const common::WindowGeometry& g, Split split, 
   if (split == Split::kImages) grain = CeilDiv(grain, g.rows.output) * g.rows.output;
   CancellableFor(call, images * g.rows.output, grain, [&](int64_t begin, int64_t end) {
     for (int64_t line = begin; line < end; ++line) {
-      const common::Interval rows = g.rows.Cells(line % g.rows.output);
+      const od::Interval rows = g.rows.Cells(line % g.rows.output);
       const int64_t top = (line / g.rows.output * g.rows.input + rows.begin) * g.cols.input;
       for (int64_t x = 0; x < g.cols.output; ++x) {
-        const common::Interval cols = g.cols.Cells(x);
+        const od::Interval cols = g.cols.Cells(x);
         const auto visit = [&]<class Count>(int64_t channel, Count lanes) {
           body(Patch<Count>{(top + cols.begin) * channels + channel,
                             (line * g.cols.output + x) * channels + channel, lanes, rows.size(),
@@ -146,13 +146,13 @@ void PickAtMaxima(const Patch<Count>& patch, const T* input, const T* source, T*
 
 struct PoolingKernel {
   explicit PoolingKernel(const od::Node& node) : window(node) {}
-  common::Window window;
+  od::Window window;
 };
 
 struct AvgPool : PoolingKernel {
   using PoolingKernel::PoolingKernel;
   void operator()(od::Call& call, od::Tensor value) const {
-    const common::WindowGeometry g = window.Pool(value.dims());
+    const od::WindowGeometry g = window.Pool(value.dims());
     const WideResult output(call, call.Output(0, g.OutputDims()));
     Dispatch(WideDType(value.dtype()), kWideFloats, [&]<class T>() {
       const T* x = Widen<T>(call, value);
@@ -166,8 +166,7 @@ struct AvgPool : PoolingKernel {
 struct AvgPoolGrad : PoolingKernel {
   using PoolingKernel::PoolingKernel;
   void operator()(od::Call& call, od::Tensor input_shape, od::Tensor gradient) const {
-    const common::WindowGeometry g =
-        window.Pool(common::ReadDims4(input_shape, "orig_input_shape"));
+    const od::WindowGeometry g = window.Pool(od::ReadDims4(input_shape, "orig_input_shape"));
     g.RequireOutput(gradient.dims(), "grad");
     const WideResult result(call, call.Output(0, g.InputDims()));
     result.Zero();
@@ -185,7 +184,7 @@ constexpr auto kPooledIntegers = od::kSigned + od::Types<uint8_t, uint16_t>{};
 struct MaxPool : PoolingKernel {
   using PoolingKernel::PoolingKernel;
   void operator()(od::Call& call, od::Tensor input) const {
-    const common::WindowGeometry g = window.Pool(input.dims());
+    const od::WindowGeometry g = window.Pool(input.dims());
     const WideResult output(call, call.Output(0, g.OutputDims()));
     const std::byte* x = Widen(call, input);
     ForEachPatch(call, g, Split::kRows, [&](const auto& patch) {
@@ -200,7 +199,7 @@ struct MaxPool : PoolingKernel {
 struct MaxPoolGrad : PoolingKernel {
   using PoolingKernel::PoolingKernel;
   void operator()(od::Call& call, od::Tensor input, od::Tensor output, od::Tensor gradient) const {
-    const common::WindowGeometry g = window.Pool(input.dims());
+    const od::WindowGeometry g = window.Pool(input.dims());
     g.RequireOutput(output.dims(), "orig_output");
     g.RequireOutput(gradient.dims(), "grad");
     const WideResult result(call, call.Output(0, input.dims()));
@@ -218,7 +217,7 @@ struct MaxPoolGrad : PoolingKernel {
 struct MaxPoolGradGrad : PoolingKernel {
   using PoolingKernel::PoolingKernel;
   void operator()(od::Call& call, od::Tensor input, od::Tensor output, od::Tensor gradient) const {
-    const common::WindowGeometry g = window.Pool(input.dims());
+    const od::WindowGeometry g = window.Pool(input.dims());
     g.RequireOutput(output.dims(), "orig_output");
     od::Require(od::SameDims(gradient.dims(), input.dims()), "grad has shape ", gradient.dims(),
                 ", but orig_input has shape ", input.dims());

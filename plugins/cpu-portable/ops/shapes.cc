@@ -1,5 +1,5 @@
 // Ops that report a shape, compute with shapes, or give the same elements a new one.
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "drivers/rows.h"
 
 namespace portable {
@@ -81,19 +81,19 @@ class EnsureShape {
 };
 
 void BroadcastArgs(od::Call& call, od::Tensor s0, od::Tensor s1) {
-  OutputVector(call, 0, common::BroadcastDims(ShapeArgument(s0, "s0"), ShapeArgument(s1, "s1")));
+  OutputVector(call, 0, od::BroadcastDims(ShapeArgument(s0, "s0"), ShapeArgument(s1, "s1")));
 }
 
 // The axes over which to sum each operand's gradient: those where it has size 1, unless the two
 // shapes are the same.
 void BroadcastGradientArgs(od::Call& call, od::Tensor s0, od::Tensor s1) {
   const std::array shapes = {IndexVector(s0, "s0"), IndexVector(s1, "s1")};
-  const size_t rank = common::BroadcastDims(shapes[0], shapes[1]).size();
+  const size_t rank = od::BroadcastDims(shapes[0], shapes[1]).size();
   const bool same = od::SameDims(shapes[0], shapes[1]);
   for (int i = 0; i < 2; ++i) {
     od::DimVector axes;
     for (size_t axis = 0; axis < rank && !same; ++axis) {
-      if (common::AlignedSize(shapes[i], rank, axis) == 1) axes.push_back(axis);
+      if (od::AlignedSize(shapes[i], rank, axis) == 1) axes.push_back(axis);
     }
     OutputVector(call, i, axes);
   }

@@ -1,7 +1,7 @@
 // Softmax over the last axis, and the cross entropies built on it.
 #include <cmath>
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "drivers/wide.h"
 
 namespace portable {
@@ -63,7 +63,7 @@ template <class T>
 const T* Expand(od::Call& call, od::Tensor x, od::Dims dims) {
   const T* elements = Widen<T>(call, x);
   if (x.size() == od::Product(dims)) return elements;
-  const common::Broadcast<2> walk({x.dims(), dims});
+  const od::Broadcast<2> walk({x.dims(), dims});
   T* expanded = call.Scratch<T>(walk.count()).data();
   walk.ForEachRow(0, walk.count(), [&](int64_t at, const auto& offsets, int64_t count) {
     for (int64_t i = 0; i < count; ++i)
@@ -73,7 +73,7 @@ const T* Expand(od::Call& call, od::Tensor x, od::Dims dims) {
 }
 
 void CrossEntropy(od::Call& call, od::Tensor features, od::Tensor labels) {
-  const od::DimVector dims = common::BroadcastDims(features.dims(), labels.dims());
+  const od::DimVector dims = od::BroadcastDims(features.dims(), labels.dims());
   od::Require(dims.size() == 2, "features and labels must make a matrix, but have shapes ",
               features.dims(), " and ", labels.dims());
   const int64_t classes = dims[1];

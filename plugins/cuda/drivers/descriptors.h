@@ -37,7 +37,7 @@ inline cudnnTensorFormat_t CudnnFormat(const WindowProblem& problem) {
 
 inline Descriptor<cudnnTensorDescriptor_t> DescribeImages(const Dnn& dnn,
                                                           const WindowProblem& problem,
-                                                          const common::Dims4& dims) {
+                                                          const od::Dims4& dims) {
   auto images =
       NewDescriptor(dnn, dnn.cudnnCreateTensorDescriptor, dnn.cudnnDestroyTensorDescriptor);
   dnn.Check(dnn.cudnnSetTensor4dDescriptor(images.get(), CudnnFormat(problem), CudnnType(problem),

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 
 namespace gpu {
 namespace {
@@ -24,7 +24,7 @@ class Elementwise {
     }
     const od::Tensor y = call.input(1);
     if (!broadcasts_) RequireDims(y, x.dims(), "the second input");
-    const od::DimVector dims = common::BroadcastDims(x.dims(), y.dims());
+    const od::DimVector dims = od::BroadcastDims(x.dims(), y.dims());
     Map(call, op_, x.dtype(), {x, y}, call.Output(0, dims, od::Reuse(0, 1)), alpha_);
   }
 
@@ -47,7 +47,7 @@ void Map(const od::Call& call, MapOp op, od_dtype dtype, std::initializer_list<O
   for (int axis = output.rank() - 1; axis >= 0; --axis) {
     Walk<3>::Offsets strides{};
     for (size_t i = 0; const Operand& operand : operands) {
-      const int64_t size = common::AlignedSize(operand.dims, output.rank(), axis);
+      const int64_t size = od::AlignedSize(operand.dims, output.rank(), axis);
       if (size != 1) strides[i] = passed[i];
       passed[i++] *= size;
     }

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "common/window.h"
+#include <opdock/plugin/window.hpp>
 #include "kernels/kernels.h"
 
 namespace gpu {
@@ -12,9 +12,9 @@ namespace gpu {
 // A convolution or a pooling with the same padding on both sides, which is all that cuDNN has.
 struct WindowProblem {
   // Sizes are in cuDNN's order, N C H W or K C R S, whatever the layout.
-  common::Dims4 InputDims() const { return {batch, in_channels, rows.input, cols.input}; }
-  common::Dims4 OutputDims() const { return {batch, out_channels, rows.output, cols.output}; }
-  common::Dims4 FilterDims() const {
+  od::Dims4 InputDims() const { return {batch, in_channels, rows.input, cols.input}; }
+  od::Dims4 OutputDims() const { return {batch, out_channels, rows.output, cols.output}; }
+  od::Dims4 FilterDims() const {
     return {out_channels, in_channels / groups, rows.window, cols.window};
   }
   bool operator==(const WindowProblem&) const = default;
@@ -26,11 +26,11 @@ struct WindowProblem {
 };
 
 // The strides of N, C, H and W in a dense tensor of these sizes.
-common::Dims4 ImageStrides(const common::Dims4& dims, bool channels_last);
+od::Dims4 ImageStrides(const od::Dims4& dims, bool channels_last);
 // The strides of K, C, R and S in a filter as TensorFlow stores it.
-common::Dims4 FilterStrides(const common::Dims4& dims);
+od::Dims4 FilterStrides(const od::Dims4& dims);
 
-Extent ExtentOf(const common::WindowAxis& axis);
+Extent ExtentOf(const od::WindowAxis& axis);
 
 // Padding that cuDNN cannot do is added to the input as zeros: the problem's input is then larger
 // than the op's, which lies in it at (`top`, `left`).
@@ -39,10 +39,10 @@ struct ConvolutionPlan {
   int64_t top, left;
 };
 // No tensor may be empty. Fails if one is too large for cuDNN.
-ConvolutionPlan PlanConvolution(const common::WindowGeometry& geometry, od_dtype dtype);
+ConvolutionPlan PlanConvolution(const od::WindowGeometry& geometry, od_dtype dtype);
 
 // Nothing if cuDNN cannot describe it. Zeros cannot stand in for a pooling's padding.
-std::optional<WindowProblem> PlanPooling(const common::WindowGeometry& geometry, od_dtype dtype);
+std::optional<WindowProblem> PlanPooling(const od::WindowGeometry& geometry, od_dtype dtype);
 
 // cuBLAS is column-major, and so sees each matrix transposed: it is asked for C' = B' A'. These are
 // its arguments, in which the first factor is B.

@@ -10,11 +10,10 @@ namespace {
 // unless cuDNN needs another layout, more padding or better alignment.
 class Operand {
  public:
-  Operand(const od::Call& call, od::Tensor tensor, const common::Dims4& dims,
-          const common::Dims4& strides, const common::Dims4& cudnn_dims, bool channels_last,
-          int64_t top = 0, int64_t left = 0)
+  Operand(const od::Call& call, od::Tensor tensor, const od::Dims4& dims, const od::Dims4& strides,
+          const od::Dims4& cudnn_dims, bool channels_last, int64_t top = 0, int64_t left = 0)
       : tensor_(tensor), memory_(tensor), dims_(dims), own_{Address(tensor), od::Dims(strides)} {
-    const common::Dims4 wanted = ImageStrides(cudnn_dims, channels_last);
+    const od::Dims4 wanted = ImageStrides(cudnn_dims, channels_last);
     bool fits = dims == cudnn_dims && IsAligned(own_.first, kCudnnAlignment);
     for (size_t axis = 0; axis < 4; ++axis)
       fits &= dims[axis] == 1 || strides[axis] == wanted[axis];
@@ -37,7 +36,7 @@ class Operand {
  private:
   od::Tensor tensor_;
   od::Tensor memory_;
-  common::Dims4 dims_;
+  od::Dims4 dims_;
   View own_;
   std::optional<View> copy_;
 };
@@ -66,7 +65,7 @@ class Convolution {
   }
 
  private:
-  void Convolve(od::Call& call, const common::WindowGeometry& geometry, od::Tensor x, od::Tensor w,
+  void Convolve(od::Call& call, const od::WindowGeometry& geometry, od::Tensor x, od::Tensor w,
                 od::Tensor y) {
     const auto [problem, top, left] = PlanConvolution(geometry, x.dtype());
     CudnnConvolution cudnn = cudnn_;
@@ -84,10 +83,10 @@ class Convolution {
     // A depthwise filter, [R, S, C, multiplier], has the layout of a grouped one.
     const bool is_nhwc = !geometry.channels_first;
     const bool wants_nhwc = problem.channels_last != 0;
-    const common::Dims4 x_dims{geometry.batch, geometry.in_channels, geometry.rows.input,
-                               geometry.cols.input};
-    const common::Dims4 w_dims = problem.FilterDims();
-    const common::Dims4 y_dims = problem.OutputDims();
+    const od::Dims4 x_dims{geometry.batch, geometry.in_channels, geometry.rows.input,
+                           geometry.cols.input};
+    const od::Dims4 w_dims = problem.FilterDims();
+    const od::Dims4 y_dims = problem.OutputDims();
     const std::array operands = {
         Operand(call, x, x_dims, ImageStrides(x_dims, is_nhwc), problem.InputDims(), wants_nhwc,
                 top, left),
@@ -104,7 +103,7 @@ class Convolution {
     const int64_t padding = geometry.rows.pad_before + geometry.rows.pad_after +
                             geometry.cols.pad_before + geometry.cols.pad_after;
     if (cudnn.goal != Goal::kInput && padding == 0) return;
-    const common::Dims4 dims = std::array{x_dims, w_dims, y_dims}[result];
+    const od::Dims4 dims = std::array{x_dims, w_dims, y_dims}[result];
     const ResumArgs resum{.goal = cudnn.goal,
                           .x = {ArrayOf(x), ImageStrides(x_dims, is_nhwc)},
                           .w = {ArrayOf(w), FilterStrides(w_dims)},

@@ -12,7 +12,7 @@ void Select(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
 
 void SelectV2(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
   const od::DimVector dims =
-      common::BroadcastDims(condition.dims(), common::BroadcastDims(t.dims(), e.dims()));
+      od::BroadcastDims(condition.dims(), od::BroadcastDims(t.dims(), e.dims()));
   Map(call, MapOp::kSelect, t.dtype(), {condition, t, e}, call.Output(0, dims));
 }
 

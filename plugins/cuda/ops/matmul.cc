@@ -53,7 +53,7 @@ class MatMul : common::MatMulAttrs {
   }
 
   void operator()(od::Call& call, od::Tensor a, od::Tensor b) const {
-    const common::Broadcast<2> batches = Batches(a, b);
+    const od::Broadcast<2> batches = Batches(a, b);
     const GemmProblem problem = PlanGemm(a.dims(), transpose_a, b.dims(), transpose_b);
     const od::Tensor c =
         call.Output(0, JoinDims(batches.result(), std::array{problem.n, problem.m}));

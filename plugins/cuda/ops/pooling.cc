@@ -48,9 +48,9 @@ class Pooling {
 
   void operator()(od::Call& call, od::Tensor first) const {
     constexpr bool kIsGradient = kOp == PoolOp::kAverageGrad || kOp == PoolOp::kMaxGrad;
-    const common::WindowGeometry geometry =
-        kOp == PoolOp::kAverageGrad ? window_.Pool(common::ReadDims4(first, "orig_input_shape"))
-                                    : window_.Pool(first.dims());
+    const od::WindowGeometry geometry = kOp == PoolOp::kAverageGrad
+                                            ? window_.Pool(od::ReadDims4(first, "orig_input_shape"))
+                                            : window_.Pool(first.dims());
     const od::Tensor source = call.input(call.input_count() - 1);  // x, or else dy
     if (kOp == PoolOp::kMaxGrad) geometry.RequireOutput(call.input(1).dims(), "orig_output");
     if (kIsGradient) geometry.RequireOutput(source.dims(), "grad");
@@ -80,7 +80,7 @@ class Pooling {
   }
 
  private:
-  common::Window window_;
+  od::Window window_;
   bool asks_cudnn_;
 };
 

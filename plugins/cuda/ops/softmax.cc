@@ -1,7 +1,7 @@
 // Softmax over the last axis, and the cross entropies built on it.
 #include <bit>
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "drivers/basics.h"
 
 namespace gpu {
@@ -24,7 +24,7 @@ void Softmax(od::Call& call, od::Tensor logits) {
 }
 
 void CrossEntropy(od::Call& call, od::Tensor features, od::Tensor labels) {
-  const od::DimVector dims = common::BroadcastDims(features.dims(), labels.dims());
+  const od::DimVector dims = od::BroadcastDims(features.dims(), labels.dims());
   od::Require(dims.size() == 2, "features and labels must make a matrix, but have shapes ",
               features.dims(), " and ", labels.dims());
   const auto expand = [&](od::Tensor x) -> od::Tensor {

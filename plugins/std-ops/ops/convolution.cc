@@ -6,7 +6,7 @@ namespace std_ops {
 namespace {
 
 void ConvShape(Inference& node) {
-  const common::Window window(node);
+  const od::Window window(node);
   const Ints input = WithRank(node.shape(0), 4, "input").dims();
   const Ints filter = WithRank(node.shape(1), 4, "filter").dims();
   SetOutput(node,
@@ -21,7 +21,7 @@ void BackpropInputShape(Inference& node) {
   const int64_t batch = WithRank(node.shape(2), 4, "out_backprop").dims()[0];
   const int64_t height = sizes.dims()[0];
   const int64_t width = sizes.dims()[1];
-  if (common::Window(node).channels_first()) {
+  if (od::Window(node).channels_first()) {
     node.Set(0, Ints{batch, channels, height, width});
   } else {
     node.Set(0, Ints{batch, height, width, channels});

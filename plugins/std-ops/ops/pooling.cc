@@ -12,7 +12,7 @@ void PoolShape(Inference& node) {
   const Shape input = WithRank(node.shape(0), 4, "the input");
   node.Set(0, Shape::OfRank(4));
   if (std::ranges::min(node.Ints("ksize")) <= 0) return;
-  const common::Window window(node);
+  const od::Window window(node);
   if (window.pools_spatially()) SetOutput(node, window.Pool(input.dims()));
 }
 

@@ -96,7 +96,7 @@ TEST_F(Queuing, ABatchEndsAtOtherWorkAndWhenItIsFull) {
   EXPECT_THAT(Batches(), ElementsAre(1, 1, 1, Queue::kMaxItems, 5));
 }
 
-common::WindowGeometry Geometry(const common::WindowAxis& rows) {
+od::WindowGeometry Geometry(const od::WindowAxis& rows) {
   return {false, 2, 4, 6, 2, rows, {.input = 5, .output = 5, .window = 1}};
 }
 
@@ -141,10 +141,10 @@ TEST(Libraries, TheRealCudnnTakesTheDescriptorsAndExpectsTheSameOutput) {
   const auto output_dims = reinterpret_cast<decltype(&cudnnGetConvolution2dForwardOutputDim)>(
       dlsym(dlopen("libcudnn.so.9", RTLD_NOW), "cudnnGetConvolution2dForwardOutputDim"));
   // The input, output, window, stride, dilation and paddings of the rows.
-  const std::vector<common::WindowAxis> cases = {
+  const std::vector<od::WindowAxis> cases = {
       {8, 8, 3, 1, 1, 1, 1}, {8, 4, 3, 2, 1, 0, 1}, {8, 8, 2, 1, 3, 1, 2}, {8, 5, 3, 3, 1, 5, 4}};
   for (const od_dtype dtype : {OD_FLOAT32, OD_FLOAT64, OD_FLOAT16, OD_BFLOAT16}) {
-    for (const common::WindowAxis& rows : cases) {
+    for (const od::WindowAxis& rows : cases) {
       const WindowProblem problem = PlanConvolution(Geometry(rows), dtype).problem;
       const ConvolutionDescriptors d(*dnn, problem, false);
       std::array<int, 4> dims{};

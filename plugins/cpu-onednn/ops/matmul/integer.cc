@@ -82,7 +82,7 @@ void IntegerMatMul::Pack(const od::Call& call, const Matrix& b, float* words) co
   });
 }
 
-void IntegerMatMul::Stage(const Matrix& a, Arithmetic arithmetic, common::Interval rows,
+void IntegerMatMul::Stage(const Matrix& a, Arithmetic arithmetic, od::Interval rows,
                           float* words) const {
   const int64_t k = a.cols;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -112,9 +112,7 @@ void IntegerMatMul::Multiply(const od::Call& call, const Matrix& a, const Matrix
   const Arithmetic arithmetic = ArithmeticFor(b);
   const Panels panels = PanelsFor(b);
   const bool is_shifted = arithmetic == Arithmetic::kByteQuads && a.dtype == OD_INT8;
-  const auto stage = [&](common::Interval rows, float* words) {
-    Stage(a, arithmetic, rows, words);
-  };
+  const auto stage = [&](od::Interval rows, float* words) { Stage(a, arithmetic, rows, words); };
   gemm_.Run(call, {.arithmetic = arithmetic,
                    .m = a.rows,
                    .panels = panels,
@@ -129,7 +127,7 @@ void IntegerMatMul::Multiply(const od::Call& call, const Matrix& a, const Matrix
 void IntegerMatMul::operator()(od::Call& call) {
   const od::Tensor x = call.input(a_);
   const od::Tensor y = call.input(b_);
-  const common::Broadcast<2> batches = attrs_.Batches(x, y);
+  const od::Broadcast<2> batches = attrs_.Batches(x, y);
   const Matrix a = FirstOf(x, attrs_.transpose_a);
   const Matrix b = FirstOf(y, attrs_.transpose_b);
   od::Require(a.cols == b.rows, "the inner sizes of shapes ", x.dims(), " and ", y.dims(),
@@ -152,8 +150,7 @@ void IntegerMatMul::operator()(od::Call& call) {
   }
 }
 
-void IntegerMatMul::MultiplyAll(const od::Call& call, const common::Broadcast<2>& batches,
-                                Sums sums) {
+void IntegerMatMul::MultiplyAll(const od::Call& call, const od::Broadcast<2>& batches, Sums sums) {
   const od::Tensor x = call.input(a_);
   const od::Tensor y = call.input(b_);
   Matrix a = FirstOf(x, attrs_.transpose_a);

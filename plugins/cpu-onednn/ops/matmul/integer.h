@@ -36,10 +36,10 @@ class IntegerMatMul {
   Arithmetic ArithmeticFor(const Matrix& b) const;
   Panels PanelsFor(const Matrix& b) const;
   void Pack(const od::Call& call, const Matrix& b, float* words) const;
-  void Stage(const Matrix& a, Arithmetic arithmetic, common::Interval rows, float* words) const;
+  void Stage(const Matrix& a, Arithmetic arithmetic, od::Interval rows, float* words) const;
   void Multiply(const od::Call& call, const Matrix& a, const Matrix& b, const float* packed,
                 Sums sums);
-  void MultiplyAll(const od::Call& call, const common::Broadcast<2>& batches, Sums sums);
+  void MultiplyAll(const od::Call& call, const od::Broadcast<2>& batches, Sums sums);
 
   const Context& context_;
   common::MatMulAttrs attrs_;

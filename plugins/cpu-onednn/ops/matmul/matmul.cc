@@ -1,6 +1,6 @@
 #include "ops/matmul/matmul.h"
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "narrow/widening.h"
 
 namespace tuned {
@@ -45,7 +45,7 @@ void MatMul::operator()(od::Call& call) {
   od::Require(k == b_dims[transpose_b_ ? 1 : 0], "matrices of shapes ", a.dims(),
               transpose_a_ ? " (transposed)" : "", " and ", b.dims(),
               transpose_b_ ? " (transposed)" : "", " do not agree in their inner dimension");
-  const od::DimVector batch_dims = common::BroadcastDims(BatchDims(a), BatchDims(b));
+  const od::DimVector batch_dims = od::BroadcastDims(BatchDims(a), BatchDims(b));
   od::DimVector dims = batch_dims;
   dims.append(std::array{m, n});
   // Matrices that all meet the same B are the rows of one tall A.
@@ -86,8 +86,8 @@ Gemm::Batch MatMul::BatchOf(od::Tensor a, od::Tensor b, od::Dims batch_dims,
   std::array<int64_t, 3> strides = {product.m * product.k, product.k * product.n,
                                     product.m * product.n};
   for (size_t axis = batch_dims.size(); axis-- > 0;) {
-    const int64_t a_size = common::AlignedSize(BatchDims(a), batch_dims.size(), axis);
-    const int64_t b_size = common::AlignedSize(BatchDims(b), batch_dims.size(), axis);
+    const int64_t a_size = od::AlignedSize(BatchDims(a), batch_dims.size(), axis);
+    const int64_t b_size = od::AlignedSize(BatchDims(b), batch_dims.size(), axis);
     batch.Add(batch_dims[axis], a_size > 1 ? strides[0] : 0, b_size > 1 ? strides[1] : 0,
               strides[2]);
     strides = {strides[0] * a_size, strides[1] * b_size, strides[2] * batch_dims[axis]};

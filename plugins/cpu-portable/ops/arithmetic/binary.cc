@@ -1,7 +1,7 @@
 // Arithmetic on two or more tensors.
 #include <cmath>
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "common/op_shapes.h"
 #include "drivers/combine.h"
 #include "drivers/reduce.h"
@@ -109,7 +109,7 @@ void AddN(od::Call& call, od::Tensor first) {
 }
 
 void AddStrings(od::Call& call, Strings x, Strings y) {
-  const common::Broadcast<2> walk({x.dims(), y.dims()});
+  const od::Broadcast<2> walk({x.dims(), y.dims()});
   Compose(call, walk.result(), [&](int64_t i, const auto& emit) {
     walk.ForEachRow(i, i + 1, [&](int64_t /*at*/, const auto& offsets, int64_t /*one*/) {
       emit(x[offsets[0]]);

@@ -1,5 +1,5 @@
 // Complex numbers and their parts.
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "drivers/elementwise.h"
 #include "drivers/rows.h"
 
@@ -29,7 +29,7 @@ void JoinParts(const Run& run) {
 }
 
 void MakeComplex(od::Call& call, od::Tensor real, od::Tensor imag) {
-  const od::MutableTensor z = call.Output(0, common::BroadcastDims(real.dims(), imag.dims()));
+  const od::MutableTensor z = call.Output(0, od::BroadcastDims(real.dims(), imag.dims()));
   od::Require(ElementSize(z) == 2 * ElementSize(real), "Tout does not suit T");
   Map(call, real.dtype() == OD_FLOAT32 ? JoinParts<float> : JoinParts<double>, {{real}, {imag}}, z);
 }

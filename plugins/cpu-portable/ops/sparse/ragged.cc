@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "drivers/copy.h"
 #include "drivers/sparse_tensor.h"
 
@@ -195,7 +195,7 @@ class ToTensor {
 
   static void Fill(od::Call& call, od::Tensor fallback, od::MutableTensor dense) {
     if (fallback.size() == 1) return FillWith(call, fallback.bytes(), dense);
-    od::Require(od::SameDims(common::BroadcastDims(fallback.dims(), dense.dims()), dense.dims()),
+    od::Require(od::SameDims(od::BroadcastDims(fallback.dims(), dense.dims()), dense.dims()),
                 "default_value does not broadcast to shape ", dense.dims());
     const Layout from{.strides = BroadcastStrides(fallback.dims(), dense.rank())};
     CopyBox(call, dense.dims(), ElementSize(dense), fallback.bytes(), from, dense.mutable_bytes(),

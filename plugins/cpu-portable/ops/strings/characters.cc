@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "common/broadcast.h"
+#include <opdock/plugin/broadcast.hpp>
 #include "drivers/rows.h"
 #include "drivers/text.h"
 
@@ -124,7 +124,7 @@ struct Substring : WithUnit {
   using WithUnit::WithUnit;
   void operator()(od::Call& call, Strings input, od::Tensor pos, od::Tensor len) const {
     RequireDims(len, pos.dims(), "len");
-    const common::Broadcast<2> walk({input.dims(), pos.dims()});
+    const od::Broadcast<2> walk({input.dims(), pos.dims()});
     const od::Out<od::String> parts = call.Output<od::String>(0, walk.result());
     for (int64_t i = 0; i < parts.size(); ++i) {
       walk.ForEachRow(i, i + 1, [&](int64_t /*at*/, const auto& offsets, int64_t /*one*/) {

@@ -38,6 +38,19 @@ inline std::vector<DType> ElementTypesOf(const TF_DataType* dtypes, int count) {
   return ListOf(count, [&](int i) { return ElementTypeOf(dtypes[i]); });
 }
 
+inline TF_AttrType TypeOf(AttrKind kind) {
+  switch (kind) {
+    case AttrKind::kInt: return TF_ATTR_INT;
+    case AttrKind::kFloat: return TF_ATTR_FLOAT;
+    case AttrKind::kBool: return TF_ATTR_BOOL;
+    case AttrKind::kString: return TF_ATTR_STRING;
+    case AttrKind::kType: return TF_ATTR_TYPE;
+    case AttrKind::kShape: return TF_ATTR_SHAPE;
+    case AttrKind::kTensor: return TF_ATTR_TENSOR;
+    default: return TF_ATTR_FUNC;
+  }
+}
+
 inline Tensor SnapshotOf(const TF_Tensor* tensor) {
   Require(tensor != nullptr, "the tensor is null");
   return tensor->Snapshot();

@@ -1,7 +1,6 @@
 // Reading an operation's attributes.
 
-#include "handles.h"
-#include "tensor.h"
+#include "attr_values.h"
 
 namespace opdock::tf {
 namespace {
@@ -33,19 +32,6 @@ const AttrValue& List(TF_Operation* operation, const char* name, AttrKind kind) 
 template <class Value>
 std::span<const Value> First(std::span<const Value> values, int capacity) {
   return values.first(std::min<size_t>(values.size(), std::max(capacity, 0)));
-}
-
-TF_AttrType TypeOf(AttrKind kind) {
-  switch (kind) {
-    case AttrKind::kInt: return TF_ATTR_INT;
-    case AttrKind::kFloat: return TF_ATTR_FLOAT;
-    case AttrKind::kBool: return TF_ATTR_BOOL;
-    case AttrKind::kString: return TF_ATTR_STRING;
-    case AttrKind::kType: return TF_ATTR_TYPE;
-    case AttrKind::kShape: return TF_ATTR_SHAPE;
-    case AttrKind::kTensor: return TF_ATTR_TENSOR;
-    default: return TF_ATTR_FUNC;
-  }
 }
 
 int64_t TotalSize(const AttrValue& value) {

@@ -9,6 +9,8 @@ struct TF_OperationDescription {
 
   std::optional<opdock::OperationBuilder> builder;
   TF_Status failure;  // why there is no builder
+  std::vector<std::string> colocations;
+  bool has_device = false;
 };
 
 namespace opdock::tf {
@@ -31,6 +33,30 @@ TF_Operation* TF_FinishOperation(TF_OperationDescription* node, TF_Status* statu
 
 void TF_SetDevice(TF_OperationDescription* node, const char* device) {
   if (node->builder) node->builder->Device(device);
+  node->has_device = *device != '\0';
+}
+
+void TF_ColocateWith(TF_OperationDescription* node, TF_Operation* other) {
+  node->colocations.push_back(fmt::format("loc:@{}", Unwrap(other).name()));
+  node->Set("_class", node->colocations);
+  if (!node->has_device) TF_SetDevice(node, TF_OperationDevice(other));
+}
+
+// The graph takes its own lock in each call.
+TF_OperationDescription* TF_NewOperationLocked(TF_Graph* graph, const char* op, const char* name) {
+  return TF_NewOperation(graph, op, name);
+}
+
+TF_Operation* TF_FinishOperationLocked(TF_OperationDescription* node, TF_Status* status) {
+  return TF_FinishOperation(node, status);
+}
+
+void TF_SetAttrPlaceholder(TF_OperationDescription* node, const char* name, const char* /*value*/) {
+  node->builder.reset();
+  node->failure = {Code::kUnimplemented,
+                   fmt::format("attribute '{}' is a placeholder, but opdock checks each node as it "
+                               "is added. Give it a value, or import the function's FunctionDef",
+                               name)};
 }
 
 void TF_AddInput(TF_OperationDescription* node, TF_Output input) {

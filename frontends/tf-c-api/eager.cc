@@ -8,6 +8,11 @@
 struct TFE_ContextOptions {
   std::string config;
   bool is_async = false;
+  TFE_Context::Policy policy = TFE_DEVICE_PLACEMENT_SILENT;
+};
+
+struct TFE_TensorDebugInfo {
+  opdock::Shape shape;
 };
 
 namespace opdock::tf {
@@ -95,8 +100,11 @@ struct TFE_Context::Cache {
   size_t key_bytes = 0;
 };
 
-TFE_Context::TFE_Context(const opdock::SessionOptions& options)
-    : options_(options), functions_(opdock::tf::DefaultRuntime()), state_(functions_, options) {
+TFE_Context::TFE_Context(const opdock::SessionOptions& options, Policy policy)
+    : options_(options),
+      functions_(opdock::tf::DefaultRuntime()),
+      state_(functions_, options),
+      policies_{{{}, policy}} {
   StartNewCache();
 }
 
@@ -110,6 +118,35 @@ void TFE_Context::AddFunction(const TF_Function& function) {
   const std::lock_guard lock(mutex_);
   function.def.AddTo(functions_);
   function.def.AddTo(cache_->graph);
+}
+
+bool TFE_Context::HasFunction(std::string_view name) {
+  const std::shared_lock lock(mutex_);
+  return std::ranges::count(opdock::FunctionDef::AllOf(functions_), name,
+                            &opdock::FunctionDef::name) > 0;
+}
+
+void TFE_Context::RemoveFunction(const std::string& name) {
+  opdock::tf::Require(HasFunction(name), "the context has no function '{}'", name);
+  const std::lock_guard lock(mutex_);
+  opdock::Graph others(opdock::tf::DefaultRuntime());
+  for (const opdock::FunctionDef& function : opdock::FunctionDef::AllOf(functions_)) {
+    if (function.name() != name) function.AddTo(others);
+  }
+  functions_ = others;
+  removed_.push_back(signatures_.extract(name));
+  StartNewCache();
+}
+
+TFE_Context::Policy TFE_Context::policy() {
+  const std::shared_lock lock(mutex_);
+  const auto own = policies_.find(std::this_thread::get_id());
+  return own != policies_.end() ? own->second : policies_.at({});
+}
+
+void TFE_Context::set_policy(Policy policy) {
+  const std::lock_guard lock(mutex_);
+  policies_[std::this_thread::get_id()] = policy;
 }
 
 const opdock::Signature& TFE_Context::SignatureOf(const std::string& name) {
@@ -196,7 +233,8 @@ TFE_Context* TFE_NewContext(const TFE_ContextOptions* options, TF_Status* status
     if (options != nullptr && options->is_async) {
       NoteOnce("an asynchronous eager context runs each op at once in opdock");
     }
-    return new TFE_Context(settings);
+    return new TFE_Context(settings,
+                           options != nullptr ? options->policy : TFE_ContextOptions().policy);
   });
 }
 
@@ -211,6 +249,58 @@ TF_DeviceList* TFE_ContextListDevices(TFE_Context* context, TF_Status* status) {
 
 void TFE_ContextAddFunction(TFE_Context* context, TF_Function* function, TF_Status* status) {
   Guard(status, [&] { context->AddFunction(*function); });
+}
+
+void TFE_ContextAddFunctionDef(TFE_Context* context, const char* proto, size_t length,
+                               TF_Status* status) {
+  Guard(status, [&] { context->AddFunction({FunctionDef(std::string(proto, length))}); });
+}
+
+unsigned char TFE_ContextHasFunction(TFE_Context* context, const char* name) {
+  return OrZero([&] { return context->HasFunction(name); }) ? 1 : 0;
+}
+
+void TFE_ContextRemoveFunction(TFE_Context* context, const char* name, TF_Status* status) {
+  Guard(status, [&] { context->RemoveFunction(name); });
+}
+
+void TFE_ContextOptionsSetDevicePlacementPolicy(TFE_ContextOptions* options,
+                                                TFE_ContextDevicePlacementPolicy policy) {
+  options->policy = policy;
+}
+
+void TFE_ContextSetThreadLocalDevicePlacementPolicy(TFE_Context* context,
+                                                    TFE_ContextDevicePlacementPolicy policy) {
+  OrZero([&] { context->set_policy(policy); });
+}
+
+TFE_ContextDevicePlacementPolicy TFE_ContextGetDevicePlacementPolicy(TFE_Context* context) {
+  return context->policy();
+}
+
+// What TensorFlow keeps for a step lasts here as long as its handles do.
+void TFE_ContextStartStep(TFE_Context* /*context*/) {}
+void TFE_ContextEndStep(TFE_Context* /*context*/) {}
+
+void TFE_ContextEnableRunMetadata(TFE_Context* /*context*/) {
+  NoteOnce("RunMetadata stays empty in opdock; the config's `profile` traces any client");
+}
+void TFE_ContextDisableRunMetadata(TFE_Context* /*context*/) {}
+void TFE_ContextExportRunMetadata(TFE_Context* /*context*/, TF_Buffer* metadata,
+                                  TF_Status* status) {
+  Guard(status, [&] { Fill(metadata, ""); });
+}
+
+TFE_TensorDebugInfo* TFE_TensorHandleTensorDebugInfo(TFE_TensorHandle* handle, TF_Status* status) {
+  return Guard(status, [&] {
+    return new TFE_TensorDebugInfo{TensorOf(handle).Describe(std::mem_fn(&Tensor::shape))};
+  });
+}
+
+void TFE_DeleteTensorDebugInfo(TFE_TensorDebugInfo* info) { delete info; }
+int TFE_TensorDebugInfoOnDeviceNumDims(TFE_TensorDebugInfo* info) { return info->shape.rank(); }
+int64_t TFE_TensorDebugInfoOnDeviceDim(TFE_TensorDebugInfo* info, int axis) {
+  return axis >= 0 && axis < info->shape.rank() ? info->shape.dims()[axis] : -1;
 }
 
 TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* tensor, TF_Status* status) {

@@ -5,6 +5,7 @@
 #include <tensorflow/c/eager/c_api.h>
 
 #include <shared_mutex>
+#include <thread>
 #include <unordered_map>
 
 #include "handles.h"
@@ -26,14 +27,23 @@ struct TFE_Op {
   opdock::Attrs attrs;
   std::vector<opdock::Feed> inputs;  // their placeholders are filled in for the run
   std::vector<int> list_sizes;       // of each call that added inputs; -1 for a single one
+  mutable std::map<int, TFE_TensorHandle> lent_inputs;
 };
 
 // Thread-safe.
 struct TFE_Context {
  public:
-  explicit TFE_Context(const opdock::SessionOptions& options);
+  using Policy = TFE_ContextDevicePlacementPolicy;
+  struct Cache;
+
+  TFE_Context(const opdock::SessionOptions& options, Policy policy);
 
   void AddFunction(const TF_Function& function);
+  bool HasFunction(std::string_view name);
+  void RemoveFunction(const std::string& name);
+  // For the calling thread.
+  Policy policy();
+  void set_policy(Policy policy);
   const opdock::SessionOptions& options() const { return options_; }
   // Throws NOT_FOUND unless this is an op or a function.
   const opdock::Signature& SignatureOf(const std::string& name);
@@ -41,12 +51,10 @@ struct TFE_Context {
   std::vector<opdock::Tensor> Execute(TFE_Op& op, int capacity);
   // Also starts the streams of seeded random ops afresh.
   void ClearCaches();
-
- private:
-  struct Cache;
-
   // The node for this call, and the cache that keeps it alive.
   std::pair<opdock::Operation, std::shared_ptr<Cache>> NodeFor(const TFE_Op& op);
+
+ private:
   void StartNewCache();  // needs the mutex
 
   const opdock::SessionOptions options_;
@@ -56,4 +64,6 @@ struct TFE_Context {
   std::shared_ptr<Cache> cache_;
   int times_cleared_ = 0;
   std::unordered_map<std::string, opdock::Signature> signatures_;
+  std::vector<decltype(signatures_)::node_type> removed_;  // ops may still refer to these
+  std::unordered_map<std::thread::id, Policy> policies_;   // the default is that of no thread
 };

@@ -12,6 +12,23 @@ void AddInputs(TFE_Op& op, std::span<TFE_TensorHandle* const> inputs, int list_s
   op.list_sizes.push_back(list_size);
 }
 
+template <class Measure>
+int LengthOf(TFE_Op* op, const char* argument, const Measure& measure, TF_Status* status) {
+  return GuardSize(status, [&] {
+    const auto [node, keeper] = op->context->NodeFor(*op);
+    return measure(Wrap(node), argument, status);
+  });
+}
+
+TF_AttrType AttrTypeOf(const Signature& signature, const char* name, unsigned char* is_list) {
+  const auto attr = std::ranges::find(signature.attrs, name, &AttrSpec::name);
+  Require(attr != signature.attrs.end(), "op {} has no attribute '{}'", signature.name, name);
+  *is_list = attr->is_list ? 1 : 0;
+  return TypeOf(attr->kind);
+}
+
+FunctionRef FunctionOf(const TFE_Op* op) { return {op->signature.name, op->attrs}; }
+
 }  // namespace
 
 extern "C" {
@@ -47,6 +64,46 @@ void TFE_OpAddInputList(TFE_Op* op, TFE_TensorHandle** inputs, int count, TF_Sta
     Require(count >= 0, "a list cannot have {} inputs", count);
     AddInputs(*op, std::span(inputs, count), count);
   });
+}
+
+int TFE_OpGetFlatInputCount(const TFE_Op* op, TF_Status* status) {
+  return Guard(status, [&] { return static_cast<int>(op->inputs.size()); });
+}
+
+TFE_TensorHandle* TFE_OpGetFlatInput(const TFE_Op* op, int index, TF_Status* status) {
+  return Guard(status, [&] {
+    Require(index >= 0 && index < std::ssize(op->inputs), "op {} has no input {}",
+            op->signature.name, index);
+    TFE_TensorHandle& handle = op->lent_inputs[index];
+    if (!handle.tensor) handle.tensor = std::make_shared<TF_Tensor>(op->inputs[index].value);
+    return &handle;
+  });
+}
+
+int TFE_OpGetInputLength(TFE_Op* op, const char* argument, TF_Status* status) {
+  return LengthOf(op, argument, TF_OperationInputListLength, status);
+}
+
+int TFE_OpGetOutputLength(TFE_Op* op, const char* argument, TF_Status* status) {
+  return LengthOf(op, argument, TF_OperationOutputListLength, status);
+}
+
+TF_AttrType TFE_OpGetAttrType(TFE_Op* op, const char* name, unsigned char* is_list,
+                              TF_Status* status) {
+  return Guard(status, [&] { return AttrTypeOf(op->signature, name, is_list); });
+}
+
+TF_AttrType TFE_OpNameGetAttrType(TFE_Context* context, const char* op, const char* name,
+                                  unsigned char* is_list, TF_Status* status) {
+  return Guard(status, [&] { return AttrTypeOf(context->SignatureOf(op), name, is_list); });
+}
+
+void TFE_OpSetAttrFunction(TFE_Op* op, const char* name, const TFE_Op* value) {
+  op->Set(name, FunctionOf(value));
+}
+
+void TFE_OpSetAttrFunctionList(TFE_Op* op, const char* name, const TFE_Op** values, int count) {
+  op->Set(name, ListOf(count, [&](int i) { return FunctionOf(values[i]); }));
 }
 
 void TFE_OpSetAttrInt(TFE_Op* op, const char* name, int64_t value) { op->Set(name, value); }
@@ -109,6 +166,7 @@ void TFE_Execute(TFE_Op* op, TFE_TensorHandle** results, int* count, TF_Status* 
     std::vector<Tensor> values = op->context->Execute(*op, *count);
     op->inputs.clear();
     op->list_sizes.clear();
+    op->lent_inputs.clear();
     for (Tensor& value : values) {
       *results++ = new TFE_TensorHandle{std::make_shared<TF_Tensor>(std::move(value))};
     }

@@ -86,8 +86,19 @@ TF_Function* TF_GraphToFunction(const TF_Graph* graph, const char* name, unsigne
                                 int operation_count, const TF_Operation* const* operations,
                                 int input_count, const TF_Output* inputs, int output_count,
                                 const TF_Output* outputs, const char* const* output_names,
-                                const TF_FunctionOptions* /*options*/, const char* description,
+                                const TF_FunctionOptions* options, const char* description,
                                 TF_Status* status) {
+  return TF_GraphToFunctionWithControlOutputs(
+      graph, name, append_hash, operation_count, operations, input_count, inputs, output_count,
+      outputs, output_names, 0, nullptr, nullptr, options, description, status);
+}
+
+TF_Function* TF_GraphToFunctionWithControlOutputs(
+    const TF_Graph* graph, const char* name, unsigned char append_hash, int operation_count,
+    const TF_Operation* const* operations, int input_count, const TF_Output* inputs,
+    int output_count, const TF_Output* outputs, const char* const* output_names, int control_count,
+    const TF_Operation* const* controls, const char* const* control_names,
+    const TF_FunctionOptions* /*options*/, const char* description, TF_Status* status) {
   return Guard(status, [&] {
     FunctionSpec spec{name, Unwrap(inputs, input_count), Unwrap(outputs, output_count)};
     std::vector<Operation> body = Unwrap(operations, operation_count);
@@ -98,9 +109,19 @@ TF_Function* TF_GraphToFunction(const TF_Graph* graph, const char* name, unsigne
       });
     }
     spec.effects = EffectsOf(body, spec);
-    const FunctionDef::Naming naming{ListOf(output_names != nullptr ? output_count : 0,
-                                            [&](int i) { return std::string(output_names[i]); }),
-                                     description != nullptr ? description : "", append_hash != 0};
+    FunctionDef::Naming naming{ListOf(output_names != nullptr ? output_count : 0,
+                                      [&](int i) { return std::string(output_names[i]); }),
+                               description != nullptr ? description : "", append_hash != 0};
+    std::set<std::string> labels;
+    for (int i = 0; i < control_count; ++i) {
+      const Operation control = Unwrap(controls[i]);
+      Require(std::ranges::count(body, control) > 0,
+              "control output '{}' is not in the body of function {}", control.name(), name);
+      const std::string label = control_names != nullptr ? control_names[i] : control.name();
+      Require(labels.insert(label).second, "two control outputs have the name '{}'", label);
+      naming.effects[control.name()] = label;
+      if (std::ranges::count(spec.effects, control) == 0) spec.effects.push_back(control);
+    }
     return new TF_Function{FunctionDef(graph->Get(), spec, naming)};
   });
 }

@@ -1,8 +1,9 @@
 // TF_Graph: lookup, static shapes, export and gradients.
 
-#include "handles.h"
+#include <google/protobuf/unknown_field_set.h>
+
+#include "attr_values.h"
 #include "runtime.h"
-#include "tensor.h"
 
 namespace opdock::tf {
 extern "C" {
@@ -40,6 +41,33 @@ void TF_GraphGetTensorShape(TF_Graph* /*graph*/, TF_Output output, int64_t* dims
     std::ranges::copy(shape.dims(), dims);
   });
 }
+
+void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output, const int64_t* dims, int rank,
+                            TF_Status* status) {
+  Guard(status, [&] { graph->Get().RefineShape(Unwrap(output), ShapeOf(dims, rank)); });
+}
+
+TF_Buffer* TF_GetHandleShapeAndType(TF_Graph* /*graph*/, TF_Output handle) {
+  return OrZero([&]() -> TF_Buffer* {
+    const Output output = Unwrap(handle);
+    if (output.held_dtype() == DType::kNone) return nullptr;
+    // HandleData {1: is_set, 2: HandleShapeAndType {1: shape, 2: dtype}}
+    google::protobuf::UnknownFieldSet held;
+    held.AddLengthDelimited(1, SerializeTensorShape(output.held_shape()));
+    held.AddVarint(2, static_cast<uint64_t>(output.held_dtype()));
+    google::protobuf::UnknownFieldSet data;
+    data.AddVarint(1, 1);
+    held.SerializeToString(data.AddLengthDelimited(2));
+    std::string bytes;
+    data.SerializeToString(&bytes);
+    return NewBuffer(bytes);
+  });
+}
+
+// These two only tell TensorFlow's own inference more, and opdock relies on no static type or
+// shape.
+void TF_SetFullType(TF_Graph* /*graph*/, TF_Operation* /*operation*/, const TF_Buffer* /*proto*/) {}
+void TF_SetRequireShapeInferenceFns(TF_Graph* /*graph*/, bool /*requires_them*/) {}
 
 unsigned char TF_TryEvaluateConstant(TF_Graph* graph, TF_Output output, TF_Tensor** result,
                                      TF_Status* status) {

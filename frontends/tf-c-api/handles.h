@@ -5,20 +5,29 @@
 #include <opdock/session.h>
 #include <tensorflow/c/c_api.h>
 
+#include <atomic>
+#include <utility>
+
 #include "status.h"
 
 struct TF_Graph {
+  // The name of a call without a status that could not change the graph as it should have. The
+  // graph and its sessions then refuse all work, since their results could be wrong.
+  struct Spoiler {
+    void Check() const;
+    std::atomic<const char*> call = nullptr;
+  };
+
   const opdock::Graph& Get() const {
     if (failure) throw *failure;
+    spoiler->Check();
     return *graph;
   }
-  opdock::Graph& Get() {
-    if (failure) throw *failure;
-    return *graph;
-  }
+  opdock::Graph& Get() { return const_cast<opdock::Graph&>(std::as_const(*this).Get()); }
 
   std::optional<opdock::Graph> graph;
   std::optional<opdock::Error> failure;  // of the runtime, which TF_NewGraph cannot report
+  std::shared_ptr<Spoiler> spoiler = std::make_shared<Spoiler>();
 };
 
 struct TF_Function {
@@ -28,6 +37,7 @@ struct TF_Function {
 struct TF_Session {
   opdock::Session session;
   opdock::SessionOptions options;
+  std::shared_ptr<TF_Graph::Spoiler> spoiler;  // of its graph, if it has one
 };
 
 namespace opdock::tf {

@@ -33,6 +33,13 @@ bool TakesRef(Operation node, int index) {
   return false;
 }
 
+const std::string& AttrName(TF_Operation* operation, int index) {
+  const Attrs& attrs = Unwrap(operation).attrs();
+  if (index < 0 || index >= std::ssize(attrs))
+    Fail(Code::kOutOfRange, "node '{}' has no attribute {}", Unwrap(operation).name(), index);
+  return std::next(attrs.begin(), index)->first;
+}
+
 // Index -1 gives those of the control edges.
 std::vector<Consumer> ConsumersOf(TF_Operation* operation, int index) {
   std::vector<Consumer> consumers = OrZero([&] { return Unwrap(operation).consumers(); });
@@ -70,6 +77,23 @@ int TF_OperationNumOutputs(TF_Operation* operation) {
 
 TF_Output TF_OperationInput(TF_Input input) {
   return Wrap(OrZero([&] { return Unwrap(input.oper).input(input.index); }));
+}
+
+void TF_OperationAllInputs(TF_Operation* operation, TF_Output* inputs, int capacity) {
+  OrZero([&] { WrapInto(Unwrap(operation).inputs(), inputs, capacity); });
+}
+
+int TF_OperationGetNumAttrs(TF_Operation* operation) {
+  return OrZero([&] { return static_cast<int>(Unwrap(operation).attrs().size()); });
+}
+
+int TF_OperationGetAttrNameLength(TF_Operation* operation, int index) {
+  TF_Status ignored;
+  return GuardSize(&ignored, [&] { return static_cast<int>(AttrName(operation, index).size()); });
+}
+
+void TF_OperationGetAttrName(TF_Operation* operation, int index, char* name, TF_Status* status) {
+  Guard(status, [&] { std::ranges::copy(AttrName(operation, index), name); });
 }
 
 TF_DataType TF_OperationInputType(TF_Input input) {

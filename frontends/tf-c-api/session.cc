@@ -36,9 +36,13 @@ void HandOver(std::vector<Tensor> results, std::span<TF_Tensor* const> feeds, TF
   for (Tensor& result : results) {
     const std::span<const std::byte> bytes = result.bytes();
     const auto fed = std::ranges::find(feeds, bytes.data(), &TF_Tensor::exposed);
-    *outputs++ = fed != feeds.end()
-                     ? new TF_Tensor(std::move(result), (*fed)->exposed(), bytes.size())
-                     : new TF_Tensor(std::move(result));
+    if (fed == feeds.end()) {
+      *outputs++ = new TF_Tensor(std::move(result));
+      continue;
+    }
+    *outputs = new TF_Tensor(std::move(result), (*fed)->exposed(), bytes.size());
+    (*outputs++)->MarkShared();
+    (*fed)->MarkShared();
   }
 }
 
@@ -67,8 +71,9 @@ void TF_SetConfig(TF_SessionOptions* options, const void* proto, size_t length, 
 TF_Session* TF_NewSession(TF_Graph* graph, const TF_SessionOptions* options, TF_Status* status) {
   return Guard(status, [&] {
     const SessionOptions settings = OptionsOf(options);
-    return new TF_Session{
-        Session(graph != nullptr ? graph->Get() : Graph(DefaultRuntime()), settings), settings};
+    if (graph == nullptr)
+      return new TF_Session{Session(Graph(DefaultRuntime()), settings), settings};
+    return new TF_Session{Session(graph->Get(), settings), settings, graph->spoiler};
   });
 }
 
@@ -85,9 +90,12 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
     }
     Model model(graph->Get(), folder, load);
     if (meta_graph_def != nullptr) Fill(meta_graph_def, model.ReadMetaGraph());
-    return new TF_Session{std::move(model.session()), load.session};
+    return new TF_Session{std::move(model.session()), load.session, graph->spoiler};
   });
 }
+
+// A session always sees the whole of its graph.
+void TF_ExtendSession(TF_Session* /*session*/, TF_Status* status) { *status = {}; }
 
 void TF_CloseSession(TF_Session* session, TF_Status* status) {
   Guard(status, [&] { session->session.Close(); });
@@ -103,6 +111,7 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
                    int target_count, TF_Buffer* run_metadata, TF_Status* status) {
   std::fill_n(output_values, output_count, nullptr);
   Guard(status, [&] {
+    if (session->spoiler != nullptr) session->spoiler->Check();
     // An empty message, but not a null pointer, which clients do not expect.
     if (run_metadata != nullptr && run_metadata->data == nullptr) Fill(run_metadata, "");
     const std::string_view options = BytesOf(run_options);
@@ -118,6 +127,7 @@ void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs, int input
                          const TF_Operation* const* targets, int target_count, const char** handle,
                          TF_Status* status) {
   *handle = Guard(status, [&]() -> const char* {
+    if (session->spoiler != nullptr) session->spoiler->Check();
     auto* run = new PartialRun(session->session, Unwrap(inputs, input_count),
                                Unwrap(outputs, output_count), Unwrap(targets, target_count));
     return &(new PartialRunHandle{.run = run})->text;

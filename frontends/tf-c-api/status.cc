@@ -3,9 +3,39 @@
 #include "status.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <system_error>
 
 namespace opdock::tf {
+
+namespace {
+
+TF_Code CodeOfErrno(int number) {
+  const auto is_among = [&](std::initializer_list<int> numbers) {
+    return std::ranges::count(numbers, number) > 0;
+  };
+  if (number == 0) return TF_OK;
+  if (number == ECANCELED) return TF_CANCELLED;
+  if (is_among({EINVAL, ENAMETOOLONG, E2BIG, EDOM, EFAULT, EILSEQ, ENOTSOCK, ENOTTY, ESPIPE}))
+    return TF_INVALID_ARGUMENT;
+  if (is_among({ETIMEDOUT, ETIME})) return TF_DEADLINE_EXCEEDED;
+  if (is_among({ENODEV, ENOENT, ENXIO, ESRCH})) return TF_NOT_FOUND;
+  if (is_among({EEXIST, EADDRNOTAVAIL, EALREADY})) return TF_ALREADY_EXISTS;
+  if (is_among({EPERM, EACCES, EROFS})) return TF_PERMISSION_DENIED;
+  if (is_among({ENOTEMPTY, EISDIR, ENOTDIR, EADDRINUSE, EBADF, EBUSY, ENOTCONN, EPIPE, ETXTBSY}))
+    return TF_FAILED_PRECONDITION;
+  if (is_among({ENOSPC, EDQUOT, EMFILE, EMLINK, ENFILE, ENOBUFS, ENOMEM}))
+    return TF_RESOURCE_EXHAUSTED;
+  if (is_among({EFBIG, EOVERFLOW, ERANGE})) return TF_OUT_OF_RANGE;
+  if (is_among({ENOSYS, ENOTSUP, EAFNOSUPPORT, EXDEV})) return TF_UNIMPLEMENTED;
+  if (is_among({EAGAIN, ECONNREFUSED, ECONNABORTED, ECONNRESET, EINTR, EHOSTUNREACH, ENETDOWN,
+                ENETUNREACH, ENOLCK}))
+    return TF_UNAVAILABLE;
+  return is_among({EDEADLK, ESTALE}) ? TF_ABORTED : TF_UNKNOWN;
+}
+
+}  // namespace
 
 void Throw(Code code, fmt::string_view format, fmt::format_args args) {
   throw Error(code, fmt::vformat(format, args));
@@ -46,6 +76,22 @@ const char* TF_Message(const TF_Status* status) { return status->message.c_str()
 
 void TF_SetStatus(TF_Status* status, TF_Code code, const char* message) {
   *status = {static_cast<Code>(code), code != TF_OK && message != nullptr ? message : ""};
+}
+
+void TF_SetStatusFromIOError(TF_Status* status, int number, const char* context) {
+  const std::string message =
+      fmt::format("{}; {}", context, std::generic_category().message(number));
+  TF_SetStatus(status, CodeOfErrno(number), message.c_str());
+}
+
+void TF_SetPayload(TF_Status* status, const char* key, const char* value) {
+  if (status->code == Code::kOk) return;
+  std::erase_if(status->payloads, [&](const auto& payload) { return payload.first == key; });
+  status->payloads.emplace_back(key, value);
+}
+
+void TF_ForEachPayload(const TF_Status* status, TF_PayloadVisitor visit, void* argument) {
+  for (const auto& [key, value] : status->payloads) visit(key.c_str(), value.c_str(), argument);
 }
 
 TF_Buffer* TF_NewBuffer() { return new TF_Buffer{}; }

@@ -6,9 +6,12 @@
 #include <tensorflow/c/tf_buffer.h>
 #include <tensorflow/c/tf_status.h>
 
+#include <vector>
+
 struct TF_Status {
   opdock::Code code = opdock::Code::kOk;
   std::string message;
+  std::vector<std::pair<std::string, std::string>> payloads;
 };
 
 namespace opdock::tf {
@@ -33,6 +36,7 @@ template <class Body>
 auto Guard(TF_Status* status, const Body& body) noexcept {
   status->code = Code::kOk;
   status->message.clear();
+  status->payloads.clear();
   try {
     return body();
   } catch (...) {

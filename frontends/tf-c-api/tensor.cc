@@ -1,5 +1,8 @@
 #include "tensor.h"
 
+#include <google/protobuf/unknown_field_set.h>
+#include <opdock/serialized.h>
+
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -94,7 +97,9 @@ void* TF_Tensor::Expose() const {
 TF_Tensor* TF_Tensor::Share() const {
   if (!IsNumeric(Describe(std::mem_fn(&Tensor::dtype)))) return new TF_Tensor(Current());
   void* data = Expose();
-  return new TF_Tensor(value_, data, length_, owner_);
+  auto* other = new TF_Tensor(value_, data, length_, owner_);
+  other->is_shared_ = is_shared_ = true;
+  return other;
 }
 
 void TF_Tensor::Reinterpret(const TF_Tensor& source, DType dtype, const Shape& shape) {
@@ -113,6 +118,7 @@ void TF_Tensor::Reinterpret(const TF_Tensor& source, DType dtype, const Shape& s
   data_ = data;
   length_ = source.length_;
   owner_ = source.owner_;
+  if (this != &source) source.is_shared_ = is_shared_ = true;
 }
 
 extern "C" {
@@ -169,6 +175,34 @@ size_t TF_TensorByteSize(const TF_Tensor* tensor) { return tensor->ByteSize(); }
 
 void* TF_TensorData(const TF_Tensor* tensor) {
   return OrZero([&] { return tensor->Expose(); });
+}
+
+size_t TF_TensorDefaultAlignment() { return kAdoptedAlignment; }
+
+bool TF_TensorIsAligned(const TF_Tensor* tensor) {
+  return TF_TensorElementCount(tensor) == 0 || TF_TensorType(tensor) == TF_STRING ||
+         reinterpret_cast<uintptr_t>(TF_TensorData(tensor)) % kAdoptedAlignment == 0;
+}
+
+TF_Tensor* TF_TensorMaybeMove(TF_Tensor* tensor) {
+  return TF_TensorData(tensor) != nullptr && tensor->IsSoleOwner() ? tensor : nullptr;
+}
+
+void TF_SetShape(TF_Tensor* tensor, const int64_t* dims, int rank) {
+  OrZero(
+      [&] { tensor->Reinterpret(*tensor, DTypeOf(TF_TensorType(tensor)), ShapeOf(dims, rank)); });
+}
+
+void TF_TensorFromProto(const TF_Buffer* proto, TF_Tensor* to, TF_Status* status) {
+  Guard(status, [&] {
+    constexpr int kTensorOfAttrValue = 8;
+    google::protobuf::UnknownFieldSet fields;
+    fields.AddLengthDelimited(kTensorOfAttrValue, std::string(opdock::tf::BytesOf(proto)));
+    std::string attr;
+    fields.SerializeToString(&attr);
+    const Tensor value = opdock::ParseAttrValue(attr).tensors().front();
+    to->Reinterpret(TF_Tensor(value), value.dtype(), value.shape());
+  });
 }
 
 void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* to,

@@ -35,6 +35,9 @@ struct TF_Tensor {
   void* exposed() const { return data_.load(std::memory_order_acquire); }
   // Another tensor with the same numbers, or with a copy of the strings.
   TF_Tensor* Share() const;
+  // Whether no other TF_Tensor, and no memory of the program, can have its numbers.
+  bool IsSoleOwner() const { return !is_shared_ && owner_ == nullptr; }
+  void MarkShared() const { is_shared_ = true; }
   // Becomes a view of the bytes of `source`, which may be this one.
   void Reinterpret(const TF_Tensor& source, opdock::DType dtype, const opdock::Shape& shape);
 
@@ -47,6 +50,7 @@ struct TF_Tensor {
   mutable std::mutex mutex_;
   mutable opdock::Tensor value_;
   mutable std::atomic<void*> data_ = nullptr;
+  mutable std::atomic<bool> is_shared_ = false;
   mutable size_t length_ = 0;
   mutable std::shared_ptr<void> owner_;
 };

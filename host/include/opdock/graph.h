@@ -169,6 +169,10 @@ class Graph {
                                    const std::vector<Output>& seeds = {},
                                    const std::string& scope = "");
 
+  // Adds to what is known of the output's static shape, for the nodes that are added later. No run
+  // checks it. Throws if it contradicts what is known.
+  void RefineShape(Output output, const Shape& shape);
+
   // The value, if it follows from constants and static shapes alone.
   std::optional<Tensor> EvaluateConstant(Output output) const;
 

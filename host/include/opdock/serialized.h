@@ -23,7 +23,8 @@ class FunctionDef {
   struct Naming {
     std::vector<std::string> outputs;  // empty picks names
     std::string description;
-    bool appends_hash = false;  // of the definition, to the function's name
+    bool appends_hash = false;                   // of the definition, to the function's name
+    std::map<std::string, std::string> effects;  // by their nodes' names, which the others keep
   };
 
   explicit FunctionDef(std::string bytes);

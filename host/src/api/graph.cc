@@ -229,6 +229,11 @@ void Graph::AddFunction(const Graph& body, const FunctionSpec& spec) {
   state_->Atomically([&] { state_->library.Add(additions); });
 }
 
+void Graph::RefineShape(Output output, const Shape& shape) {
+  const MutexLock lock(state_->library.mutex);
+  state_->nodes.RefineShape(internal::EdgeOf(output), shape);
+}
+
 void Graph::SetGradient(const std::string& function, const std::string& gradient) {
   state_->Atomically([&] { state_->library.SetGradient(function, gradient); });
 }

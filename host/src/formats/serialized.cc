@@ -107,6 +107,12 @@ FunctionDef::FunctionDef(const Graph& body, const FunctionSpec& spec, const Nami
   } catch (...) {
     internal::RethrowIn("function " + spec.name);
   }
+  decltype(definition.effects) effects;
+  for (const auto& [label, node] : definition.effects) {
+    const auto name = naming.effects.find(label);
+    effects.insert(effects.end(), {name != naming.effects.end() ? name->second : label, node});
+  }
+  definition.effects = std::move(effects);
   proto::Function function;
   ToProto(definition, function);
   function.mutable_signature()->set_description(naming.description);

@@ -1,6 +1,7 @@
 // Checked nodes, and the view of them that plugins get.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "registry/plugin.h"
@@ -34,7 +35,19 @@ struct Edge {
   auto operator<=>(const Edge& other) const = default;
 };
 
-// Immutable once the call that added it has returned.
+// What a client has added to the knowledge of a node's outputs. A copy of the node lacks it.
+struct Refinement {
+  Refinement() = default;
+  Refinement(const Refinement& /*other*/) {}
+  Refinement& operator=(const Refinement& /*other*/) {  // NOLINT(cert-oop54-cpp)
+    outputs = nullptr;
+    return *this;
+  }
+
+  std::atomic<const std::vector<ValueInfo>*> outputs = nullptr;  // the node's set owns them
+};
+
+// Immutable once the call that added it has returned, but for its refinement.
 struct Node {
   const NodeSet* owner = nullptr;
   int id = 0;  // above those of its inputs, but for a loop's back edge
@@ -51,6 +64,7 @@ struct Node {
   std::vector<ValueInfo> outputs;
   // For a call: the nodes that it is known to become, or any number above kMostInlinedNodes.
   int64_t inlined_size = 0;
+  Refinement refinement;
 
   Role role() const { return op->role; }
   // Throws if the attribute is missing or of another kind.
@@ -58,7 +72,10 @@ struct Node {
   std::vector<ValueInfo> InputInfos(size_t first = 0) const;
 };
 
-inline const ValueInfo& Edge::info() const { return node->outputs[index]; }
+inline const ValueInfo& Edge::info() const {
+  const std::vector<ValueInfo>* refined = node->refinement.outputs.load(std::memory_order_acquire);
+  return (refined != nullptr ? *refined : node->outputs)[index];
+}
 
 // "node 'a' (MatMul)", for messages.
 std::string Label(std::string_view name, std::string_view op);

@@ -30,6 +30,28 @@ size_t BytesOf(const Node& node) {
 
 NodeSet::NodeSet(Library& library) : library_(library), charge_(library.registry().budget()) {}
 
+void NodeSet::RefineShape(Edge edge, const Shape& shape) {
+  RequireOwn(edge);
+  if (!shape.has_rank()) return;
+  const Shape& known = edge.info().shape;
+  std::vector<int64_t> dims = shape.dims();
+  bool fits =
+      shape.rank() <= Tensor::kMaxRank && (!known.has_rank() || known.rank() == shape.rank());
+  for (int axis = 0; fits && axis < shape.rank(); ++axis) {
+    const int64_t size = known.has_rank() ? known.dims()[axis] : Shape::kUnknown;
+    if (dims[axis] == Shape::kUnknown) dims[axis] = size;
+    fits = dims[axis] >= Shape::kUnknown && (size == Shape::kUnknown || size == dims[axis]);
+  }
+  Require(fits, "'{}' has shape {}, which cannot become {}", edge.name(), known.ToString(),
+          shape.ToString());
+  if (known == Shape(dims)) return;
+  std::vector<ValueInfo> outputs;
+  for (Edge output{edge.node, 0}; output.index < std::ssize(edge.node->outputs); ++output.index)
+    outputs.push_back(output.info());
+  outputs[edge.index].shape = dims;
+  nodes_[edge.node->id].refinement.outputs = &refinements_.emplace_back(std::move(outputs));
+}
+
 void RequireKnownOp(const Node& node) {
   if (node.role() != Role::kOpaque) return;
   Fail(Code::kNotFound, "{}: no loaded plugin defines this op", Label(node.name, node.op_name));

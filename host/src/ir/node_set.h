@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <unordered_map>
 
 #include "ir/binding.h"
@@ -53,6 +54,10 @@ class NodeSet {
   static Edge OpenBackEdge();
   void CloseLoop(const Node& merge, size_t input, Edge source);
 
+  // Adds to the static shape, for the nodes to come. Throws if the two shapes contradict each
+  // other.
+  void RefineShape(Edge edge, const Shape& shape);
+
   // Holds a node that has not run yet to the rules of a loaded model's own nodes.
   void Confine(const Node& node) { nodes_[node.id].is_from_model = true; }
 
@@ -69,6 +74,7 @@ class NodeSet {
   Library& library_;
   MemoryCharge charge_;
   std::deque<Node> nodes_;
+  std::list<std::vector<ValueInfo>> refinements_;  // old ones stay, for threads that read them
   std::unordered_map<std::string_view, const Node*> by_name_;
   std::unordered_map<std::string, int> next_suffix_;
   mutable std::vector<std::vector<const Node*>> consumers_;  // by id; catches up when asked

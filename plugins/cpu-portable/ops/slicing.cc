@@ -1,6 +1,7 @@
 // Cutting a block out of a tensor.
 #include "common/strided_slice.h"
 #include "drivers/copy.h"
+#include "drivers/rows.h"
 
 namespace portable {
 namespace {
@@ -16,6 +17,28 @@ void Slice(od::Call& call, od::Tensor x, od::Tensor begin_input, od::Tensor size
     dims.push_back(size[axis] == -1 ? room : size[axis]);
   }
   OutputBox(call, x, Within(x.dims(), begin), dims, dims);
+}
+
+// Where a block of this size lies in x, once its start has been moved so that it fits.
+Layout ClampedBlock(od::Tensor x, od::Tensor start_input, od::Dims size) {
+  od::DimVector start = IndexVector(start_input, "the start", x.rank());
+  const auto fits = [](int64_t part, int64_t whole) { return part >= 0 && part <= whole; };
+  od::Require(std::ranges::equal(size, x.dims(), fits), "a block of shape ", size,
+              " does not fit in shape ", x.dims());
+  for (int axis = 0; axis < x.rank(); ++axis)
+    start[axis] = std::clamp<int64_t>(start[axis], 0, x.dim(axis) - size[axis]);
+  return Within(x.dims(), start);
+}
+
+void DynamicSlice(od::Call& call, od::Tensor x, od::Tensor start, od::Tensor size_input) {
+  const od::DimVector size = IndexVector(size_input, "size_indices", x.rank());
+  OutputBox(call, x, ClampedBlock(x, start, size), size, size);
+}
+
+void DynamicUpdateSlice(od::Call& call, od::Tensor x, od::Tensor update, od::Tensor start) {
+  const Layout block = ClampedBlock(x, start, update.dims());
+  CopyBox(call, update.dims(), ElementSize(x), update.bytes(),
+          {.strides = DenseStrides(update.dims())}, EditInput(call).mutable_bytes(), block);
 }
 
 class StridedSlice {
@@ -67,6 +90,8 @@ class StridedSliceGrad {
 
 void RegisterSlicing(od::Plugin& plugin) {
   plugin.Kernel<Slice>("Slice");
+  plugin.Kernel<DynamicSlice>("XlaDynamicSlice");
+  plugin.Kernel<DynamicUpdateSlice>("XlaDynamicUpdateSlice");
   plugin.Kernel<StridedSlice>("StridedSlice");
   plugin.Kernel<StridedSliceGrad>("StridedSliceGrad");
 }

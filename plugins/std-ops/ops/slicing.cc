@@ -52,6 +52,21 @@ void SliceGradient(Gradient& g) {
   g.Set(0, ReshapeLike(Apply("Pad", {g.dy(), Pack({before, after}, 1)}), g.x()));
 }
 
+void DynamicSliceShape(Inference& node) {
+  const int64_t entries = MergeSizes(Length(node.shape(1), "start_indices"),
+                                     Length(node.shape(2), "size_indices"), "the lengths of both");
+  const int64_t rank =
+      MergeSizes(node.shape(0).rank(), entries, "the input's rank and their length");
+  const std::optional<Ints> sizes = PartialValues(node.input(2));
+  if (!node.shape(0).has_rank() && !sizes) return;
+  Ints dims = sizes.value_or(Ints(rank, kUnknownValue));
+  for (int64_t& size : dims) {
+    od::Require(size >= 0 || size == kUnknownValue, "size_indices must not be negative");
+    if (size == kUnknownValue) size = kUnknown;
+  }
+  node.Set(0, dims);
+}
+
 void StridedSliceShape(Inference& node) {
   const common::SliceMasks masks(node);
   WithRank(MergeInputs(node, 1, 4), 1, "begin");
@@ -87,6 +102,15 @@ void RegisterSlicing(od::Plugin& plugin) {
       "{T: type; Index: type in [int32,int64]}",
       {"The block at begin with the given sizes, where -1 reaches the end.", SliceShape,
        SliceGradient});
+  plugin.Op(
+      "XlaDynamicSlice(input: T, start_indices: Tindices, size_indices: Tindices) -> (output: T) "
+      "{T: type; Tindices: type in [int32,int64]}",
+      {"A block of the given sizes, whose start is moved as far as it takes to fit.",
+       DynamicSliceShape});
+  plugin.Op(
+      "XlaDynamicUpdateSlice(input: T, update: T, indices: Tindices) -> (output: T) "
+      "{T: type; Tindices: type in [int32,int64]}",
+      {"Overwrites a block, whose start is moved as far as it takes to fit.", SameShape});
   plugin.Op(
       "StridedSlice(input: T, begin: Index, end: Index, strides: Index) -> (output: T) "
       "{T: type; Index: type in [int16,int32,int64]; begin_mask: int = 0; end_mask: int = 0; "

@@ -15,6 +15,7 @@
 
 #include "base/errors.h"
 #include "passes/place/claims.h"
+#include "passes/place/left_out.h"
 #include "passes/place/residence.h"
 
 namespace opdock::internal {
@@ -236,7 +237,7 @@ class Placer {
     const Item& item = graph_.items[index];
     const Choice& choice = choices_[index];
     if (item.kind == Kind::kMissing && item.node->role() == Role::kOpaque) {
-      return Error(Code::kNotFound, "no loaded plugin defines this op");
+      return Error(Code::kNotFound, ExplainUnknownOp(item.node->op_name));
     }
     if (item.kind == Kind::kMissing) {
       const ValueInfo& output = item.node->outputs[0];

@@ -49,6 +49,16 @@ TF_Operation* TF_GraphNextOperation(TF_Graph* graph, size_t* position);
 int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output, TF_Status* status);
 void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, int rank,
                             TF_Status* status);
+// Adds to it, for the nodes to come. It must not contradict what is known, and no run checks it.
+void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output, const int64_t* dims, int rank,
+                            TF_Status* status);
+// A HandleData that the caller owns, or null if nothing is known of what the output holds.
+TF_Buffer* TF_GetHandleShapeAndType(TF_Graph* graph, TF_Output handle);
+// These two have no effect.
+void TF_SetFullType(TF_Graph* graph, TF_Operation* operation, const TF_Buffer* proto);
+void TF_SetRequireShapeInferenceFns(TF_Graph* graph, bool requires_them);
+// Makes `to` the tensor of a TensorProto.
+void TF_TensorFromProto(const TF_Buffer* proto, TF_Tensor* to, TF_Status* status);
 // Whether the value follows from constants and static shapes. If so, the caller owns `*result`.
 unsigned char TF_TryEvaluateConstant(TF_Graph* graph, TF_Output output, TF_Tensor** result,
                                      TF_Status* status);
@@ -72,8 +82,13 @@ typedef struct TF_OperationDescription TF_OperationDescription;
 
 TF_OperationDescription* TF_NewOperation(TF_Graph* graph, const char* op, const char* name);
 TF_Operation* TF_FinishOperation(TF_OperationDescription* node, TF_Status* status);
+// The same two.
+TF_OperationDescription* TF_NewOperationLocked(TF_Graph* graph, const char* op, const char* name);
+TF_Operation* TF_FinishOperationLocked(TF_OperationDescription* node, TF_Status* status);
 
 void TF_SetDevice(TF_OperationDescription* node, const char* device);
+// Notes the wish in the attribute _class. A node without a device gets that of the other.
+void TF_ColocateWith(TF_OperationDescription* node, TF_Operation* other);
 // One call of either for each argument of the op, in order.
 void TF_AddInput(TF_OperationDescription* node, TF_Output input);
 void TF_AddInputList(TF_OperationDescription* node, const TF_Output* inputs, int count);
@@ -124,6 +139,7 @@ void TF_OperationToNodeDef(TF_Operation* operation, TF_Buffer* node_def, TF_Stat
 int TF_OperationNumInputs(TF_Operation* operation);
 int TF_OperationNumOutputs(TF_Operation* operation);
 TF_Output TF_OperationInput(TF_Input input);
+void TF_OperationAllInputs(TF_Operation* operation, TF_Output* inputs, int capacity);
 TF_DataType TF_OperationInputType(TF_Input input);
 TF_DataType TF_OperationOutputType(TF_Output output);
 // How many tensors an argument of the op stands for.
@@ -137,6 +153,11 @@ int TF_OperationNumControlInputs(TF_Operation* operation);
 int TF_OperationGetControlInputs(TF_Operation* operation, TF_Operation** inputs, int capacity);
 int TF_OperationNumControlOutputs(TF_Operation* operation);
 int TF_OperationGetControlOutputs(TF_Operation* operation, TF_Operation** outputs, int capacity);
+
+// The attributes by their names' order. A bad index has length -1. No NUL ends the name.
+int TF_OperationGetNumAttrs(TF_Operation* operation);
+int TF_OperationGetAttrNameLength(TF_Operation* operation, int index);
+void TF_OperationGetAttrName(TF_Operation* operation, int index, char* name, TF_Status* status);
 
 typedef struct TF_AttrMetadata {
   unsigned char is_list;
@@ -252,6 +273,13 @@ TF_Function* TF_GraphToFunction(const TF_Graph* graph, const char* name, unsigne
                                 const TF_Output* outputs, const char* const* output_names,
                                 const TF_FunctionOptions* options, const char* description,
                                 TF_Status* status);
+// Each call also runs `controls`. `control_names` may be null.
+TF_Function* TF_GraphToFunctionWithControlOutputs(
+    const TF_Graph* graph, const char* name, unsigned char append_hash, int operation_count,
+    const TF_Operation* const* operations, int input_count, const TF_Output* inputs,
+    int output_count, const TF_Output* outputs, const char* const* output_names, int control_count,
+    const TF_Operation* const* controls, const char* const* control_names,
+    const TF_FunctionOptions* options, const char* description, TF_Status* status);
 TF_Function* TF_FunctionImportFunctionDef(const void* proto, size_t length, TF_Status* status);
 void TF_DeleteFunction(TF_Function* function);
 const char* TF_FunctionName(TF_Function* function);
@@ -325,6 +353,8 @@ void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* in
                     TF_Tensor** output_values, int output_count, const TF_Operation* const* targets,
                     int target_count, TF_Status* status);
 void TF_DeletePRunHandle(const char* handle);
+// Has no effect.
+void TF_ExtendSession(TF_Session* session, TF_Status* status);
 
 // ---- Devices. A bad index gives null, -1 or, for the incarnation, 0.
 
@@ -356,6 +386,65 @@ TF_Buffer* TF_GetRegisteredKernelsForOp(const char* op, TF_Status* status);
 // Log lines then go to all listeners, and no longer to standard error. Calls never overlap, and a
 // listener must not call this library.
 void TF_RegisterLogListener(void (*listener)(const char* line));
+
+// ---- A session with a graph of its own. Its calls are like those above, but take names.
+
+typedef struct TF_DeprecatedSession TF_DeprecatedSession;
+
+TF_DeprecatedSession* TF_NewDeprecatedSession(const TF_SessionOptions* options, TF_Status* status);
+void TF_CloseDeprecatedSession(TF_DeprecatedSession* session, TF_Status* status);
+void TF_DeleteDeprecatedSession(TF_DeprecatedSession* session, TF_Status* status);
+TF_DeviceList* TF_DeprecatedSessionListDevices(TF_DeprecatedSession* session, TF_Status* status);
+// Adds the nodes of a GraphDef, which may read those that came before.
+void TF_ExtendGraph(TF_DeprecatedSession* session, const void* proto, size_t length,
+                    TF_Status* status);
+void TF_Run(TF_DeprecatedSession* session, const TF_Buffer* run_options, const char** input_names,
+            TF_Tensor** inputs, int input_count, const char** output_names, TF_Tensor** outputs,
+            int output_count, const char** target_names, int target_count, TF_Buffer* run_metadata,
+            TF_Status* status);
+void TF_PRunSetup(TF_DeprecatedSession* session, const char** input_names, int input_count,
+                  const char** output_names, int output_count, const char** target_names,
+                  int target_count, const char** handle, TF_Status* status);
+void TF_PRun(TF_DeprecatedSession* session, const char* handle, const char** input_names,
+             TF_Tensor** inputs, int input_count, const char** output_names, TF_Tensor** outputs,
+             int output_count, const char** target_names, int target_count, TF_Status* status);
+
+// ---- What opdock does not support. These set TF_UNIMPLEMENTED.
+
+typedef struct TF_Server TF_Server;
+TF_Server* TF_NewServer(const void* proto, size_t length, TF_Status* status);
+void TF_ServerStart(TF_Server* server, TF_Status* status);
+void TF_ServerStop(TF_Server* server, TF_Status* status);
+void TF_ServerJoin(TF_Server* server, TF_Status* status);
+const char* TF_ServerTarget(TF_Server* server);
+void TF_DeleteServer(TF_Server* server);
+void TF_Reset(const TF_SessionOptions* options, const char** containers, int count,
+              TF_Status* status);
+
+typedef struct TF_ApiDefMap TF_ApiDefMap;
+TF_ApiDefMap* TF_NewApiDefMap(TF_Buffer* op_list, TF_Status* status);
+void TF_DeleteApiDefMap(TF_ApiDefMap* map);
+void TF_ApiDefMapPut(TF_ApiDefMap* map, const char* text, size_t length, TF_Status* status);
+TF_Buffer* TF_ApiDefMapGet(TF_ApiDefMap* map, const char* op, size_t length, TF_Status* status);
+
+void TF_RegisterFilesystemPlugin(const char* path, TF_Status* status);
+TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResultsNoSerialization(
+    TF_Graph* graph, const TF_Buffer* graph_def, const TF_ImportGraphDefOptions* options,
+    TF_Status* status);
+
+void TF_UpdateEdge(TF_Graph* graph, TF_Output source, TF_Input input, TF_Status* status);
+void TF_SetAttr(TF_Graph* graph, TF_Operation* operation, const char* name, TF_Buffer* proto,
+                TF_Status* status);
+void TF_ClearAttr(TF_Graph* graph, TF_Operation* operation, const char* name, TF_Status* status);
+void TF_SetHandleShapeAndType(TF_Graph* graph, TF_Output handle, const void* proto, size_t length,
+                              TF_Status* status);
+void TF_AddWhileInputHack(TF_Graph* graph, TF_Output source, TF_Operation* loop, TF_Status* status);
+// The status comes from TF_FinishOperation.
+void TF_SetAttrPlaceholder(TF_OperationDescription* node, const char* name, const char* value);
+// The status comes from each later call that builds on the graph, exports it or runs it.
+void TF_AddOperationControlInput(TF_Graph* graph, TF_Operation* operation, TF_Operation* input);
+void TF_RemoveAllControlInputs(TF_Graph* graph, TF_Operation* operation);
+void TF_SetRequestedDevice(TF_Graph* graph, TF_Operation* operation, const char* device);
 
 #ifdef __cplusplus
 }

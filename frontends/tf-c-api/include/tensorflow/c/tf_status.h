@@ -37,6 +37,13 @@ void TF_SetStatus(TF_Status* status, TF_Code code, const char* message);
 TF_Code TF_GetCode(const TF_Status* status);
 // Empty for TF_OK. Valid until the status is next set.
 const char* TF_Message(const TF_Status* status);
+// From an errno.
+void TF_SetStatusFromIOError(TF_Status* status, int number, const char* context);
+
+// Notes on an error, one for each key. They last until the status is next set.
+typedef void (*TF_PayloadVisitor)(const char* key, const char* value, void* argument);
+void TF_SetPayload(TF_Status* status, const char* key, const char* value);
+void TF_ForEachPayload(const TF_Status* status, TF_PayloadVisitor visit, void* argument);
 
 #ifdef __cplusplus
 }

@@ -2,6 +2,8 @@
 #ifndef TENSORFLOW_C_TF_TENSOR_H_
 #define TENSORFLOW_C_TF_TENSOR_H_
 
+#include <stdbool.h>
+
 #include "tensorflow/c/tf_datatype.h"
 #include "tensorflow/c/tf_status.h"
 
@@ -30,6 +32,13 @@ int64_t TF_TensorElementCount(const TF_Tensor* tensor);
 size_t TF_TensorByteSize(const TF_Tensor* tensor);
 // Writing here changes no variable and no constant.
 void* TF_TensorData(const TF_Tensor* tensor);
+
+size_t TF_TensorDefaultAlignment(void);
+bool TF_TensorIsAligned(const TF_Tensor* tensor);
+// The tensor itself, if it alone holds its numbers and the library allocated them. Otherwise null.
+TF_Tensor* TF_TensorMaybeMove(TF_Tensor* tensor);
+// Does nothing unless the new shape has as many elements.
+void TF_SetShape(TF_Tensor* tensor, const int64_t* dims, int rank);
 
 // Makes `to`, which may be `from`, share the bytes of `from` under another dtype and shape.
 void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* to,

@@ -26,6 +26,33 @@ TF_DeviceList* TFE_ContextListDevices(TFE_Context* context, TF_Status* status);
 void TFE_ContextClearCaches(TFE_Context* context);
 // Afterwards its name serves as an op.
 void TFE_ContextAddFunction(TFE_Context* context, TF_Function* function, TF_Status* status);
+void TFE_ContextAddFunctionDef(TFE_Context* context, const char* proto, size_t length,
+                               TF_Status* status);
+unsigned char TFE_ContextHasFunction(TFE_Context* context, const char* name);
+void TFE_ContextRemoveFunction(TFE_Context* context, const char* name, TF_Status* status);
+
+// A policy is kept and reported, but has no effect: an op's inputs are always copied as needed.
+typedef enum TFE_ContextDevicePlacementPolicy {
+  TFE_DEVICE_PLACEMENT_EXPLICIT = 0,
+  TFE_DEVICE_PLACEMENT_WARN = 1,
+  TFE_DEVICE_PLACEMENT_SILENT = 2,
+  TFE_DEVICE_PLACEMENT_SILENT_FOR_INT32 = 3
+} TFE_ContextDevicePlacementPolicy;
+void TFE_ContextOptionsSetDevicePlacementPolicy(TFE_ContextOptions* options,
+                                                TFE_ContextDevicePlacementPolicy policy);
+void TFE_ContextSetThreadLocalDevicePlacementPolicy(TFE_Context* context,
+                                                    TFE_ContextDevicePlacementPolicy policy);
+TFE_ContextDevicePlacementPolicy TFE_ContextGetDevicePlacementPolicy(TFE_Context* context);
+
+// These have no effect, and the RunMetadata is empty.
+void TFE_ContextStartStep(TFE_Context* context);
+void TFE_ContextEndStep(TFE_Context* context);
+void TFE_ContextEnableRunMetadata(TFE_Context* context);
+void TFE_ContextDisableRunMetadata(TFE_Context* context);
+void TFE_ContextExportRunMetadata(TFE_Context* context, TF_Buffer* metadata, TF_Status* status);
+// Sets TF_UNIMPLEMENTED.
+void TFE_ContextSetServerDef(TFE_Context* context, int keep_alive_seconds, const void* proto,
+                             size_t length, TF_Status* status);
 
 // ---- Values. They are in host memory between ops, belong to no context, and may cross threads.
 
@@ -47,6 +74,13 @@ int64_t TFE_TensorHandleNumElements(TFE_TensorHandle* handle, TF_Status* status)
 const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* handle, TF_Status* status);
 const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* handle, TF_Status* status);
 
+// A value's shape on its device, which is its own shape.
+typedef struct TFE_TensorDebugInfo TFE_TensorDebugInfo;
+TFE_TensorDebugInfo* TFE_TensorHandleTensorDebugInfo(TFE_TensorHandle* handle, TF_Status* status);
+void TFE_DeleteTensorDebugInfo(TFE_TensorDebugInfo* info);
+int TFE_TensorDebugInfoOnDeviceNumDims(TFE_TensorDebugInfo* info);
+int64_t TFE_TensorDebugInfoOnDeviceDim(TFE_TensorDebugInfo* info, int axis);
+
 // ---- Ops
 
 // For one thread at a time. Its context must outlive it.
@@ -62,6 +96,17 @@ const char* TFE_OpGetDevice(const TFE_Op* op, TF_Status* status);
 // The op keeps its own reference to each input until it has run.
 void TFE_OpAddInput(TFE_Op* op, TFE_TensorHandle* input, TF_Status* status);
 void TFE_OpAddInputList(TFE_Op* op, TFE_TensorHandle** inputs, int count, TF_Status* status);
+int TFE_OpGetFlatInputCount(const TFE_Op* op, TF_Status* status);
+// A handle with the input's value. It belongs to the op, until that runs or is deleted.
+TFE_TensorHandle* TFE_OpGetFlatInput(const TFE_Op* op, int index, TF_Status* status);
+// How many tensors an argument stands for. The op must have all its inputs and attributes.
+int TFE_OpGetInputLength(TFE_Op* op, const char* argument, TF_Status* status);
+int TFE_OpGetOutputLength(TFE_Op* op, const char* argument, TF_Status* status);
+
+TF_AttrType TFE_OpGetAttrType(TFE_Op* op, const char* name, unsigned char* is_list,
+                              TF_Status* status);
+TF_AttrType TFE_OpNameGetAttrType(TFE_Context* context, const char* op, const char* name,
+                                  unsigned char* is_list, TF_Status* status);
 
 // Types and lengths that the inputs imply may be left out.
 void TFE_OpSetAttrInt(TFE_Op* op, const char* name, int64_t value);
@@ -76,6 +121,9 @@ void TFE_OpSetAttrStringList(TFE_Op* op, const char* name, const void* const* va
 void TFE_OpSetAttrType(TFE_Op* op, const char* name, TF_DataType value);
 void TFE_OpSetAttrTypeList(TFE_Op* op, const char* name, const TF_DataType* values, int count);
 void TFE_OpSetAttrFunctionName(TFE_Op* op, const char* name, const char* value, size_t length);
+// A function is given as an op, with its attributes.
+void TFE_OpSetAttrFunction(TFE_Op* op, const char* name, const TFE_Op* value);
+void TFE_OpSetAttrFunctionList(TFE_Op* op, const char* name, const TFE_Op** values, int count);
 void TFE_OpSetAttrShape(TFE_Op* op, const char* name, const int64_t* dims, int rank,
                         TF_Status* status);
 void TFE_OpSetAttrShapeList(TFE_Op* op, const char* name, const int64_t** dims, const int* ranks,

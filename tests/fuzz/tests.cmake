@@ -1,6 +1,6 @@
 # The targets are always built, for fuzz-test to replay the corpus. scripts/fuzz runs them for real.
 add_library(fuzz-targets OBJECT fuzz/checkpoints.cc fuzz/files.cc fuzz/models.cc fuzz/targets.cc
-  ../frontends/io/npy.cc ../frontends/io/files.cc)
+  ../frontends/io/npy.cc ../frontends/io/files.cc ../frontends/io/elements.cc)
 find_package(fmt REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
 target_include_directories(fuzz-targets PRIVATE ../frontends)

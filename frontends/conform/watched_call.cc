@@ -141,6 +141,14 @@ class WatchedCall {
     return nullptr;
   }
 
+  // Before a record takes a tensor, since the kernel may then read it there.
+  void Flush(const od_tensor* tensor) const {
+    for (const StandIn& stand_in : stand_ins_) {
+      if (&stand_in.tensor == tensor && stand_in.use == StandIn::Use::kResult)
+        stand_in.fence->CopyTo(*stand_in.original);
+    }
+  }
+
   // These come before the host replaces a tensor, whose stand-in must not be copied back later.
   std::string RetireOutput(int32_t index) {
     std::string label = fmt::format("output {}", index);
@@ -308,7 +316,10 @@ void WatchCallEntries(od_host& table) {
   table.resize_record = ChangeRecord<&od_host::resize_record>;
   table.allocate_tensor = ChangeRecord<&od_host::allocate_tensor>;
   table.store_tensor = [](od_call* call, od_record* record, int64_t index, const od_tensor* value) {
-    return ChangeRecord<&od_host::store_tensor>(call, record, index, originals.Of(value));
+    return Guarded([&] {
+      WatchedCall::Of(call).Flush(value);
+      return ChangeRecord<&od_host::store_tensor>(call, record, index, originals.Of(value));
+    });
   };
   table.share_output = [](od_call* call, int32_t index, const od_tensor* source,
                           const int64_t* dims, int32_t rank) {

@@ -110,11 +110,11 @@ TEST_F(CApi, TheDeprecatedSessionGrowsAndRunsByName) {
     TF_GraphToGraphDef(graph_, proto.get(), status_);
     return BytesOf(*proto);
   };
-  const TF_Output x = Placeholder("x");
+  Placeholder("x");
   const std::string first = exported();
-  // A GraphDef whose one node is `name: "y" op: "Neg" input: "x"`.
-  const std::string second = "\x0a\x0b\x0a\x01y\x12\x03Neg\x1a\x01x";
-  ASSERT_NE(x.oper, nullptr);
+  // A GraphDef whose one node is `name: "y" op: "Neg" input: "x"`, with T of float.
+  const std::string second =
+      "\x0a\x14\x0a\x01y\x12\x03Neg\x1a\x01x\x2a\x07\x0a\x01T\x12\x02\x30\x01";
   TF_DeprecatedSession* session = TF_NewDeprecatedSession(nullptr, status_);
   for (const std::string& proto : {first, second}) {
     TF_ExtendGraph(session, proto.data(), proto.size(), status_);

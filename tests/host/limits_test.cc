@@ -98,8 +98,11 @@ TEST(MemoryLimit, CoversTheTextOfStrings) {
 
 TEST(MemoryLimit, CoversThePlacesOfAList) {
   Graph graph(Runtime({.memory_limit = 16 << 20}));
-  const Output list = graph.Add("TensorListReserve", {Scalar(graph, -1), Scalar(graph, 1'000'000)},
-                                {{"element_dtype", DType::kFloat32}});
+  Output list = graph.Add("TensorListReserve", {Scalar(graph, -1), Scalar(graph, 1'000'000)},
+                          {{"element_dtype", DType::kFloat32}});
+  // A list has places only between its first element that is set and its last.
+  for (const int index : {0, 999'999})
+    list = graph.Add("TensorListSetItem", {list, Scalar(graph, index), Scalar(graph, 1.F)});
   EXPECT_TRUE(Fails(Code::kResourceExhausted, {"memory_limit"}, [&] { Evaluate(graph, list); }));
 }
 

@@ -109,7 +109,7 @@ FunctionDef::FunctionDef(const Graph& body, const FunctionSpec& spec, const Nami
   }
   decltype(definition.effects) effects;
   for (const auto& [label, node] : definition.effects) {
-    const auto name = naming.effects.find(label);
+    const auto name = naming.effects.find(node);
     effects.insert(effects.end(), {name != naming.effects.end() ? name->second : label, node});
   }
   definition.effects = std::move(effects);

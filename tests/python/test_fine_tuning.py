@@ -76,6 +76,14 @@ def test_only_the_chosen_variables_are_trained(encoder):
         Job(encoder, trainable=["dnse*"])
 
 
+def test_freezing_a_layer_leaves_the_statistics_frozen_too(encoder):
+    job = Job(encoder)
+    adopted = train.Variables().adopt(job.scope, job.applied.variables, frozen=["words/*"])
+    assert [it.name for it in adopted if it.trainable] == ["dense/kernel"]
+    with pytest.raises(errors.NotFoundError, match=r"'word/\*'.*words/table"):
+        train.Variables().adopt(job.scope, job.applied.variables, frozen=["word/*"])
+
+
 def test_inner_tensors_are_listed_and_fetched(encoder):
     job = Job(encoder)
     pooled = job.session.run(job.applied.tensors["encode/pooled"], {job.ids: IDS})
@@ -195,6 +203,15 @@ def test_a_failed_export_leaves_the_folder_as_it_was(encoder):
     with pytest.raises(errors.AlreadyExistsError, match="would delete 'encoder'"):
         job.model.export(encoder.parent)
     assert contents(encoder.parent) == before
+
+
+def test_an_export_deletes_no_other_checkpoint_among_the_variables(encoder):
+    model = opdock.load(encoder)
+    model.save(encoder / "variables" / "best")
+    before = contents(encoder)
+    with pytest.raises(errors.AlreadyExistsError, match="would delete 'variables/best"):
+        model.export(encoder)
+    assert contents(encoder) == before
 
 
 @pytest.fixture

@@ -37,11 +37,17 @@ bool IsReal(DType dtype) {
   return dtype == kFloat32 || dtype == kFloat64 || dtype == kFloat16 || dtype == kBFloat16;
 }
 
+// Gradients reach a batch norm's statistics, but must not move them.
+bool IsStatistic(const std::string& name) {
+  return name.find("moving_mean") != std::string::npos ||
+         name.find("moving_variance") != std::string::npos;
+}
+
 bool IsTrainable(Output handle, const AdoptOptions& options) {
   const std::string& name = handle.operation().name();
   if (!IsReal(handle.is_ref() ? handle.dtype() : handle.held_dtype())) return false;
   if (options.trainable && !MatchesAny(*options.trainable, name)) return false;
-  return !MatchesAny(options.frozen, name);
+  return !MatchesAny(options.frozen, name) && !IsStatistic(name);
 }
 
 }  // namespace
@@ -93,6 +99,7 @@ std::vector<Variable> Variables::Adopt(const Scope& scope, const std::vector<Ope
   std::vector<std::string> names(handles.size());
   std::ranges::transform(handles, names.begin(), &Operation::name);
   if (options.trainable) RequireMatches(*options.trainable, names);
+  RequireMatches(options.frozen, names);
   std::set<std::string> known;
   for (const Variable& variable : all()) known.insert(variable.name());
 

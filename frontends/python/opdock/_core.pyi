@@ -356,8 +356,8 @@ class Variables:
     ) -> list[Variable]:
         """Adds variables that the graph has already, such as those of an AppliedSignature.
 
-        The two lists hold shell patterns for names. By default all variables of real numbers are
-        trainable, but for a batch norm's moving mean and variance.
+        The two lists hold shell patterns for names, each of which must match. By default all
+        variables of real numbers are trainable. A batch norm's moving mean and variance never are.
         """
     def all(self) -> list[Variable]: ...
     def initializers(self) -> list[Operation]: ...

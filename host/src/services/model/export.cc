@@ -20,6 +20,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+[[noreturn]] void RefuseToDelete(const fs::path& entry) {
+  Fail(Code::kAlreadyExists,
+       "replacing the folder would delete '{}', which is no part of a SavedModel; move that away, "
+       "or name another folder",
+       entry.string());
+}
+
 void RequireReplaceable(const fs::path& folder) {
   static const std::set<fs::path> kParts = {"saved_model.pb", "saved_model.pbtxt",
                                             "fingerprint.pb", "keras_metadata.pb",
@@ -31,11 +38,14 @@ void RequireReplaceable(const fs::path& folder) {
   const bool has_graph =
       fs::exists(folder / "saved_model.pb") || fs::exists(folder / "saved_model.pbtxt");
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (has_graph && kParts.contains(entry.path().filename())) continue;
-    Fail(Code::kAlreadyExists,
-         "replacing the folder would delete '{}', which is no part of a SavedModel; move that "
-         "away, or name another folder",
-         entry.path().filename().string());
+    const fs::path name = entry.path().filename();
+    if (!has_graph || !kParts.contains(name)) RefuseToDelete(name);
+  }
+  // A user may have saved other checkpoints beside the model's own.
+  if (!fs::is_directory(folder / "variables")) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder / "variables")) {
+    const fs::path name = entry.path().filename();
+    if (!name.string().starts_with("variables.")) RefuseToDelete("variables" / name);
   }
 }
 

@@ -26,12 +26,12 @@ struct VariableOptions {
 };
 
 // Shell patterns for the names of variables, such as "encoder/layer_5/*". A `*` matches `/` too.
+// Each pattern must match a variable.
 struct AdoptOptions {
-  // If not set, all variables of real numbers. Each pattern must match a variable.
+  // If not set, all variables of real numbers.
   std::optional<std::vector<std::string>> trainable;
-  // These stay as they are even so. Gradients reach a batch norm's statistics, but must not move
-  // them.
-  std::vector<std::string> frozen = {"*moving_mean*", "*moving_variance*"};
+  // These stay as they are even so, and so do a batch norm's moving mean and variance.
+  std::vector<std::string> frozen;
 };
 
 // The state of a model: what Minimize trains and adds to, and what a Saver saves.

@@ -120,6 +120,8 @@ def test_examples_are_parsed(scope):
     assert session.run(parsed["ids"]).tolist() == [[7, 9]] * 3
     with pytest.raises(errors.InvalidArgumentError, match="label"):
         session.run(train.parse_examples(scope, records, {"label": ("float32", [])})["label"])
+    with pytest.raises(errors.InvalidArgumentError, match="'ids' needs a fixed shape"):
+        train.parse_examples(scope, records, {"ids": ("int64", [None])})
 
 
 def test_tensorboard_reads_scalars_histograms_and_the_graph(scope, tmp_path):

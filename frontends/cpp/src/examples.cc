@@ -17,6 +17,12 @@ std::map<std::string, Output> ParseExamples(const Scope& scope, Output serialize
                               "Parse it as one of those, and cast it",
                               key, NameOf(feature.dtype)));
     }
+    if (!feature.shape.is_known()) {
+      throw Error(Code::kInvalidArgument,
+                  fmt::format("feature '{}' needs a fixed shape, without the batch, but has {}. "
+                              "Parse one that varies in length with ParseExampleV2",
+                              key, feature.shape.ToString()));
+    }
     keys.push_back(key);
     defaults.push_back(constants.Value(Tensor(feature.dtype, {0})));  // none, so it is required
     shapes.push_back(feature.shape);

@@ -18,8 +18,8 @@ std::optional<std::string> RecordStream::Next() {
   StartEpoch(epoch_ + 1);
   if (HasEnded()) return std::nullopt;
   std::optional<std::string> record = NextInEpoch();
-  Require(record || stop_.stop_requested(), "{} and the other files hold no record to repeat",
-          files_[0].string());
+  Require(record || stop_.stop_requested(), "there is no record to repeat in {}{}",
+          files_[0].string(), files_.size() > 1 ? " or the other files" : "");
   return record;
 }
 

@@ -47,6 +47,9 @@ Divergence Describe(const Suspect& suspect, const Library* library_for_case) {
   divergence.node = suspect.step->name;
   divergence.op = suspect.step->kernel->op;
   divergence.plugin = suspect.step->kernel->plugin->name();
+  // Reports name the node themselves, and a kernel's error has done so already.
+  const std::string label = Label(divergence.node, divergence.op) + ": ";
+  if (divergence.detail.starts_with(label)) divergence.detail.erase(0, label.size());
   if (library_for_case == nullptr) return divergence;
   std::vector<CaseInput> inputs = suspect.inputs;
   DeviceTurns turns;

@@ -60,6 +60,7 @@ def test_the_examples_work(page, tmp_path):
         elif language == "console":
             for step in re.split(r"^\$ ", code.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
                 command, _, output = step.partition("\n")
+                assert not command.startswith("cd "), "a reader's shell would stay in that folder"
                 check_run(["bash", "-o", "pipefail", "-c", command], output, tmp_path)
 
 

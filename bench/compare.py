@@ -154,27 +154,36 @@ def report(results: dict[str, dict[str, dict[str, Side]]], peers: list[str]) -> 
         return sides[peer].seconds / sides["opdock"].seconds
 
     summary: list[list[str | float]] = []
+    leads: list[list[str | float]] = []
     models: list[list[str | float]] = []
     starts: list[list[str | float]] = []
     for group, races in results.items():
         ratios = [speed_up(sides, "tensorflow") for sides in races.values()]
         summary.append([group, geometric_mean(ratios), min(ratios)])
+        fastest: list[float] = []
         for name, sides in races.items() if group in MODEL_GROUPS else []:
             ours, theirs = sides["opdock"], sides["tensorflow"]
             cells = (
                 speed_up(sides, peer) if peer in sides else "" for peer in ["tensorflow", *peers]
             )
-            models.append([name, f"{ours.seconds * 1e3:.3g}", *cells])
-            if group.startswith("infer"):
-                starts.append([
-                    name, ours.start_seconds * 1e3, theirs.start_seconds * 1e3,
-                    ours.start_mib, theirs.start_mib,
-                ])  # fmt: skip
+            fastest.append(min(speed_up(sides, peer) for peer in sides if peer != "opdock"))
+            models.append([name, f"{ours.seconds * 1e3:.3g}", fastest[-1], *cells])
+            others = [side for side in sides.values() if side is not ours]
+            starts.append([
+                name,
+                *(f"{side.start_seconds * 1e3:.0f}" for side in (ours, theirs)),
+                f"{min(side.start_seconds for side in others) * 1e3:.0f}",
+                *(f"{side.start_mib:.0f}" for side in (ours, theirs)),
+                f"{min(side.start_mib for side in others):.0f}",
+            ])  # fmt: skip
+        if fastest:
+            leads.append([group, geometric_mean(fastest), min(fastest)])
+    print_table(["speed-up over the fastest peer", "geometric mean", "least"], leads)
+    print_table(["speed-up on", "opdock, ms", "the fastest", "tensorflow", *peers], models)
     print_table(["speed-up over TensorFlow", "geometric mean", "least"], summary)
-    print_table(["speed-up on", "opdock, ms", "tensorflow", *peers], models)
-    print_table(
-        ["first result", "opdock, ms", "tensorflow, ms", "opdock, MiB", "tensorflow, MiB"], starts
-    )
+    engines = ["opdock", "tensorflow", "best peer"]
+    units = (f"{engine}, {unit}" for unit in ("ms", "MiB") for engine in engines)
+    print_table(["first result", *units], starts)
 
 
 def main() -> None:

@@ -14,11 +14,12 @@ namespace {
 constexpr size_t kUncountedBytes = 4096;
 constexpr size_t kSparePerElement = 4;
 
-// The deleter of a block that may have room left.
+// The deleter of a block that may have room left. The text is on the heap, which hands the same
+// pages to the next run's block, where a buffer of its size would be mapped afresh.
 struct Block {
-  void operator()(void* /*text*/) const { memory->Release(); }
+  void operator()(const char* text) const { delete[] text; }
 
-  Buffer* memory;
+  std::shared_ptr<MemoryCharge> charge;
   std::span<char> spare;
 };
 
@@ -38,9 +39,11 @@ void MoveText(std::span<od_string> strings, char* target) {
 
 std::shared_ptr<void> NewBlock(std::span<od_string> elements, size_t used, size_t spare,
                                const std::shared_ptr<MemoryBudget>& budget) {
-  Buffer* memory = Buffer::New(used + spare, used + spare < kUncountedBytes ? nullptr : budget);
-  char* text = static_cast<char*>(memory->data());
-  std::shared_ptr<void> block(text, Block{memory, {text + used, spare}});
+  std::shared_ptr<MemoryCharge> charge;
+  if (budget != nullptr && used + spare >= kUncountedBytes)
+    charge = std::make_shared<MemoryCharge>(budget, used + spare);
+  char* text = new char[used + spare];
+  std::shared_ptr<void> block(text, Block{std::move(charge), {text + used, spare}});
   MoveText(elements, text);
   return block;
 }

@@ -75,7 +75,6 @@ void Gemm::MultiplyBand(const Job& job, Product band, Block block, float* stagin
                     {band.a, band.a_rows.stride},
                     {staging, band.k}});
     band.a = staging;
-    band.a_is_cached = true;
     band.a_rows = {band.k};
   }
   if (uses_onednn && dnn::Multiply(band)) return epilogue.Apply(block);

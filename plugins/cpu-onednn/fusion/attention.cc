@@ -147,9 +147,10 @@ class Attention {
     const int64_t fewest =
         std::max(CeilDiv(queries * keys, kBandFloats), CeilDiv(2 * threads, heads));
     // A few more may leave no thread idle in the last turn.
-    const int64_t bands = std::ranges::min(std::views::iota(fewest, fewest + 3), {}, [&](int64_t count) {
-      return CeilDiv(heads * count, threads) * (CeilDiv(queries, count) + 2);
-    });
+    const int64_t bands =
+        std::ranges::min(std::views::iota(fewest, fewest + 3), {}, [&](int64_t count) {
+          return CeilDiv(heads * count, threads) * (CeilDiv(queries, count) + 2);
+        });
     return std::min(queries, std::max(CeilDiv(queries, bands), kFewestRows));
   }
 
@@ -158,7 +159,6 @@ class Attention {
     const Block block{head.first, head.stride, rows, length, {scores, length}, {scores, length}};
     head.scores.m = head.mix.m = rows;
     head.mix.a = head.scores.c = scores;
-    head.mix.a_is_cached = true;
     head.scores.epilogue = parts_.before_softmax.in_registers().From(0, head.first);
     head.scores.epilogue.addend_stride = head.stride;
     context_.matrix.multiply(head.scores);

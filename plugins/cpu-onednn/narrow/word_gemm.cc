@@ -66,7 +66,6 @@ void WordGemm::RunOnOwnLoops(const od::Call& call, const Job& job) {
                  .a = staging[worker],
                  .a_rows = {words},
                  .a_cols = {1},
-                 .a_is_cached = true,
                  .b = job.b + job.panels.At(0, col),
                  .b_stride = job.panels.width,
                  .packed_depth = job.panels.depth(),

@@ -38,6 +38,12 @@ constexpr int MostRows(int vectors) { return std::min(8, kRegisters * 3 / 4 / ve
 
 int64_t CeilDiv(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 
+// Into the L2 cache. GCC drops the calls of a function that only prefetches, as having no effect.
+HWY_INLINE void Prefetch(const float* line) {
+  __builtin_prefetch(line, 0, 2);
+  asm volatile("");
+}
+
 // A matrix whose rows start anywhere.
 template <class Float>
 struct ScatteredRows {
@@ -54,7 +60,6 @@ struct Panel {
   int64_t width;
   ScatteredRows<const float> a;
   const int64_t* a_cols;
-  bool meets_a_first;               // so A is not in the cache yet
   const Epilogue* prologue;         // if set, each tile first makes its rows of A with it,
   Rows<const float> source;         // from these,
   Rows<float> staging;              // into these
@@ -103,7 +108,7 @@ template <Arithmetic kArithmetic, int kRows, int kVectors, class Last>
   };
   const auto prefetch = [](const float* first) {
     Unrolled<(kVectors * kLanes + kLineFloats - 1) / kLineFloats>(
-        [&](int line) { __builtin_prefetch(first + line * kLineFloats, 0, 2); });
+        [&](int line) { Prefetch(first + line * kLineFloats); });
   };
   const float* a[kRows];
   Vec sums[kVectors][kRows];
@@ -179,18 +184,6 @@ template <Arithmetic kArithmetic, int kRows, int kVectors, class Last>
   });
 }
 
-// They may be in another core's cache, and their pieces are too short for the CPU to prefetch.
-void PrefetchRowsOfA(const Panel& panel, Interval rows) {
-  const bool is_staged = panel.prologue != nullptr;
-  for (const Interval terms : panel.terms) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const float* first = is_staged ? panel.source[row] : panel.a[row] + panel.a_cols[0];
-      for (int64_t term = terms.begin; term < terms.end; term += kLineFloats)
-        __builtin_prefetch(first + term, 0, 2);
-    }
-  }
-}
-
 // The tiles differ by at most one row, since a tile of few rows waits for its loads.
 template <Arithmetic kArithmetic, int kVectors, class Last>
 void MultiplyTiles(Panel& panel, Interval rows, Last last) {
@@ -202,8 +195,6 @@ void MultiplyTiles(Panel& panel, Interval rows, Last last) {
   const int64_t larger_tiles = rows.size() % tiles;
   for (int64_t tile = 0, row = rows.begin; tile < tiles; ++tile) {
     const int64_t end = row + (tile < larger_tiles ? fewest + 1 : fewest);
-    if (panel.meets_a_first)
-      PrefetchRowsOfA(panel, {end, std::min(end + MostRows(kVectors), rows.end)});
     if (panel.prologue != nullptr) {
       ApplyEpilogueToRows({panel.source[row], panel.source.stride}, *panel.prologue,
                           {panel.staging[row], panel.staging.stride}, end - row,
@@ -303,16 +294,6 @@ class Multiplication {
     return {product_.BFromColumn(col) + k * product_.b_stride, product_.b_stride};
   }
 
-  // No tile has come before it. All at once, its misses overlap.
-  void PrefetchFirstPanel(Interval depth, Interval cols) const {
-    if (product_.b_transposed || product_.k * product_.b_stride <= kSmallB) return;
-    const Rows<const float> b = InPlace(0, 0);
-    for (int64_t row = 0; row < depth.size(); ++row) {
-      for (int64_t col = 0; col < cols.size(); col += kLineFloats)
-        __builtin_prefetch(b[row] + col, 0, 2);
-    }
-  }
-
   void AimPrefetch(Interval rows, Interval depth, Interval cols, Panel& panel) const {
     if (product_.b_transposed || product_.k * product_.b_stride <= kSmallB) return;
     // Spread over all tiles, the prefetches do not queue up.
@@ -344,11 +325,9 @@ class Multiplication {
 
   void RunPanel(Interval rows, Interval depth, Interval cols, const int64_t* a_cols) {
     const Interval all{0, depth.size()};
-    const bool has_long_rows = product_.a_cols.stride == 1 && product_.k >= 4 * kLineFloats;
     Panel panel{.width = cols.size(),
                 .a = {is_staged() ? product_.staging : product_.a, a_rows_},
                 .a_cols = a_cols,
-                .meets_a_first = cols.begin == 0 && has_long_rows && !product_.a_is_cached,
                 .terms = {&all, 1},
                 .c = {product_.c + cols.begin, c_rows_},
                 .addend_rows = addend_rows_,
@@ -368,7 +347,6 @@ class Multiplication {
     const bool is_last = depth.end == product_.k;
     if (is_last && !epilogue.empty()) panel.epilogue = &epilogue;
     AimPrefetch(rows, depth, cols, panel);
-    if (first_row_ == 0 && depth.begin == 0 && cols.begin == 0) PrefetchFirstPanel(depth, cols);
 
     // A copy pays if several tiles read it, and the rows of B lie far apart.
     const bool wants_copy = rows.size() > 2 * MostRows(kPanelVectors) &&

@@ -116,7 +116,6 @@ struct Product {
   // `staging` has room for it, with rows of whole cache lines.
   const Epilogue* prologue = nullptr;
   float* staging = nullptr;
-  bool a_is_cached = false;  // this thread has just written it
   const float* b;
   int64_t b_stride;
   bool b_transposed = false;

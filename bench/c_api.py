@@ -41,7 +41,7 @@ class Variable(NamedTuple):
 
 
 Array = NDArray[Any]  # strings are an array of objects
-Attr = Type | Shape | str | int | float | list[int] | Array
+Attr = Type | Shape | str | int | float | list[int] | list[float] | list[str] | Array
 
 
 def array(kind: Any, values: Sequence[Any]) -> Any:
@@ -122,6 +122,12 @@ class Graph:
                     lib.TF_SetAttrInt(node, name, c.c_int64(value))
                 case float():
                     lib.TF_SetAttrFloat(node, name, c.c_float(value))
+                case [str(), *_]:
+                    texts = [str(text).encode() for text in value]
+                    sizes = array(c.c_size_t, [len(text) for text in texts])
+                    lib.TF_SetAttrStringList(node, name, array(c.c_char_p, texts), sizes, len(texts))
+                case [float(), *_]:
+                    lib.TF_SetAttrFloatList(node, name, array(c.c_float, value), len(value))
                 case list():
                     lib.TF_SetAttrIntList(node, name, array(c.c_int64, value), len(value))
                 case np.ndarray():

@@ -93,6 +93,27 @@ def lengths(strings: Builder) -> Builder:
     return node("StringLength", strings)
 
 
+def values(sparse: Builder) -> Builder:
+    return lambda graph: Output(sparse(graph).operation, 1)
+
+
+def grid(rows: int, columns: int) -> Builder:
+    """The indices of a sparse matrix that has every element."""
+    return lambda graph: graph.input(np.argwhere(np.ones((rows, columns))))
+
+
+def full(rows: int, columns: int, limit: int) -> list[Operand]:
+    def shape(graph: Graph) -> Output:
+        return graph.constant([rows, columns], "int64")
+
+    return [grid(rows, columns), ids(limit, rows * columns), shape]
+
+
+def fused_product(graph: Graph) -> Output:
+    a, b, bias = (operand(graph, dims) for dims in [(256, 768), (768, 768), (768,)])
+    return graph.add("_FusedMatMul", a, b, [bias], fused_ops=["BiasAdd", "Relu"])
+
+
 def boxes(count: int) -> Builder:
     def add(graph: Graph) -> Output:
         corners = (floats((count, 2)) - 0.5) * 0.8
@@ -255,6 +276,37 @@ NODES: dict[str, Builder] = {
         "StringNGrams", texts(16_384, 1), [0, 16_384], separator=" ", ngram_widths=[2],
         left_pad="", right_pad="", pad_width=0, preserve_short_sequences=False,
     )),
+    "UnicodeTranscode": lengths(node(
+        "UnicodeTranscode", texts(4096, 16), input_encoding="UTF-8", output_encoding="UTF-16-BE"
+    )),
+    # Sets, counts and sequences
+    "DenseToDenseSetOperation": values(node(
+        "DenseToDenseSetOperation", ids(1000, 1024, 50), ids(500, 1024, 20), set_operation="union"
+    )),
+    "SetSize": node("SetSize", *full(1024, 50, 100)),
+    "DenseCountSparseOutput": values(
+        node("DenseCountSparseOutput", ids(5000, 256, 512), (0,), binary_output=False)
+    ),
+    "EditDistance": node("EditDistance", *full(64, 120, 28), *full(64, 100, 27)),
+    "CTCLoss": node("CTCLoss", (200, 16, 29), *full(16, 40, 28)[:2], [200] * 16),
+    "CTCBeamSearchDecoder": values(
+        node("CTCBeamSearchDecoder", (200, 4, 29), [200] * 4, beam_width=32, top_paths=1)
+    ),
+    # Rarer windows, and fused ops
+    **{
+        op: node(op, IMAGES, pooling_ratio=[1.0, 1.44, 1.44, 1.0], deterministic=True, seed=1)
+        for op in ("FractionalAvgPool", "FractionalMaxPool")
+    },
+    "ExtractVolumePatches": node(
+        "ExtractVolumePatches", (2, 16, 32, 32, 8), ksizes=[1, 2, 2, 2, 1], strides=[1] * 5,
+        padding="SAME",
+    ),
+    "Conv": node("Conv", IMAGES, (3, 3, 64, 64), **SAME),
+    "FusedPadConv2D": node(
+        "FusedPadConv2D", IMAGES, [[0, 0], [1, 1], [1, 1], [0, 0]], (3, 3, 64, 64), mode="REFLECT",
+        strides=[1] * 4, padding="VALID",
+    ),
+    "_FusedMatMul": fused_product,
 }  # fmt: skip
 
 

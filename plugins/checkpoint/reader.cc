@@ -53,6 +53,13 @@ std::unique_ptr<Reader> OpenV1(const od::Call& call, const std::string& pattern)
   return OpenV1Files(call, pattern, std::move(files));
 }
 
+char* Allocate(const od::Call& call, const RestoreRequest& request, size_t index, od::Dims dims) {
+  const od::Tensor tensor = request.temporary != nullptr
+                                ? request.temporary->emplace(call.Temporary(request.dtype, dims))
+                                : call.Output(static_cast<int>(index), dims);
+  return static_cast<char*>(tensor.raw()->data);
+}
+
 Slice SelectSlice(const Layout& stored, const RestoreRequest& request, const Subject& subject) {
   if (stored.dtype != request.dtype) {
     subject.Fail(OD_INVALID_ARGUMENT, "it is stored as ", od::NameOf(stored.dtype), ", not as ",

@@ -13,7 +13,12 @@ struct RestoreRequest {
   std::string_view name;
   std::string_view spec;  // a `shape_and_slices` entry
   od_dtype dtype;
+  // If this is given, it receives a temporary tensor, which takes the place of the output.
+  std::optional<od::Tensor>* temporary = nullptr;
 };
+
+// Room for what request `index` reads.
+char* Allocate(const od::Call& call, const RestoreRequest& request, size_t index, od::Dims dims);
 
 // Lives within one call of a kernel.
 class Reader {

@@ -72,7 +72,7 @@ struct GatherShape {
 // Of MatMul and the BatchMatMul ops.
 struct MatMulAttrs {
   explicit MatMulAttrs(const od::Node& node)
-      : batched(node.op() != "MatMul"),
+      : batched(node.op().starts_with("Batch")),
         broadcasts(node.op() != "BatchMatMul"),
         transpose_a(node.Bool(batched ? "adj_x" : "transpose_a")),
         transpose_b(node.Bool(batched ? "adj_y" : "transpose_b")) {}

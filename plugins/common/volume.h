@@ -42,6 +42,13 @@ struct Volume {
     }
   }
 
+  explicit Volume(const od::WindowGeometry& g)
+      : rank(4),
+        channels_first(g.channels_first),
+        batch(g.batch),
+        channels(g.in_channels),
+        axes{{{.input = 1, .output = 1, .window = 1}, g.rows, g.cols}} {}
+
   // The window of a filter of shape [depth, height, width, in, out].
   static od::DimVector FilterSizes(od::Dims filter, bool channels_first) {
     return channels_first ? od::DimVector{1, 1, filter[0], filter[1], filter[2]}
@@ -87,10 +94,26 @@ struct Volume {
   std::array<od::WindowAxis, 3> axes;
 };
 
+// Into how many groups a filter divides its input's channels. Its shape ends in the input channels
+// of one group and all output channels.
+inline int64_t GroupCount(int64_t channels, od::Dims filter) {
+  const int64_t in = filter[filter.size() - 2];
+  if (channels == od::kUnknown || in == od::kUnknown) return od::kUnknown;
+  if (channels == in) return 1;
+  od::Require(in > 0 && channels > 0 && channels % in == 0, "the input has ", channels,
+              " channels, but the filter has ", in);
+  od::Require(filter.back() == od::kUnknown || filter.back() % (channels / in) == 0,
+              "the filter's ", filter.back(), " output channels do not divide into ", channels / in,
+              " groups");
+  return channels / in;
+}
+
 // The attributes that such ops share. A list that an op lacks is empty.
 struct VolumeAttrs {
   explicit VolumeAttrs(const od::Node& node)
-      : rank(node.op().find("3D") != std::string_view::npos ? 5 : 4),
+      : rank(node.op().find("3D") != std::string_view::npos || node.op() == "ExtractVolumePatches"
+                 ? 5
+                 : 4),
         same(node.Str("padding") == "SAME"),
         channels_first(node.Has("data_format") && node.Str("data_format").starts_with("NC")) {
     const auto list = [&](std::string_view name, std::string_view other) {

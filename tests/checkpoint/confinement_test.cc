@@ -34,6 +34,10 @@ class Confinement : public Checkpoints {
         {"RestoreV2", {{file, names, specs}, {{"dtypes", std::vector{DType::kInt32}}}}},
         {"Restore", {{file, names.Reshaped({})}, {{"dt", DType::kInt32}}}},
         {"RestoreSlice", {{file, names.Reshaped({}), specs.Reshaped({})}, {{"dt", DType::kInt32}}}},
+        {"LoadAndRemapMatrix",
+         {{file, names, Tensor::Of<int64_t>({1}, {0}), Tensor::Of<int64_t>({1}, {0}),
+           Tensor::Of<float>({1}, {0})},
+          {{"num_rows", 1}, {"num_cols", 1}}}},
         {"ListCheckpoint", {{file}, {}}},
         {"VerifyCheckpoint", {{file}, {}}},
         {kMerge, {{file.Reshaped({1}), Tensor::Scalar(Path(destination))}, {}}}};
@@ -67,7 +71,7 @@ TEST_F(Confinement, DeniesEveryOpEveryWayOut) {
   for (const std::string folder :
        {"secret", "open/../secret", "open/door", "open/door/../secret"}) {
     for (const char* op : {"SaveV2", "SaveSlices", "Save", "RestoreV2", "Restore", "RestoreSlice",
-                           "ListCheckpoint", "VerifyCheckpoint", kMerge}) {
+                           "LoadAndRemapMatrix", "ListCheckpoint", "VerifyCheckpoint", kMerge}) {
       for (const char* name : {"/v1", "/v2", "/absent/v2"}) EXPECT_TRUE(Denies(op, folder + name));
     }
     EXPECT_TRUE(Denies(kMerge, "open/v2", folder + "/new/merged"));

@@ -28,6 +28,22 @@ class BothFormats : public Checkpoints, public ::testing::WithParamInterface<std
 INSTANTIATE_TEST_SUITE_P(, BothFormats, ::testing::Values("SaveV2", "SaveSlices"),
                          [](const auto& test) { return test.param; });
 
+TEST_P(BothFormats, LoadsAMatrixInANewOrder) {
+  const Tensor old = Tensor::Of<float>({3, 2}, {1, 2, 3, 4, 5, 6});
+  Save("model", {Part("m", old, {{0, 1}, {0, 2}}), Part("m", old, {{1, 2}, {0, 2}})}, GetParam());
+  const auto load = [&](const std::vector<int64_t>& rows, const std::vector<float>& fresh) {
+    return RunOp(
+        "LoadAndRemapMatrix",
+        {Tensor::Scalar(Path("model")), Tensor::Scalar(std::string("m")), Tensor::Of({3}, rows),
+         Tensor::Of<int64_t>({2}, {1, -1}), Tensor::Of({std::ssize(fresh)}, fresh)},
+        {{"num_rows", 3}, {"num_cols", 2}})[0];
+  };
+  EXPECT_TRUE(
+      Same(load({2, -1, 0}, {10, 20, 30, 40}), Tensor::Of<float>({3, 2}, {6, 10, 20, 30, 2, 40})));
+  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"4 elements"}, [&] { load({2, -1, 0}, {1}); }));
+  EXPECT_TRUE(Fails(Code::kInvalidArgument, {"only 3"}, [&] { load({3, 1, 0}, {1, 2, 3}); }));
+}
+
 TEST_P(BothFormats, KeepsEveryDTypeAndShape) {
   std::vector<Saved> tensors;
   for (const DType dtype : DTypesOf(GetParam())) {

@@ -86,6 +86,67 @@ class RestoreV1 {
   od_dtype dtype_;
 };
 
+// Fails unless each element of `remapping` is negative, or an old row or column that no other
+// names.
+void CheckRemapping(od::Call& call, od::In<int64_t> remapping, int64_t old_size,
+                    std::string_view what) {
+  const std::span<int64_t> sorted = call.Scratch<int64_t>(remapping.size());
+  std::ranges::copy(remapping, sorted.begin());
+  std::ranges::sort(sorted);
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    if (i > 0 && sorted[i] >= 0 && sorted[i] == sorted[i - 1])
+      od::Fail(OD_UNIMPLEMENTED, what, " names ", sorted[i],
+               " twice; gather after loading instead");
+    od::Require(sorted[i] < old_size, what, " names ", sorted[i],
+                ", but the stored matrix has only ", old_size);
+  }
+}
+
+// Elements in a new row or column take the next of the initializing values.
+class LoadAndRemap {
+ public:
+  explicit LoadAndRemap(const od::Node& node) : dims_{node.Int("num_rows"), node.Int("num_cols")} {}
+
+  void operator()(od::Call& call, Strings path, Strings name, od::In<int64_t> rows,
+                  od::In<int64_t> columns, od::In<float> fresh) const {
+    const bool keeps_columns = columns.size() == 0;
+    od::Require(rows.rank() == 1 && rows.size() == dims_[0], "row_remapping must list ", dims_[0],
+                " rows, but has shape ", rows.dims());
+    od::Require(keeps_columns || columns.size() == dims_[1], "col_remapping must list ", dims_[1],
+                " columns or none, but has shape ", columns.dims());
+    const od::In<float> old = Load(call, OnePath(path), OneString(name, "old_tensor_name"));
+    old.RequireRank(2, "the stored tensor");
+    od::Require(!keeps_columns || old.dim(1) == dims_[1], "the stored matrix has ", old.dim(1),
+                " columns, not ", dims_[1], "; give a col_remapping");
+    CheckRemapping(call, rows, old.dim(0), "row_remapping");
+    CheckRemapping(call, columns, old.dim(1), "col_remapping");
+
+    float* next = call.Output<float>(0, dims_).data();
+    const auto is_old = [](int64_t index) { return index >= 0; };
+    const int64_t old_columns = keeps_columns ? dims_[1] : std::ranges::count_if(columns, is_old);
+    const int64_t missing = od::Product(dims_) - std::ranges::count_if(rows, is_old) * old_columns;
+    od::Require(fresh.size() == missing, "initializing_values must have ", missing,
+                " elements, but has ", fresh.size());
+    const float* next_fresh = fresh.data();
+    for (const int64_t row : rows) {
+      for (int64_t j = 0; j < dims_[1]; ++j) {
+        const int64_t column = keeps_columns ? j : columns[j];
+        *next++ = is_old(row) && is_old(column) ? old[row * old.dim(1) + column] : *next_fresh++;
+      }
+    }
+  }
+
+ private:
+  static od::Tensor Load(od::Call& call, const std::string& path, std::string_view name) {
+    std::optional<od::Tensor> tensor;
+    const RestoreRequest request{name, "", OD_FLOAT32, &tensor};
+    OpenCheckpoint(call, path)->Restore({&request, 1});
+    return tensor.value();
+  }
+
+  std::array<int64_t, 2> dims_;
+};
+
 void MergeWith(const MergeOptions& options, od::Call& call, Strings prefixes, Strings destination) {
   prefixes.RequireRank(1, "checkpoint_prefixes");
   std::vector<std::string> inputs;
@@ -163,6 +224,7 @@ void RegisterCheckpoints(od::Plugin& plugin) {
   plugin.Kernel<Save<WriteSliceFile, true>>("SaveSlices");
   plugin.Kernel<RestoreV1>("Restore");
   plugin.Kernel<RestoreV1>("RestoreSlice");
+  plugin.Kernel<LoadAndRemap>("LoadAndRemapMatrix");
 
   plugin.Op(
       "ListCheckpoint(prefix: string) -> (names: string, dtypes: int32, shapes: int64, "

@@ -61,8 +61,7 @@ class SliceFileReader final : public Reader {
       if (std::cmp_greater(CountOf(wanted), max_content_size_)) {
         subject.Fail(OD_DATA_LOSS, "the files are too small for its shape ", DimsOf(wanted));
       }
-      const od::Tensor output = call_.Output(static_cast<int>(i), DimsOf(wanted));
-      Read(subject.name, wanted, static_cast<char*>(output.raw()->data));
+      Read(subject.name, wanted, Allocate(call_, requests[i], i, DimsOf(wanted)));
     }
   }
 

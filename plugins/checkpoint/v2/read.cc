@@ -79,8 +79,7 @@ class BundleReader final : public Reader {
     if (std::cmp_less_equal(index_.header().shard_count(), kMaxOpenShards)) lock_.Release();
 
     for (size_t i = 0; i < targets.size(); ++i) {
-      const od::Tensor output = call_.Output(static_cast<int>(i), DimsOf(targets[i].wanted));
-      targets[i].memory = static_cast<char*>(output.raw()->data);
+      targets[i].memory = Allocate(call_, requests[i], i, DimsOf(targets[i].wanted));
     }
     Read(sources);
     if (index_.header().is_big_endian()) std::ranges::for_each(targets, SwapBytes);

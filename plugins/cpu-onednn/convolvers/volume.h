@@ -1,8 +1,8 @@
-// The kernel of Conv3D. A plane of its output is the sum of one 2D convolution for each tap along
-// the depth that falls on the input.
+// The kernels of Conv3D and Conv. A plane of the output is the sum of one 2D convolution for each
+// tap along the depth that falls on the input.
 #pragma once
 
-#include "common/volume.h"
+#include "common/general_convolution.h"
 #include "tiling.h"
 
 namespace tuned {
@@ -14,11 +14,19 @@ class Convolution3D {
   void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const;
 
  private:
-  void Convolve(const od::Call& call, const common::Volume& volume, const float* x,
-                const float* filter, Rows<float> y) const;
-
   const Context& context_;
   common::VolumeAttrs attrs_;
+};
+
+class GeneralConvolution {
+ public:
+  GeneralConvolution(const od::Node& node, const Context& context);
+
+  void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const;
+
+ private:
+  const Context& context_;
+  common::GeneralConvolution attrs_;
 };
 
 }  // namespace tuned

@@ -256,6 +256,7 @@ void RegisterConvolution(od::Plugin& plugin, const Context& context) {
   for (const char* op : {"Conv2D", "DepthwiseConv2dNative"})
     plugin.KernelWith<Convolution>(op, {kAnyFloat}, &context);
   plugin.KernelWith<Convolution3D>("Conv3D", {kAnyFloat}, &context);
+  plugin.KernelWith<GeneralConvolution>("Conv", {kAnyFloat}, &context);
   for (const char* op : {"Conv2DBackpropInput", "DepthwiseConv2dNativeBackpropInput"})
     plugin.KernelWith<InputGradient>(op, {kAnyFloat}, &context);
   for (const char* op : {"Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter"})

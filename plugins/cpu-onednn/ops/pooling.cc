@@ -62,7 +62,10 @@ void RunSlices(const od::Call& call, const Slices& slices, const float* source, 
 class PoolingKernel {
  public:
   PoolingKernel(const od::Node& node, const Context& context)
-      : context_(context), window_(node), is_max_(node.op().starts_with("Max")) {}
+      : context_(context), window_(node), is_max_(node.op().starts_with("Max")) {
+    if (node.op() == "MaxPool" && !window_.pools_spatially())
+      od::Decline("it pools only rows and columns");
+  }
 
  protected:
   const Context& context_;

@@ -98,7 +98,7 @@ void Map(od::Call& call, Loop loop, std::initializer_list<Operand> inputs, od::M
 }
 
 ElementwiseKernel::ElementwiseKernel(const od::Node& node, const ElementwiseOp& op)
-    : loop_(op.loops[node.input(0).dtype()]),
+    : loop_(op.loops[Unquantized(node.input(0).dtype())]),
       grain_(op.grain),
       reusable_(ReusableInputs(node)),
       alpha_(op.has_alpha ? node.Float("alpha") : 0) {}

@@ -11,6 +11,18 @@ namespace portable {
 
 inline constexpr size_t kMaxOperands = 3;
 
+// The integers that a quantized dtype is stored as. Any other dtype stays.
+constexpr od_dtype Unquantized(od_dtype dtype) {
+  switch (dtype) {
+    case OD_QINT8: return OD_INT8;
+    case OD_QUINT8: return OD_UINT8;
+    case OD_QINT16: return OD_INT16;
+    case OD_QUINT16: return OD_UINT16;
+    case OD_QINT32: return OD_INT32;
+    default: return dtype;
+  }
+}
+
 // Contiguous elements. The output may be one of the inputs.
 struct Run {
   std::array<const void*, kMaxOperands> inputs;
@@ -105,15 +117,18 @@ constexpr LoopTable MakeLoops(od::Types<Ts...> /*types*/) {
   return loops;
 }
 
-// Registers `Function` as the op `name`. `kCost` is that of one element, in additions.
+// Registers `Function` as the op `name`. `kCost` is that of one element, in additions. `quantized`
+// is a set of further dtypes, which are read as their integers.
 template <class Kernel, int64_t kCost = 1, class Types, class Function>
-void Elementwise(od::Plugin& plugin, const char* name, Types types, Function /*function*/) {
+void Elementwise(od::Plugin& plugin, const char* name, Types types, Function /*function*/,
+                 [[maybe_unused]] uint64_t quantized = 0) {
   static constexpr ElementwiseOp kOp{MakeLoops<Function, Kernel::kArity>(Types{}), Grain(kCost),
                                      kHasAlpha<Function>};
   if constexpr (std::is_same_v<Types, od::Types<bool>>) {
     plugin.KernelWith<Kernel>(name, {}, &kOp);
   } else {
-    plugin.KernelWith<Kernel>(name, {od::Where("T", types)}, &kOp);
+    const auto [attr, dtypes] = od::Where("T", types);
+    plugin.KernelWith<Kernel>(name, {{attr, dtypes | quantized}}, &kOp);
   }
 }
 

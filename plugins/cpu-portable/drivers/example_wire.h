@@ -42,7 +42,7 @@ class Fields {
     }
   }
   static void Check(bool is_well_formed) {
-    od::Require(is_well_formed, "the input is no serialized Example, or is cut short");
+    od::Require(is_well_formed, "the input is no serialized Example or tensor, or is cut short");
   }
 
  private:

@@ -27,6 +27,28 @@ SparseIndices::SparseIndices(od::Call& call, od::Tensor indices, od::Tensor valu
   RequireDims(values, Sizes(size_), "the sparse values");
 }
 
+std::span<int64_t> SparseIndices::Rows(od::Call& call, int64_t axes) const {
+  int64_t count = 1;
+  for (const int64_t size : dims().first(axes)) count = CheckedMultiply(count, size);
+  const std::span<int64_t> rows = ZeroScratch<int64_t>(call, size_);
+  for (int64_t i = 0; i < size_; ++i) {
+    for (int64_t axis = 0; axis < axes; ++axis) rows[i] = rows[i] * dims_[axis] + (*this)[i][axis];
+  }
+  return rows;
+}
+
+void SparseIndices::RequireOrdered() const {
+  for (int64_t i = 1; i < size_; ++i) {
+    od::Require(std::ranges::lexicographical_compare((*this)[i - 1], (*this)[i]), "indices[", i,
+                "] = ", (*this)[i], " is repeated or out of order; SparseReorder sorts entries");
+  }
+}
+
+void Unravel(int64_t offset, od::Dims dims, int64_t* coordinates) {
+  for (int64_t axis = std::ssize(dims) - 1; axis >= 0; offset /= dims[axis--])
+    coordinates[axis] = offset % dims[axis];
+}
+
 std::span<int64_t> RowMajorOrder(od::Call& call, const int64_t* coordinates, int64_t count,
                                  int64_t rank) {
   const std::span<int64_t> order = Iota(call, count);

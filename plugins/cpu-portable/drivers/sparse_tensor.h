@@ -27,6 +27,10 @@ class SparseIndices {
       offset += data_[entry * rank_ + axis] * strides[axis];
     return offset;
   }
+  // For each entry, the row-major number of its first `axes` coordinates. This needs the shape.
+  std::span<int64_t> Rows(od::Call& call, int64_t axes) const;
+  // Fails unless the entries are in row-major order, and each is there once.
+  void RequireOrdered() const;
 
  private:
   const int64_t* data_;
@@ -34,6 +38,9 @@ class SparseIndices {
   int64_t rank_;
   od::DimVector dims_;
 };
+
+// Writes the coordinates of element `offset` of a dense tensor of shape `dims`.
+void Unravel(int64_t offset, od::Dims dims, int64_t* coordinates);
 
 // The order of `count` rows of `rank` coordinates when sorted. Equal ones keep theirs.
 std::span<int64_t> RowMajorOrder(od::Call& call, const int64_t* coordinates, int64_t count,

@@ -8,14 +8,23 @@ od::Record NewVariant(od::Call& call, const char* type) {
   return call.Open(type, "", "", OD_LIFETIME_HANDLES);
 }
 
-od::Record InputVariant(od::Call& call, std::string_view type) {
-  const od::Tensor input = call.input(0);
-  input.RequireRank(0, type);
-  const od::Record record(call.raw(), *Elements<od_record*>(input));
+od::Record VariantAt(od::Call& call, od::Tensor variants, int64_t index, std::string_view type) {
+  const od::Record record(call.raw(), Elements<od_record*>(variants)[index]);
   od::Require(record.raw() != nullptr, "the variant is empty, but must be of type '", type, "'");
   od::Require(record.type() == type, "the variant is of type '", record.type(), "', not '", type,
               "'");
   return record;
+}
+
+od::Record InputVariant(od::Call& call, std::string_view type) {
+  call.input(0).RequireRank(0, type);
+  return VariantAt(call, call.input(0), 0, type);
+}
+
+od::Record EditVariant(od::Call& call, int input) {
+  od_record* raw = nullptr;
+  od::Check(od::Host().edit_variant(call.raw(), input, &raw));
+  return {call.raw(), raw};
 }
 
 void Refine(PartialShape& shape, od::Dims dims, std::string_view what) {
@@ -89,9 +98,7 @@ int64_t List::PlaceFor(int64_t index) const {
 }
 
 List EditList(od::Call& call, int input) {
-  od_record* raw = nullptr;
-  od::Check(od::Host().edit_variant(call.raw(), input, &raw));
-  const od::Record record(call.raw(), raw);
+  const od::Record record = EditVariant(call, input);
   call.OutputHandle(0, record);
   return List(record);
 }

@@ -1,5 +1,5 @@
-// The records that variants point to: optionals and lists. They are values, so a kernel changes
-// only one that it has made or that the host let it edit, and none needs a lock.
+// The records that variants point to: optionals, lists and others. They are values, so a kernel
+// changes only one that it has made or that the host let it edit, and none needs a lock.
 #pragma once
 
 #include "common/tensor_list.h"
@@ -10,10 +10,18 @@ namespace portable {
 // An optional's places are its tensors. One that holds nothing has no places.
 inline constexpr const char* kOptionalType = "optional";
 using common::kListType;
+// A ragged tensor's places are its values, and then its row splits from the outermost on.
+inline constexpr const char* kRaggedType = "ragged tensor";
+inline constexpr int64_t kRaggedValues = 0;
+inline constexpr int64_t kRaggedFirstSplits = 1;
 
 od::Record NewVariant(od::Call& call, const char* type);
-// The record of the scalar variant in input 0, which must be of this type.
+// The record of an element of `variants`, which must be of this type.
+od::Record VariantAt(od::Call& call, od::Tensor variants, int64_t index, std::string_view type);
+// The same for the scalar in input 0.
 od::Record InputVariant(od::Call& call, std::string_view type);
+// The record of a scalar input, or a copy of it, for the kernel to change and to output.
+od::Record EditVariant(od::Call& call, int input = 0);
 
 // Sizes of which any may be od::kUnknown, or nothing if even the rank is unknown.
 using PartialShape = std::optional<od::DimVector>;

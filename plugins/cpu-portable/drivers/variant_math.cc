@@ -1,16 +1,14 @@
 #include "drivers/variant_math.h"
 
 #include "drivers/combine.h"
-#include "drivers/variant.h"
+#include "drivers/tensor_map.h"
 
 namespace portable {
 namespace {
 
-bool IsList(od::Record variant) {
-  od::Require(variant.type() == kListType || variant.type() == kOptionalType,
-              "only lists and optionals have zeros and sums, not variants of type '",
-              variant.type(), "'");
-  return variant.type() == kListType;
+void RequireOptional(od::Record variant) {
+  od::Require(variant.type() == kOptionalType, "variants of type '", variant.type(),
+              "' have no zeros and no sums");
 }
 
 // The depth of the variants within one at `depth`. A loop can nest them without end, and a few may
@@ -22,8 +20,22 @@ int Deeper(od::Call& call, int depth) {
   return depth + 1;
 }
 
+// A ragged tensor with the rows of `like`, and values that are yet to be written.
+std::pair<od::Record, od::MutableTensor> RaggedLike(od::Call& call, od::Record like) {
+  const od::Record ragged = NewVariant(call, kRaggedType);
+  for (int64_t i = kRaggedFirstSplits; i < like.size(); ++i) ragged.Store(i, like.Read(i));
+  const od::Tensor values = like.Read(kRaggedValues);
+  return {ragged, ragged.Allocate(kRaggedValues, values.dtype(), values.dims())};
+}
+
 od::Record Zeros(od::Call& call, od::Record like, int depth) {
-  if (IsList(like)) {
+  if (like.type() == kTensorMapType) return TensorMap::New(call).record();
+  if (like.type() == kRaggedType) {
+    const auto [zeros, values] = RaggedLike(call, like);
+    WriteZeros(call, like.Read(kRaggedValues), values, depth);
+    return zeros;
+  }
+  if (like.type() == kListType) {
     const List list(like);
     const List zeros = List::New(call, list.dtype(), list.element_shape());
     zeros.Resize(list.size());
@@ -32,6 +44,7 @@ od::Record Zeros(od::Call& call, od::Record like, int depth) {
     }
     return zeros.record();
   }
+  RequireOptional(like);
   const od::Record zeros = NewVariant(call, kOptionalType);
   for (int64_t i = 0; i < like.size(); ++i) {
     const od::Tensor x = like.Read(i);
@@ -78,12 +91,40 @@ od_record* ListIn(od::Call& call, int input) {
   return is_list ? raw : nullptr;
 }
 
+od::Record SumOfRagged(od::Call& call, od::Record a, od::Record b, int depth) {
+  bool have_same_rows = a.size() == b.size();
+  for (int64_t i = kRaggedFirstSplits; have_same_rows && i < a.size(); ++i)
+    have_same_rows = od::SameDims(AllIndices(call, a.Read(i)), AllIndices(call, b.Read(i)));
+  od::Require(have_same_rows, "cannot add ragged tensors whose rows differ in length");
+  const auto [sum, values] = RaggedLike(call, a);
+  WriteSum(call, a.Read(kRaggedValues), b.Read(kRaggedValues), values, depth);
+  return sum;
+}
+
+// A missing key counts as zero.
+od::Record SumOfMaps(od::Call& call, const TensorMap& a, const TensorMap& b, int depth) {
+  TensorMap sum = TensorMap::New(call);
+  a.ForEach([&](od::Tensor key, od::Tensor x) { sum.Set(call, key, x); });
+  b.ForEach([&](od::Tensor key, od::Tensor y) {
+    const std::optional<od::Tensor> x = a.Find(key);
+    if (!x) return sum.Set(call, key, y);
+    const od::MutableTensor both = call.Temporary(y.dtype(), y.dims());
+    WriteSum(call, *x, y, both, depth);
+    sum.Set(call, key, both);
+  });
+  return sum.record();
+}
+
 // An empty variant counts as zero.
 od::Record Sum(od::Call& call, od::Record a, od::Record b, int depth) {
   if (a.raw() == nullptr) return b;
   if (b.raw() == nullptr) return a;
-  od::Require(IsList(a) == IsList(b), "cannot add a list and an optional");
-  if (IsList(a)) return SumOfLists(call, List(a), List(b), depth);
+  od::Require(a.type() == b.type(), "cannot add variants of types '", a.type(), "' and '", b.type(),
+              "'");
+  if (a.type() == kListType) return SumOfLists(call, List(a), List(b), depth);
+  if (a.type() == kRaggedType) return SumOfRagged(call, a, b, depth);
+  if (a.type() == kTensorMapType) return SumOfMaps(call, TensorMap(a), TensorMap(b), depth);
+  RequireOptional(a);
   od::Require(a.size() == b.size(), "cannot add optionals of ", a.size(), " and ", b.size(),
               " tensors");
   const od::Record sum = NewVariant(call, kOptionalType);

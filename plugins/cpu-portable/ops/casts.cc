@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "drivers/elementwise.h"
 #include "drivers/rows.h"
 #include "drivers/wide.h"
 
@@ -40,17 +41,21 @@ void CastNarrow(od::Call& call, od::Tensor x) {
     for (int64_t i = 0; i < x.size(); ++i)
       wide[i] = od::Widen(x.dtype(), std::to_integer<uint8_t>(x.bytes()[i]));
   } else {
-    Convert(call, x.dtype(), x.bytes(), OD_FLOAT64, wide.data(), x.size());
+    Convert(call, Unquantized(x.dtype()), x.bytes(), OD_FLOAT64, wide.data(), x.size());
   }
   if (!od::IsNarrow(y.dtype()))
-    return Convert(call, OD_FLOAT64, wide.data(), y.dtype(), y.mutable_bytes(), x.size());
+    return Convert(call, OD_FLOAT64, wide.data(), Unquantized(y.dtype()), y.mutable_bytes(),
+                   x.size());
   for (int64_t i = 0; i < x.size(); ++i)
     y.mutable_bytes()[i] = std::byte{od::Narrow(y.dtype(), wide[i])};
 }
 
 class Cast {
  public:
-  explicit Cast(const od::Node& node) : from_(node.Type("SrcT")), to_(node.Type("DstT")) {
+  explicit Cast(const od::Node& node)
+      : from_(Unquantized(node.Type("SrcT"))),
+        to_(Unquantized(node.Type("DstT"))),
+        is_same_(node.Type("SrcT") == node.Type("DstT")) {
     const auto stand_in = [](od_dtype dtype) { return od::IsNarrow(dtype) ? OD_FLOAT64 : dtype; };
     if (from_ != to_ && !CanConvert(stand_in(from_), stand_in(to_))) {
       od::Decline("there is no cast from ", od::NameOf(from_), " to ", od::NameOf(to_));
@@ -61,7 +66,7 @@ class Cast {
   }
 
   void operator()(od::Call& call, od::Tensor x) const {
-    if (from_ == to_) return call.Share(0, x);
+    if (is_same_) return call.Share(0, x);
     if (od::IsNarrow(from_) || od::IsNarrow(to_)) return CastNarrow(call, x);
     const void* source = x.bytes();
     if (dropped_bits_ > 0) {
@@ -75,6 +80,7 @@ class Cast {
  private:
   od_dtype from_;
   od_dtype to_;
+  bool is_same_;
   int dropped_bits_ = 0;
 };
 

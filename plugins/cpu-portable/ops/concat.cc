@@ -118,6 +118,20 @@ class Pack {
   int64_t axis_;
 };
 
+class ParallelConcat {
+ public:
+  explicit ParallelConcat(const od::Node& node) : shape_(node.ShapeAttr("shape")) {}
+
+  void operator()(od::Call& call) const {
+    const od::DimVector row = JoinDims(od::DimVector{1}, od::Dims(shape_.dims()).subspan(1));
+    for (int i = 0; i < call.input_count(); ++i) RequireDims(call.input(i), row, "each value");
+    Join(call, 0, call.input_count(), shape_.dims(), 0);
+  }
+
+ private:
+  od::Shape shape_;  // the shape function has checked it
+};
+
 // Cuts `value` along `axis` into the outputs, of which number i has the shape `dims_of(i)`.
 template <class DimsOf>
 void Cut(od::Call& call, od::Tensor value, int axis, const DimsOf& dims_of) {
@@ -188,6 +202,7 @@ void RegisterConcat(od::Plugin& plugin) {
   plugin.Kernel<Split>("Split");
   plugin.Kernel<SplitV>("SplitV");
   plugin.Kernel<Unpack>("Unpack");
+  plugin.Kernel<ParallelConcat>("ParallelConcat");
 }
 
 }  // namespace portable

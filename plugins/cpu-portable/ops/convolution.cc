@@ -6,9 +6,10 @@
 #include <cmath>
 
 #include "common/convolution.h"
+#include "common/general_convolution.h"
 #include "common/op_shapes.h"
+#include "drivers/convolve_volume.h"
 #include "drivers/gemm.h"
-#include "drivers/volume.h"
 
 namespace portable {
 namespace {
@@ -184,106 +185,75 @@ class Convolution {
   Goal goal_;
 };
 
-// As in Dense, the windows of a block of pixels become the rows of a matrix.
 class Convolution3D : common::VolumeAttrs {
  public:
   explicit Convolution3D(const od::Node& node)
       : VolumeAttrs(node), dtype_(node.Type("T")), takes_sizes_(node.op().ends_with("V2")) {
-    if (node.op().starts_with("Conv3DBackpropInput")) goal_ = kInput;
-    if (node.op().starts_with("Conv3DBackpropFilter")) goal_ = kFilter;
+    if (node.op().starts_with("Conv3DBackpropInput")) goal_ = Goal::kInputGradient;
+    if (node.op().starts_with("Conv3DBackpropFilter")) goal_ = Goal::kFilterGradient;
   }
 
   void operator()(od::Call& call) const {
-    const auto dims_of = [&](int input) {
-      return input == goal_ && takes_sizes_ ? ShapeArgument(call.input(input), "the sizes")
-                                            : od::DimVector(call.input(input).dims());
+    const bool by_input = goal_ == Goal::kInputGradient;
+    const bool by_filter = goal_ == Goal::kFilterGradient;
+    const auto dims_of = [&](int input, bool is_goal) {
+      return is_goal && takes_sizes_ ? ShapeArgument(call.input(input), "the sizes")
+                                     : od::DimVector(call.input(input).dims());
     };
-    const od::DimVector input = dims_of(kInput);
-    const od::DimVector filter = dims_of(kFilter);
+    const od::DimVector input = dims_of(0, by_input);
+    const od::DimVector filter = dims_of(1, by_filter);
     od::Require(filter.size() == 5, "the filter must have rank 5, but has shape ", filter);
     const Volume g = Resolve(input, Volume::FilterSizes(filter, channels_first), strides);
-    od::Require(filter[3] == g.channels, "the input has ", g.channels,
-                " channels, but the filter has ", filter[3]);
-    const od::DimVector output = g.OutputDims(filter[4]);
-    if (goal_ != kOutput) RequireDims(call.input(kOutput), output, "out_backprop");
-    const std::array<od::Dims, 3> dims = {input, filter, output};
+    common::GroupCount(g.channels, filter);
+    od::DimVector dims = g.OutputDims(filter[4]);
+    if (goal_ != Goal::kOutput) {
+      RequireDims(call.input(2), dims, "out_backprop");
+      dims = by_input ? input : filter;
+    }
     WithReal(dtype_, [&]<class T>() {
-      OutputVolume<T>(call, channels_first && goal_ != kFilter, dims[goal_],
-                      [&](T* result) { Convolve(call, g, filter[4], result); });
+      OutputVolume<T>(call, channels_first && !by_filter, dims, [&](T* result) {
+        ConvolveVolume<T>(
+            call, g, filter, goal_,
+            {by_input ? nullptr : ChannelsLast<T>(call, g, call.input(0)),
+             by_filter ? nullptr : ElementsAs<T>(call, call.input(1)),
+             goal_ == Goal::kOutput ? nullptr : ChannelsLast<T>(call, g, call.input(2)), result});
+      });
     });
   }
 
  private:
-  enum Goal : uint8_t { kInput, kFilter, kOutput };  // each is that input of a backprop op
+  od_dtype dtype_;
+  Goal goal_ = Goal::kOutput;
+  bool takes_sizes_;
+};
 
-  template <class T>
-  void Convolve(od::Call& call, const Volume& g, int64_t out, T* result) const {
-    constexpr int64_t kBlock = 64;
-    const int64_t in = g.channels;
-    // The filter is then empty, and its other sizes may be anything.
-    if (in == 0 || out == 0) return;
-    const int64_t depth = g.taps() * in;
-    const int64_t pixels = g.batch * g.pixels();
-    const T* x = goal_ == kInput ? nullptr : ChannelsLast<T>(call, g, call.input(kInput));
-    const Matrix<T> w{goal_ == kFilter ? nullptr : ElementsAs<T>(call, call.input(kFilter)), out};
-    const T* dy = goal_ == kOutput ? nullptr : ChannelsLast<T>(call, g, call.input(kOutput));
-    const PerWorker<T> all_patches(call, kBlock * depth);
-    // No two tasks may add to one element.
-    int64_t grain = pixels;
-    if (goal_ == kInput) grain = g.pixels();
-    if (goal_ == kOutput) grain = kBlock * Grain(kBlock * depth * out / 4);
-    const auto is_finite = [](const T* first, int64_t count) {
-      return std::all_of(first, first + count, [](T value) { return std::isfinite(value); });
-    };
-    // The zeros that stand for padding in a patch must meet no infinity and no NaN.
-    const bool skips_padding = (goal_ == kOutput && !is_finite(w.data, depth * out)) ||
-                               (goal_ == kFilter && !is_finite(dy, pixels * out));
-    CancellableFor(call, pixels, grain, [&](int64_t begin, int64_t end, int worker) {
-      if (skips_padding)
-        return AddTaps(g, begin, end, out, x, goal_ == kOutput ? w.data : dy, result);
-      T* patches = all_patches.Of(worker);
-      for (int64_t first = begin; first < end; first += kBlock) {
-        const int64_t count = std::min(kBlock, end - first);
-        if (goal_ == kInput) {
-          Gemm<T>({count, depth, out}, {dy + first * out, out}, w.Transposed(), patches, depth);
-        } else {
-          std::fill_n(patches, count * depth, 0);
-        }
-        for (int64_t i = 0; i < count; ++i) {
-          g.ForEachTap(first + i, [&](int64_t tap, int64_t cell) {
-            T* patch = patches + i * depth + tap * in;
-            if (goal_ == kInput) return AddRow(patch, in, result + cell * in);
-            std::copy_n(x + cell * in, in, patch);
-          });
-        }
-        if (goal_ == kOutput)
-          Gemm<T>({count, out, depth}, {patches, depth}, w, result + first * out, out);
-        if (goal_ != kFilter) continue;
-        Gemm<T>({depth, out, count}, Matrix<T>{patches, depth}.Transposed(),
-                {dy + first * out, out}, result, out, GemmMode::kAdd);
+struct GeneralConvolution : common::GeneralConvolution {
+  using common::GeneralConvolution::GeneralConvolution;
+  void operator()(od::Call& call, od::Tensor input, od::Tensor filter) const {
+    const common::GeneralShape shape = Resolve(input.dims(), filter.dims());
+    const Volume& g = shape.volume;
+    WithReal(input.dtype(), [&]<class T>() {
+      const ResultAs<T> y(call, call.Output(0, shape.result));
+      if (y.size() == 0) return;
+      const T* x = ElementsAs<T>(call, input);
+      T* sums = y.data();
+      if (channels_first()) {
+        T* permuted = call.Scratch<T>(input.size()).data();
+        Permute(call, Sizes(g.batch, g.channels, g.cells()), Sizes(0, 2, 1), sizeof(T), x,
+                permuted);
+        x = permuted;
+        sums = call.Scratch<T>(y.size()).data();
       }
+      ZeroBytes(call, sums, y.size() * sizeof(T));
+      ConvolveVolume<T>(call, g, filter.dims(), Goal::kOutput,
+                        {x, ElementsAs<T>(call, filter), nullptr, sums});
+      if (channels_first()) {
+        Permute(call, Sizes(g.batch, g.pixels(), shape.out_channels), Sizes(0, 2, 1), sizeof(T),
+                sums, y.data());
+      }
+      y.Finish();
     });
   }
-
-  // Term by term, for the output or the filter's gradient. `other` is the filter or dy.
-  template <class T>
-  void AddTaps(const Volume& g, int64_t begin, int64_t end, int64_t out, const T* x, const T* other,
-               T* result) const {
-    for (int64_t pixel = begin; pixel < end; ++pixel) {
-      g.ForEachTap(pixel, [&](int64_t tap, int64_t cell) {
-        for (int64_t c = 0; c < g.channels; ++c) {
-          int64_t from = (tap * g.channels + c) * out;
-          int64_t to = pixel * out;
-          if (goal_ == kFilter) std::swap(from, to);
-          AddRow(other + from, out, result + to, x[cell * g.channels + c]);
-        }
-      });
-    }
-  }
-
-  od_dtype dtype_;
-  Goal goal_ = kOutput;
-  bool takes_sizes_;
 };
 
 // The largest sum of a cell and the filter's element, for each window and channel.
@@ -360,7 +330,7 @@ struct Patches : VolumeKernel {
     const od::MutableTensor patches =
         ZeroOutput(call, 0, g.OutputDims(CheckedMultiply(g.taps(), g.channels)));
     if (patches.size() == 0) return;
-    const int64_t width = RowBytes(images, 3);
+    const int64_t width = RowBytes(images, rank - 1);
     ForEachPixel(call, g, false, [&](int64_t pixel) {
       g.ForEachTap(pixel, [&](int64_t tap, int64_t cell) {
         std::memcpy(patches.mutable_bytes() + (pixel * g.taps() + tap) * width,
@@ -388,6 +358,8 @@ void RegisterConvolution(od::Plugin& plugin) {
   plugin.Kernel<DilationBackprop>("Dilation2DBackpropInput");
   plugin.Kernel<DilationBackprop>("Dilation2DBackpropFilter");
   plugin.Kernel<Patches>("ExtractImagePatches");
+  plugin.Kernel<Patches>("ExtractVolumePatches");
+  plugin.Kernel<GeneralConvolution>("Conv");
 }
 
 }  // namespace portable

@@ -16,6 +16,7 @@ class Bincount {
   // Value i counts in row `rows[i]` of the output, or in its only row if `rows` is empty.
   void Count(od::Call& call, od::Tensor values, od::Dims batch,
              std::span<const int64_t> rows) const {
+    call.input(call.input_count() - 2).RequireRank(0, "size");
     const int64_t bins = CountArgument(call.input(call.input_count() - 2), "size");
     const od::Tensor weights = call.input(call.input_count() - 1);
     if (weights.size() > 0) RequireDims(weights, values.dims(), "weights");

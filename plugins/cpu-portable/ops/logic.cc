@@ -113,9 +113,13 @@ void SelectV2(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) 
 
 void RegisterLogic(od::Plugin& plugin) {
   constexpr auto kComparable = kNumbers + od::Types<bool, od::String>{};
-  Elementwise<EqualityKernel>(plugin, "Equal", kComparable, [](auto x, auto y) { return x == y; });
-  Elementwise<EqualityKernel>(plugin, "NotEqual", kComparable,
-                              [](auto x, auto y) { return x != y; });
+  constexpr uint64_t kQuantized = OD_DTYPE_BIT(OD_QINT8) | OD_DTYPE_BIT(OD_QUINT8) |
+                                  OD_DTYPE_BIT(OD_QINT16) | OD_DTYPE_BIT(OD_QUINT16) |
+                                  OD_DTYPE_BIT(OD_QINT32);
+  Elementwise<EqualityKernel>(
+      plugin, "Equal", kComparable, [](auto x, auto y) { return x == y; }, kQuantized);
+  Elementwise<EqualityKernel>(
+      plugin, "NotEqual", kComparable, [](auto x, auto y) { return x != y; }, kQuantized);
   Elementwise<BinaryKernel>(plugin, "Less", kReals, [](auto x, auto y) { return x < y; });
   Elementwise<BinaryKernel>(plugin, "LessEqual", kReals, [](auto x, auto y) { return x <= y; });
   Elementwise<BinaryKernel>(plugin, "Greater", kReals, [](auto x, auto y) { return x > y; });

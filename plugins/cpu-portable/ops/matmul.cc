@@ -254,6 +254,7 @@ void RegisterMatmul(od::Plugin& plugin) {
   for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"})
     plugin.Kernel<MatMul>(op);
   plugin.Kernel<Einsum>("Einsum", {od::Where("T", kFractions + od::Types<int32_t, int64_t>{})});
+  plugin.Kernel<MatMul>("SparseMatMul");
 }
 
 }  // namespace portable

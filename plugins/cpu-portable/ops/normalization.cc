@@ -232,6 +232,56 @@ class GlobalNormalization {
   bool scales_;
 };
 
+class GlobalNormalizationGrad {
+ public:
+  explicit GlobalNormalizationGrad(const od::Node& node)
+      : epsilon_(node.Float("variance_epsilon")), scales_(node.Bool("scale_after_normalization")) {}
+
+  void operator()(od::Call& call, od::Tensor t) const {
+    t.RequireRank(4, "t");
+    RequireDims(call.input(4), t.dims(), "backprop");
+    const od::Dims channels = t.dims().last(1);
+    const auto vector = [&](int input) {
+      RequireDims(call.input(input), channels, "each of m, v and gamma");
+      return ElementsAs<double>(call, call.input(input));
+    };
+    const auto [mean, variance, gamma] = std::array{vector(1), vector(2), vector(3)};
+    const auto output = [&](int index) {
+      return ResultAs<double>(call, call.Output(index, channels));
+    };
+    const std::array results = {output(1), output(2), output(3), output(4)};
+    const auto& [d_mean, d_variance, d_beta, d_gamma] = results;
+    const std::span<double> scale = call.Scratch<double>(t.dim(3));
+    for (size_t c = 0; c < scale.size(); ++c)
+      scale[c] = (scales_ ? gamma[c] : 1) / std::sqrt(variance[c] + epsilon_);
+    double* sums = ZeroScratch<double>(call, t.dim(3)).data();
+    double* moments = ZeroScratch<double>(call, t.dim(3)).data();
+    const double* centres = mean;
+    const od::MutableTensor dx = call.Output(0, t.dims());
+    Dispatch(t.dtype(), od::kFloats, [&]<class T>() {
+      const T* dy = Elements<T>(call.input(4));
+      for (int64_t at = 0; at < t.size();) {
+        for (size_t c = 0; c < scale.size(); ++c, ++at) {
+          sums[c] += dy[at];
+          moments[c] += dy[at] * (Elements<T>(t)[at] - centres[c]);
+          MutableElements<T>(dx)[at] = static_cast<T>(dy[at] * scale[c]);
+        }
+      }
+    });
+    for (int64_t c = 0; c < t.dim(3); ++c) {
+      d_mean[c] = -scale[c] * sums[c];
+      d_variance[c] = -moments[c] * scale[c] / (2 * (variance[c] + epsilon_));
+      d_beta[c] = sums[c];
+      d_gamma[c] = scales_ ? moments[c] / std::sqrt(variance[c] + epsilon_) : 0;
+    }
+    for (const ResultAs<double>& result : results) result.Finish();
+  }
+
+ private:
+  double epsilon_;
+  bool scales_;
+};
+
 // LRNGrad's inputs are the gradient, and the forward op's input and output.
 class LocalResponse {
  public:
@@ -329,6 +379,8 @@ void RegisterNormalization(od::Plugin& plugin) {
                                      {od::Where("T", od::kFloats)});
   plugin.Kernel<LocalResponse>("LRN");
   plugin.Kernel<LocalResponse>("LRNGrad");
+  plugin.Kernel<GlobalNormalizationGrad>("BatchNormWithGlobalNormalizationGrad",
+                                         {od::Where("T", od::kFloats)});
 }
 
 }  // namespace portable

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <opdock/plugin/window.hpp>
+#include "drivers/reduce.h"
 #include "drivers/volume.h"
 
 namespace portable {
@@ -181,9 +182,27 @@ struct AvgPoolGrad : PoolingKernel {
 
 constexpr auto kPooledIntegers = od::kSigned + od::Types<uint8_t, uint16_t>{};
 
-struct MaxPool : PoolingKernel {
-  using PoolingKernel::PoolingKernel;
+// The maxima of runs of neighbouring channels, for an NHWC window that spans nothing else.
+void PoolChannels(od::Call& call, od::Tensor input, od::Dims sizes, od::Dims strides) {
+  input.RequireRank(4, "the input");
+  const int64_t run = sizes[3];
+  if (!od::SameDims(sizes, Sizes(1, 1, 1, run)) || !od::SameDims(strides, sizes) ||
+      input.dim(3) % run != 0) {
+    od::Fail(OD_UNIMPLEMENTED, "to pool across channels, ksize and strides must both be [1,1,1,k] ",
+             "for a k that divides ", input.dim(3), ", but are ", sizes, " and ", strides);
+  }
+  const auto dims = Sizes(input.dim(0), input.dim(1), input.dim(2), input.dim(3) / run);
+  Reduce(call, ReduceRule::kMax, input, Sizes(input.size() / run, run), Sizes(0, 1), dims);
+}
+
+class MaxPool : PoolingKernel {
+ public:
+  explicit MaxPool(const od::Node& node)
+      : PoolingKernel(node), sizes_(node.Ints("ksize")), strides_(node.Ints("strides")) {}
+
   void operator()(od::Call& call, od::Tensor input) const {
+    if (!window.channels_first() && sizes_[3] > 1 && window.padding() != od::Padding::kExplicit)
+      return PoolChannels(call, input, sizes_, strides_);
     const od::WindowGeometry g = window.Pool(input.dims());
     const WideResult output(call, call.Output(0, g.OutputDims()));
     const std::byte* x = Widen(call, input);
@@ -194,6 +213,10 @@ struct MaxPool : PoolingKernel {
     });
     output.Finish();
   }
+
+ private:
+  od::DimVector sizes_;
+  od::DimVector strides_;
 };
 
 struct MaxPoolGrad : PoolingKernel {
@@ -276,6 +299,11 @@ class VolumeMaxPool : VolumeKernel {
         counts_batch_(node.Has("include_batch_in_index") && node.Bool("include_batch_in_index")) {}
 
   void operator()(od::Call& call, od::Tensor input) const {
+    if (source_ == 0 && sizes.empty() && !channels_first) {
+      const od::DimVector window = IndexVector(call.input(1), "ksize", 4);
+      if (window[3] > 1)
+        return PoolChannels(call, input, window, IndexVector(call.input(2), "strides", 4));
+    }
     const Volume g = Window(call, input.dims());
     const int64_t width = g.channels;
     const od::DimVector output = g.OutputDims(width);

@@ -115,6 +115,7 @@ class Running {
   }
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor axis) const {
+    axis.RequireRank(0, "axis");
     const AroundAxis shape(x.dims(), Axis(OneIndex(axis, "axis"), x.rank()));
     const od::MutableTensor sums = call.Output(0, x.dims(), od::Reuse(0));
     if (x.size() == 0) return;

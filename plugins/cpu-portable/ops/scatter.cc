@@ -157,6 +157,23 @@ struct UpdateRows : IndexKernel {
   }
 };
 
+// The Inplace ops count their rows modulo the first size, so that -1 is the last.
+struct InplaceRows : IndexKernel {
+  using IndexKernel::IndexKernel;
+  void operator()(od::Call& call, od::Tensor x, od::In<int32_t> indices, od::Tensor updates) const {
+    RequireMinRank(x, 1, "x");
+    indices.RequireRank(1, "i");
+    const od::Dims row = x.dims().subspan(1);
+    RequireDims(updates, JoinDims(indices.dims(), row), "v");
+    const int64_t size = x.dim(0);
+    const std::span<int64_t> rows = call.Scratch<int64_t>(size > 0 ? indices.size() : 0);
+    for (size_t i = 0; i < rows.size(); ++i) rows[i] = (indices[i] % size + size) % size;
+    const RowCombiner combine = CombinerFor(updates, row);
+    Subject(call, is_variable, updates.dtype())
+        .Scatter(combine, updates.bytes(), combine.bytes(), rows);
+  }
+};
+
 class AssignSlice : IndexKernel {
  public:
   explicit AssignSlice(const od::Node& node) : IndexKernel(node), masks_(node) {}
@@ -218,7 +235,7 @@ void RegisterScatter(od::Plugin& plugin) {
       plugin.KernelWith<UpdateNd>(od::Text(family, name).c_str(), {}, &combiner);
     }
     if (name == "Max" || name == "Min") continue;
-    plugin.KernelWith<UpdateRows>(od::Text("Inplace", name).c_str(), {}, &combiner);
+    plugin.KernelWith<InplaceRows>(od::Text("Inplace", name).c_str(), {}, &combiner);
   }
   plugin.KernelWith<UpdateNd>("ScatterNdNonAliasingAdd", {}, &kCombiners[0].second);
   plugin.Kernel<ScatterNd>("ScatterNd");

@@ -1,6 +1,7 @@
 // Finding and ranking elements, and telling distinct ones apart in the order in which they appear.
 #include <cmath>
 
+#include "common/approximate_top_k.h"
 #include "drivers/rows.h"
 
 namespace portable {
@@ -314,6 +315,98 @@ void ListDiff(od::Call& call, od::Tensor x, od::Tensor y) {
   OutputIndices(call, 1, Sizes(count), kept.first(count));
 }
 
+// The result is exact.
+class ApproxTopK {
+ public:
+  explicit ApproxTopK(const od::Node& node)
+      : count_(node),
+        axis_(node.Int("reduction_dimension")),
+        sign_(node.Bool("is_max_k") ? -1 : 1) {}
+
+  void operator()(od::Call& call, od::Tensor input) const {
+    const int axis = Axis(axis_, input.rank(), "reduction_dimension");
+    const AroundAxis around(input.dims(), axis);
+    od::Require(std::in_range<int32_t>(around.size), "the axis is too long for indices of int32");
+    od::DimVector dims = input.dims();
+    const int64_t k = dims[axis] = count_.Of(around.size, input.rank());
+    const ResultAs<float> values(call, call.Output(0, dims));
+    const od::Out<int32_t> indices = call.Output(1, dims);
+    if (values.size() == 0) return;
+    const float* x = ElementsAs<float>(call, input);
+    using Ranked = std::pair<float, int32_t>;  // the best are the least
+    const PerWorker<Ranked> heaps(call, k);
+    call.ParallelFor(
+        values.size() / k, Grain(around.size), [&](int64_t begin, int64_t end, int worker) {
+          const std::span<Ranked> best(heaps.Of(worker), k);
+          for (int64_t line = begin; line < end; ++line) {
+            const int64_t outer = line / around.inner;
+            const float* row = x + outer * around.size * around.inner + line % around.inner;
+            const auto ranked = [&](int32_t i) {
+              const float value = row[i * around.inner];
+              return Ranked(sign_ * (std::isnan(value) ? INFINITY : value), i);
+            };
+            for (int32_t i = 0; i < k; ++i) best[i] = ranked(i);
+            std::ranges::make_heap(best);
+            for (auto i = static_cast<int32_t>(k); i < around.size; ++i) {
+              if (sign_ * row[i * around.inner] >= best[0].first || ranked(i) > best[0]) continue;
+              std::ranges::pop_heap(best);
+              best.back() = ranked(i);
+              std::ranges::push_heap(best);
+            }
+            std::ranges::sort_heap(best);
+            for (int64_t i = 0; i < k; ++i) {
+              const int64_t at = (outer * k + i) * around.inner + line % around.inner;
+              indices[at] = best[i].second;
+              values[at] = row[best[i].second * around.inner];
+            }
+          }
+        });
+    values.Finish();
+  }
+
+ private:
+  common::ApproximateCount count_;
+  int64_t axis_;
+  float sign_;
+};
+
+// The nearest row that never rises, by pooling adjacent violators: each element starts a block, and
+// a block joins the one before it for as long as its mean is not below that one's.
+void IsotonicRegression(od::Call& call, od::Tensor input) {
+  struct Block {
+    double sum;
+    int64_t size;
+
+    double mean() const { return sum / static_cast<double>(size); }
+  };
+  RequireMinRank(input, 1, "input");
+  const ResultAs<double> fit(call, call.Output(0, input.dims()));
+  const od::Out<int32_t> segments = call.Output(1, input.dims());
+  if (input.size() == 0) return;
+  const double* x = ElementsAs<double>(call, input);
+  const int64_t width = input.dims().back();
+  const PerWorker<Block> stacks(call, width);
+  call.ParallelFor(input.size() / width, Grain(width * kFunctionCost),
+                   [&](int64_t begin, int64_t end, int worker) {
+                     Block* blocks = stacks.Of(worker);
+                     for (int64_t at = begin * width; at < end * width;) {
+                       int32_t count = 0;
+                       for (const double value : std::span(x + at, width)) {
+                         Block block{value, 1};
+                         for (; count > 0 && block.mean() >= blocks[count - 1].mean(); --count)
+                           block = {block.sum + blocks[count - 1].sum,
+                                    block.size + blocks[count - 1].size};
+                         blocks[count++] = block;
+                       }
+                       for (int32_t i = 0; i < count; at += blocks[i++].size) {
+                         std::fill_n(fit.data() + at, blocks[i].size, blocks[i].mean());
+                         std::fill_n(segments.data() + at, blocks[i].size, i);
+                       }
+                     }
+                   });
+  fit.Finish();
+}
+
 }  // namespace
 
 void RegisterSearch(od::Plugin& plugin) {
@@ -330,6 +423,8 @@ void RegisterSearch(od::Plugin& plugin) {
   for (const char* op : {"Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2"})
     plugin.Kernel<Unique>(op, {od::Where("T", kHashable)});
   plugin.Kernel<ListDiff>("ListDiff", {od::Where("T", kHashable)});
+  plugin.Kernel<ApproxTopK>("ApproxTopK");
+  plugin.Kernel<IsotonicRegression>("IsotonicRegression");
 }
 
 }  // namespace portable

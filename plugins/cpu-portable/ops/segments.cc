@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "drivers/combine.h"
-#include "drivers/rows.h"
+#include "drivers/sparse_tensor.h"
 #include "drivers/wide.h"
 
 namespace portable {
@@ -63,6 +63,7 @@ int64_t SegmentCount(od::Call& call, std::span<const int64_t> ids, bool is_sorte
   od::Require(!is_sorted || (std::ranges::is_sorted(ids) && (ids.empty() || ids[0] >= 0)),
               "segment_ids must be sorted, and not negative");
   if (given >= call.input_count()) return ids.empty() ? 0 : CheckedAdd(ids.back(), 1);
+  call.input(given).RequireRank(0, "num_segments");
   const int64_t count = CountArgument(call.input(given), "num_segments");
   for (size_t i = 0; i < ids.size(); ++i) {
     od::Require(ids[i] < count, "segment_ids[", i, "] = ", ids[i],
@@ -131,15 +132,19 @@ void SegmentFold(od::Call& call, od::Tensor data) {
 
 void SegmentMean(od::Call& call, od::Tensor data) {
   const Segments segments(call, true);
-  const ResultAs<double> means(call, call.Output(0, JoinDims(Sizes(segments.count), segments.row)));
-  means.Zero();
+  const od::MutableTensor output = call.Output(0, JoinDims(Sizes(segments.count), segments.row));
   const int64_t width = od::Product(segments.row);
-  AddRows({.targets = segments.ids}, ElementsAs<double>(call, data), width, 0, segments.count,
-          means.data());
   const std::span<double> sizes = ZeroScratch<double>(call, segments.count);
   for (const int64_t id : segments.ids) ++sizes[id];
-  for (int64_t i = 0; i < means.size(); ++i) means[i] /= std::max(sizes[i / width], 1.0);
-  means.Finish();
+  const od_dtype wide = IsAmong(data.dtype(), od::kComplex) ? OD_COMPLEX128 : OD_FLOAT64;
+  Dispatch(wide, od::Types<double, std::complex<double>>{}, [&]<class T>() {
+    const ResultAs<T> means(call, output);
+    means.Zero();
+    AddRows({.targets = segments.ids}, ElementsAs<T>(call, data), width, 0, segments.count,
+            means.data());
+    for (int64_t i = 0; i < means.size(); ++i) means[i] /= std::max(sizes[i / width], 1.0);
+    means.Finish();
+  });
 }
 
 // For each entry, what its segment's sum is divided by.
@@ -175,12 +180,24 @@ template <Weight kWeight>
 void SparseSegmentGrad(od::Call& call, od::Tensor gradient, od::Tensor indices,
                        od::Tensor segment_ids, od::Tensor output_dim0) {
   RequireSparseShapes(gradient, indices, segment_ids);
-  const int64_t count = CountArgument(output_dim0, "output_dim0");
+  int64_t count = CountArgument(output_dim0, "output_dim0");
   const std::span<const int64_t> ids =
       IndicesBelow(call, segment_ids, gradient.dim(0), "segment_ids");
+  std::span<const int64_t> targets = IndicesBelow(call, indices, count, "indices");
+  // V2 gives only the rows that are picked, and their indices.
+  if (call.output_count() > 1) {
+    const std::span<int64_t> rows = call.Scratch<int64_t>(targets.size());
+    const std::span<int64_t> picked = call.Scratch<int64_t>(targets.size());
+    count = 0;
+    for (const int64_t i : RowMajorOrder(call, targets.data(), indices.size(), 1)) {
+      if (count == 0 || picked[count - 1] != targets[i]) picked[count++] = targets[i];
+      rows[i] = count - 1;
+    }
+    OutputVector(call, 1, picked.first(count));
+    targets = rows;
+  }
   SumRows(call, gradient, gradient.dims().subspan(1), count,
-          {ids, IndicesBelow(call, indices, count, "indices"),
-           Divisors(call, kWeight, ids, gradient.dim(0))});
+          {ids, targets, Divisors(call, kWeight, ids, gradient.dim(0))});
 }
 
 }  // namespace
@@ -192,7 +209,7 @@ void RegisterSegments(od::Plugin& plugin) {
   plugin.Kernel<SegmentFold<Combiner::kMultiply, false>>("UnsortedSegmentProd", {numbers});
   plugin.Kernel<SegmentFold<Combiner::kMax, false>>("UnsortedSegmentMax");
   plugin.Kernel<SegmentFold<Combiner::kMin, false>>("UnsortedSegmentMin");
-  plugin.Kernel<SegmentMean>("SegmentMean", {od::Where("T", kReals)});
+  plugin.Kernel<SegmentMean>("SegmentMean", {numbers});
   for (const char* version : {"", "V2"}) {
     const auto name = [&](const char* kind) { return od::Text("Segment", kind, version); };
     plugin.Kernel<SegmentSum<true>>(name("Sum").c_str(), {numbers});
@@ -206,9 +223,12 @@ void RegisterSegments(od::Plugin& plugin) {
     plugin.Kernel<SparseSegment<Weight::kMean>>(name("Mean").c_str(), {floats});
     plugin.Kernel<SparseSegment<Weight::kSqrtN>>(name("SqrtN").c_str(), {floats});
   }
-  plugin.Kernel<SparseSegmentGrad<Weight::kSum>>("SparseSegmentSumGrad", {floats});
-  plugin.Kernel<SparseSegmentGrad<Weight::kMean>>("SparseSegmentMeanGrad", {floats});
-  plugin.Kernel<SparseSegmentGrad<Weight::kSqrtN>>("SparseSegmentSqrtNGrad", {floats});
+  for (const char* version : {"Grad", "GradV2"}) {
+    const auto name = [&](const char* kind) { return od::Text("SparseSegment", kind, version); };
+    plugin.Kernel<SparseSegmentGrad<Weight::kSum>>(name("Sum").c_str(), {floats});
+    plugin.Kernel<SparseSegmentGrad<Weight::kMean>>(name("Mean").c_str(), {floats});
+    plugin.Kernel<SparseSegmentGrad<Weight::kSqrtN>>(name("SqrtN").c_str(), {floats});
+  }
 }
 
 }  // namespace portable

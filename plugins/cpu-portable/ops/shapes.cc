@@ -113,6 +113,52 @@ void UnravelIndex(od::Call& call, od::Tensor indices, od::Tensor shape) {
   OutputIndices(call, 0, JoinDims(shape.dims(), indices.dims()), coordinates);
 }
 
+// Two orders of the same 4 or 5 axes, such as NHWC and NCHW.
+struct FormatKernel {
+  explicit FormatKernel(const od::Node& node)
+      : from(node.Str("src_format")), to(node.Str("dst_format")) {
+    const auto is_there_once = [&](char axis) { return std::ranges::count(to, axis) == 1; };
+    od::Require((from.size() == 4 || from.size() == 5) && std::ranges::is_permutation(from, to) &&
+                    std::ranges::all_of(from, is_there_once),
+                "'", from, "' and '", to, "' must be orders of the same 4 or 5 axes");
+  }
+
+  std::string from;
+  std::string to;
+};
+
+struct MapAxes : FormatKernel {
+  using FormatKernel::FormatKernel;
+  void operator()(od::Call& call, od::Tensor x) const {
+    const std::span<int64_t> axes = call.Scratch<int64_t>(x.size());
+    for (int64_t i = 0; i < x.size(); ++i)
+      axes[i] =
+          static_cast<int64_t>(to.find(from[Axis(x.Index(i), static_cast<int>(from.size()))]));
+    OutputIndices(call, 0, x.dims(), axes);
+  }
+};
+
+// The input has an element or a pair for each axis, or for only the spatial ones.
+struct PermuteSizes : FormatKernel {
+  using FormatKernel::FormatKernel;
+  void operator()(od::Call& call, od::Tensor x) const {
+    od::Require(x.rank() == 1 || (x.rank() == 2 && x.dim(1) == 2),
+                "x must be a vector or a list of pairs, but has shape ", x.dims());
+    std::string source = from;
+    std::string target = to;
+    if (x.dim(0) == std::ssize(from) - 2) {
+      const std::string_view spatial = from.size() == 5 ? "DHW" : "HW";
+      const auto is_other = [&](char axis) { return spatial.find(axis) == std::string_view::npos; };
+      std::erase_if(source, is_other);
+      std::erase_if(target, is_other);
+    }
+    od::Require(x.dim(0) == std::ssize(source), "x, of shape ", x.dims(), ", does not suit ", from);
+    od::DimVector picks;
+    for (const char axis : target) picks.push_back(static_cast<int64_t>(source.find(axis)));
+    OutputRows(call, 0, x, picks);
+  }
+};
+
 }  // namespace
 
 void RegisterShapes(od::Plugin& plugin) {
@@ -128,6 +174,8 @@ void RegisterShapes(od::Plugin& plugin) {
   plugin.Kernel<BroadcastArgs>("BroadcastArgs");
   plugin.Kernel<BroadcastGradientArgs>("BroadcastGradientArgs");
   plugin.Kernel<UnravelIndex>("UnravelIndex");
+  plugin.Kernel<MapAxes>("DataFormatDimMap");
+  plugin.Kernel<PermuteSizes>("DataFormatVecPermute");
 }
 
 }  // namespace portable

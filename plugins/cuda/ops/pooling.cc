@@ -44,7 +44,10 @@ class Pooling {
   Pooling(const od::Node& node, const Settings& settings)
       : window_(node),
         asks_cudnn_(settings.cudnn_pooling &&
-                    (kOp == PoolOp::kAverage || kOp == PoolOp::kAverageGrad)) {}
+                    (kOp == PoolOp::kAverage || kOp == PoolOp::kAverageGrad)) {
+    if (kOp == PoolOp::kMax && !window_.pools_spatially())
+      od::Decline("it pools only rows and columns");
+  }
 
   void operator()(od::Call& call, od::Tensor first) const {
     constexpr bool kIsGradient = kOp == PoolOp::kAverageGrad || kOp == PoolOp::kMaxGrad;

@@ -44,6 +44,23 @@ void DefineAccumulatorOps(od::Plugin& plugin, std::string_view prefix, std::stri
 void RegisterAccumulators(od::Plugin& plugin) {
   DefineAccumulatorOps(plugin, "", "ref string", AccumulatorShape);
   DefineAccumulatorOps(plugin, "Resource", "resource", ScalarShape);
+  plugin.Op(
+      "SparseConditionalAccumulator() -> (handle: ref string) {dtype: type in [numeric]; "
+      "shape: shape; container: string = ''; shared_name: string = ''; "
+      "reduction_type: string in ['MEAN','SUM'] = 'MEAN'}",
+      {"ConditionalAccumulator, for gradients that have only some rows.", AccumulatorShape,
+       NoGradient, OD_OP_STATEFUL | OD_OP_HANDLE});
+  plugin.Op(
+      "SparseAccumulatorApplyGradient(handle: ref string, local_step: int64, "
+      "gradient_indices: int64, gradient_values: dtype, gradient_shape: int64) -> () "
+      "{dtype: type in [numeric]; has_known_shape: bool}",
+      {"Adds rows with rising indices to an accumulator, unless their step is behind.", StepShape,
+       nullptr, kWrites});
+  plugin.Op(
+      "SparseAccumulatorTakeGradient(handle: ref string, num_required: int32) "
+      "-> (indices: int64, values: dtype, shape: int64) {dtype: type in [numeric]}",
+      {"Waits for enough gradients, takes each row's mean or sum, and advances the step.",
+       TakeShape, nullptr, kWrites | OD_OP_WAITS});
 }
 
 }  // namespace std_ops

@@ -82,6 +82,10 @@ void FilenameShape(Inference& node) {
   ScalarShape(node);
 }
 
+void RemappedMatrixShape(Inference& node) {
+  node.Set(0, {node.Int("num_rows"), node.Int("num_cols")});
+}
+
 }  // namespace
 
 void RegisterCheckpoints(od::Plugin& plugin) {
@@ -96,6 +100,12 @@ void RegisterCheckpoints(od::Plugin& plugin) {
       "-> (tensors: dtypes) {dtypes: list(type) >= 1}",
       {"Reads tensors, or slices of them, from a checkpoint.", RestoreV2Shape, NoGradient,
        kRestores});
+  plugin.Op(
+      "LoadAndRemapMatrix(ckpt_path: string, old_tensor_name: string, row_remapping: int64, "
+      "col_remapping: int64, initializing_values: float) -> (output_matrix: float) "
+      "{num_rows: int >= 0; num_cols: int >= 1; max_rows_in_memory: int = -1}",
+      {"Reads a matrix from a checkpoint, with its rows and columns in a new order.",
+       RemappedMatrixShape, NoGradient, kRestores});
   plugin.Op(
       "MergeV2Checkpoints(checkpoint_prefixes: string, destination_prefix: string) -> () "
       "{delete_old_dirs: bool = true; allow_missing_files: bool = false}",

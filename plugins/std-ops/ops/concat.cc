@@ -158,6 +158,14 @@ void UnpackShape(Inference& node) {
 
 void UnpackGradient(Gradient& g) { g.Set(0, Apply("Pack", OutputGradients(g), g.Copy({"axis"}))); }
 
+void ParallelConcatShape(Inference& node) {
+  const Shape shape = node.ShapeAttr("shape");
+  od::Require(shape.is_known() && shape.rank() > 0 && shape.dim(0) == node.input_count(),
+              "shape must be known, and have a row for each value, but is ", Show(shape));
+  Merge(MergeInputs(node, 0, node.input_count()), Replace(shape, 0, 1), "the values and the rows");
+  node.Set(0, shape);
+}
+
 }  // namespace
 
 void RegisterConcat(od::Plugin& plugin) {
@@ -186,6 +194,8 @@ void RegisterConcat(od::Plugin& plugin) {
   plugin.Op(
       "Unpack(value: T) -> (output: num*T) {num: int >= 0; T: type; axis: int = 0}",
       {"Takes a tensor apart along an axis, which the parts lack.", UnpackShape, UnpackGradient});
+  plugin.Op("ParallelConcat(values: N*T) -> (output: T) {N: int >= 1; T: type; shape: shape}",
+            {"Joins tensors of one row each.", ParallelConcatShape});
 }
 
 }  // namespace std_ops

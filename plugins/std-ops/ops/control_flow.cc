@@ -152,6 +152,8 @@ void RegisterControlFlow(od::Plugin& plugin) {
       {"The gradients of f's inputs, from those inputs and its outputs' gradients."});
   plugin.Op("FakeParam() -> (output: dtype) {dtype: type; shape: shape}",
             {.summary = "An empty stand-in for an output that one branch lacks."});
+  plugin.Op("DeviceIndex() -> (index: int32) {device_names: list(string)}",
+            {"The place of 'CPU' among the names, or else their number.", ScalarShape, NoGradient});
 }
 
 }  // namespace std_ops

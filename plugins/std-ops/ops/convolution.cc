@@ -1,4 +1,5 @@
 // Convolutions of images and volumes, and the other ops that apply a window to each channel.
+#include "common/general_convolution.h"
 #include "definitions.h"
 #include "windows.h"
 
@@ -34,6 +35,13 @@ void Conv3DShape(Inference& node) {
   const od::DimVector window = common::Volume::FilterSizes(filter, attrs.channels_first);
   SetDims(node, attrs.Resolve(WithRank(node.shape(0), 5, "input").dims(), window, attrs.strides)
                     .OutputDims(filter[4]));
+}
+
+void GeneralConvShape(Inference& node) {
+  const common::GeneralConvolution convolution(node);
+  if (!node.shape(0).has_rank()) return;
+  const Shape filter = WithRank(node.shape(1), convolution.spatial_axes() + 2, "filter");
+  SetDims(node, convolution.Resolve(node.shape(0).dims(), filter.dims()).result);
 }
 
 template <int kInput>
@@ -99,14 +107,15 @@ void DilationGradient(Gradient& g) {
 
 void PatchesShape(Inference& node) {
   const common::VolumeAttrs attrs(node);
-  const common::Volume volume = attrs.Resolve(WithRank(node.shape(0), 4, "the input").dims());
+  const common::Volume volume =
+      attrs.Resolve(WithRank(node.shape(0), attrs.rank, "the input").dims());
   SetDims(node, volume.OutputDims(MultiplySizes(volume.channels, volume.taps())));
 }
 
 // Patches of the elements' serial numbers, from 1, tell where each came from. Padding gives 0.
 void PatchesGradient(Gradient& g) {
   const Value count = SizeOf(g.x(), OD_INT64);
-  const Value places = Apply("ExtractImagePatches", {ReshapeLike(Iota(count) + 1, g.x())},
+  const Value places = Apply(std::string(g.op()).c_str(), {ReshapeLike(Iota(count) + 1, g.x())},
                              g.Copy({"ksizes", "strides", "rates", "padding"}));
   g.Set(0, ReshapeLike(Apply("UnsortedSegmentSum", {g.dy(), places - 1, count}), g.x()));
 }
@@ -191,6 +200,17 @@ void RegisterConvolution(od::Plugin& plugin) {
       "padding: string in ['SAME','VALID']}",
       {"Puts the cells under each window into the channels of one pixel.", PatchesShape,
        PatchesGradient});
+  plugin.Op(
+      "ExtractVolumePatches(input: T) -> (patches: T) {ksizes: list(int) >= 5; "
+      "strides: list(int) >= 5; T: type in [real]; padding: string in ['SAME','VALID']}",
+      {"ExtractImagePatches, for volumes.", PatchesShape, PatchesGradient});
+  plugin.Op(
+      "Conv(input: T, filter: T) -> (output: T) {T: type in [floats,int32]; strides: list(int); "
+      "padding: string in ['SAME','VALID','EXPLICIT']; explicit_paddings: list(int) = []; "
+      "data_format: string in ['CHANNELS_FIRST','CHANNELS_LAST'] = 'CHANNELS_LAST'; "
+      "dilations: list(int) = []; batch_dims: int = 1; groups: int = 1}",
+      {"A convolution over one to three axes, with groups and any number of batch axes.",
+       GeneralConvShape});
 }
 
 }  // namespace std_ops

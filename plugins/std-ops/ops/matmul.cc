@@ -51,6 +51,14 @@ void MatMulGradient(Gradient& g) {
   }
 }
 
+void SparseMatMulGradient(Gradient& g) {
+  for (const int i : {0, 1}) {
+    if (!g.wants(i)) continue;
+    const Value other = Cast(g.x(1 - i), OD_FLOAT32);
+    g.Set(i, Cast(ByOperand(g, "MatMul", i, other, "transpose_a", "transpose_b"), g.x(i).dtype()));
+  }
+}
+
 void BatchMatMulGradient(Gradient& g) {
   for (const int i : {0, 1}) {
     if (!g.wants(i)) continue;
@@ -150,6 +158,11 @@ void RegisterMatmul(od::Plugin& plugin) {
   plugin.Op("Einsum(inputs: N*T) -> (output: T) {equation: string; N: int >= 1; T: type}",
             {"Sums products of one or two tensors, over the labels that the output lacks.",
              EinsumShape, EinsumGradient});
+  plugin.Op(
+      "SparseMatMul(a: Ta, b: Tb) -> (product: float) {transpose_a: bool = false; "
+      "transpose_b: bool = false; a_is_sparse: bool = false; b_is_sparse: bool = false; "
+      "Ta: type in [float,bfloat16] = float; Tb: type in [float,bfloat16] = float}",
+      {"MatMul, with hints that many elements are 0.", MatMulShape, SparseMatMulGradient});
 }
 
 }  // namespace std_ops

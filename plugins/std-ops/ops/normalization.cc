@@ -160,6 +160,19 @@ void ResponseGradient(Gradient& g) {
                  g.Copy({"depth_radius", "bias", "alpha", "beta"})));
 }
 
+void GlobalNormalizationGradient(Gradient& g) {
+  const Value parts =
+      Apply("BatchNormWithGlobalNormalizationGrad", {g.x(0), g.x(1), g.x(2), g.x(4), g.dy()},
+            g.Copy({"variance_epsilon", "scale_after_normalization"}));
+  for (int i = 0; i < g.input_count(); ++i) g.Set(i, parts.output(i));
+}
+
+void GlobalNormalizationGradShapes(Inference& node) {
+  const Shape t = WithRank(node.shape(0), 4, "t");
+  node.Set(0, t);
+  for (int i = 1; i < node.output_count(); ++i) node.Set(i, {t.dim(3)});
+}
+
 }  // namespace
 
 void RegisterNormalization(od::Plugin& plugin) {
@@ -213,7 +226,13 @@ void RegisterNormalization(od::Plugin& plugin) {
   plugin.Op(
       "BatchNormWithGlobalNormalization(t: T, m: T, v: T, beta: T, gamma: T) -> (result: T) "
       "{T: type in [numeric]; variance_epsilon: float; scale_after_normalization: bool}",
-      {"Batch normalization by given statistics, as the oldest graphs have it.", SameShape});
+      {"Batch normalization by given statistics, as the oldest graphs have it.", SameShape,
+       GlobalNormalizationGradient});
+  plugin.Op(
+      "BatchNormWithGlobalNormalizationGrad(t: T, m: T, v: T, gamma: T, backprop: T) -> (dx: T, "
+      "dm: T, dv: T, db: T, dg: T) {T: type in [numeric]; variance_epsilon: float; "
+      "scale_after_normalization: bool}",
+      {"The gradient of BatchNormWithGlobalNormalization.", GlobalNormalizationGradShapes});
 
   plugin.Op(
       "LRN(input: T) -> (output: T) {depth_radius: int = 5; bias: float = 1; alpha: float = 1; "

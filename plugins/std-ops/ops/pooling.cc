@@ -26,7 +26,10 @@ void VolumePoolShape(Inference& node) {
     sizes = KnownValues(node.input(node.input_count() - 2)).value_or(Ints());
     strides = KnownValues(node.input(node.input_count() - 1)).value_or(Ints());
   }
-  if (sizes.empty() || strides.empty()) return node.Set(0, Shape::OfRank(attrs.rank));
+  const bool pools_channels =
+      node.op() == "MaxPoolV2" && !attrs.channels_first && sizes.size() == 4 && sizes[3] > 1;
+  if (sizes.empty() || strides.empty() || pools_channels)
+    return node.Set(0, Shape::OfRank(attrs.rank));
   const common::Volume volume = attrs.Resolve(input, sizes, strides);
   SetDims(node, volume.OutputDims(volume.channels));
 }

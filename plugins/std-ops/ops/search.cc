@@ -1,4 +1,5 @@
 // Finding, ranking and telling apart elements.
+#include "common/approximate_top_k.h"
 #include "definitions.h"
 
 namespace std_ops {
@@ -55,6 +56,45 @@ void UniqueShapes(Inference& node) {
   if (!x.has_rank()) return node.Set(0, x);
   const std::optional<int64_t> axis = KnownValue(node.input(1));
   node.Set(0, axis ? Replace(x, Axis(*axis, x.rank()), kUnknown) : Shape::OfRank(x.rank()));
+}
+
+void ApproxTopKShapes(Inference& node) {
+  const common::ApproximateCount count(node);
+  const Shape input = node.shape(0);
+  if (!input.has_rank()) return;
+  const int axis = Axis(node.Int("reduction_dimension"), input.rank());
+  for (const int output : {0, 1})
+    node.Set(output, Replace(input, axis, count.Of(input.dim(axis), input.rank())));
+}
+
+void ApproxTopKGradient(Gradient& g) {
+  const Value axis = AxisFromFront(Index(g.x(), g.Int("reduction_dimension")), g.x());
+  const Value shape = ShapeOf(g.x(), OD_INT64);
+  const Value size = Apply("Gather", {shape, axis});
+  const Value count = Apply("Gather", {ShapeOf(g.y(), OD_INT64), axis});
+  const Value inner = Apply("Prod", {Subvector(shape, axis + 1, RankOf(g.x())), Index(axis, 0)});
+  const Value serial = ReshapeLike(Iota(SizeOf(g.y(), OD_INT64)), g.y());
+  const Value outer = Apply("FloorDiv", {serial, count * inner});
+  const Value places =
+      (outer * size + Cast(g.y(1), OD_INT64)) * inner + Apply("FloorMod", {serial, inner});
+  g.Set(0,
+        ReshapeLike(Apply("UnsortedSegmentSum", {g.dy(), places, SizeOf(g.x(), OD_INT64)}), g.x()));
+}
+
+void IsotonicShapes(Inference& node) {
+  for (const int output : {0, 1}) node.Set(output, node.shape(0));
+}
+
+// Each element gets the mean of the gradients in its block.
+void IsotonicGradient(Gradient& g) {
+  const Value count = SizeOf(g.x(), OD_INT64);
+  const Value width = Apply("Gather", {ShapeOf(g.x(), OD_INT64), RankOf(g.x()) - 1});
+  const Value serial = ReshapeLike(Iota(count), g.x());
+  const Value blocks = serial - Apply("FloorMod", {serial, width}) + Cast(g.y(1), OD_INT64);
+  const auto sums = [&](Value x) {
+    return Apply("Gather", {Apply("UnsortedSegmentSum", {x, blocks, count}), blocks});
+  };
+  g.Set(0, Cast(sums(g.dy()) / sums(Apply("OnesLike", {g.dy()})), g.Type("T")));
 }
 
 }  // namespace
@@ -122,6 +162,18 @@ void RegisterSearch(od::Plugin& plugin) {
       "ListDiff(x: T, y: T) -> (out: T, idx: out_idx) {T: type; "
       "out_idx: type in [int32,int64] = int32}",
       {"The elements of x that y lacks, and their places.", VectorShapes, NoGradient});
+  plugin.Op(
+      "ApproxTopK(input: T) -> (values: T, indices: int32) {k: int >= 0; "
+      "reduction_dimension: int = -1; recall_target: float = 0.95; is_max_k: bool = true; "
+      "reduction_input_size_override: int = -1; aggregate_to_topk: bool = true; "
+      "T: type in [half,bfloat16,float]}",
+      {"The largest or smallest elements along an axis, and their places.", ApproxTopKShapes,
+       ApproxTopKGradient});
+  plugin.Op(
+      "IsotonicRegression(input: T) -> (output: output_dtype, segments: int32) {T: type in [real]; "
+      "output_dtype: type in [floats] = float}",
+      {"The nearest rows that never rise, and the number of each element's level stretch.",
+       IsotonicShapes, IsotonicGradient});
 }
 
 }  // namespace std_ops

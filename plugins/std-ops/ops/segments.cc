@@ -61,6 +61,11 @@ void SparseSegmentShape(Inference& node) {
   node.Set(0, Join({rows}, From(data, 1)));
 }
 
+void PickedRowsShapes(Inference& node) {
+  node.Set(0, Join({kUnknown}, From(WithRankAtLeast(node.shape(0), 1, "grad"), 1)));
+  node.Set(1, {kUnknown});
+}
+
 void SparseSegmentGradient(Gradient& g) {
   if (!g.wants(0)) return;
   const std::string op = od::Text(g.op().substr(0, g.op().find("WithNumSegments")), "Grad");
@@ -95,6 +100,12 @@ void DefineSparseSegment(od::Plugin& plugin, const char* name, const char* types
                      id_type, "}"),
             {od::Text("The gradient of ", name, ".").c_str(), SparseSegmentShape,
              SparseSegmentGradGradient});
+  plugin.Op(od::Text(name, "GradV2(grad", inputs,
+                     ", dense_output_dim0: int32) -> (output: T, sorted_unique_indices: Tidx) "
+                     "{T: type in [floats]; ",
+                     index_type, id_type, "}"),
+            {od::Text("The gradient of ", name, ", for only the rows that it picks.").c_str(),
+             PickedRowsShapes});
 }
 
 }  // namespace

@@ -130,6 +130,14 @@ void RegisterShapes(od::Plugin& plugin) {
       "UnravelIndex(indices: Tidx, dims: Tidx) -> (output: Tidx) "
       "{Tidx: type in [int32,int64] = int32}",
       {"The coordinates of places in a flattened tensor.", UnravelShape, NoGradient});
+  const std::string formats =
+      "(x: T) -> (y: T) {T: type in [int32,int64] = int32; src_format: string = 'NHWC'; "
+      "dst_format: string = 'NCHW'}";
+  plugin.Op("DataFormatDimMap" + formats,
+            {"Where each axis of one data format lies in another.", SameShape, NoGradient});
+  plugin.Op(
+      "DataFormatVecPermute" + formats,
+      {"Puts a list of sizes from one data format's order into another's.", SameShape, NoGradient});
 }
 
 }  // namespace std_ops

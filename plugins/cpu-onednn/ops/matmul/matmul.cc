@@ -16,7 +16,7 @@ MatMul::MatMul(const od::Node& node, const Context& context, int a, int b, Fused
       b_(b),
       result_(std::move(result)),
       gemm_(context),
-      is_batched_(node.op() != "MatMul"),
+      is_batched_(node.op().starts_with("Batch")),
       broadcasts_(node.op() != "BatchMatMul"),
       transpose_a_(node.Bool(is_batched_ ? "adj_x" : "transpose_a")),
       transpose_b_(node.Bool(is_batched_ ? "adj_y" : "transpose_b")) {}
@@ -99,6 +99,7 @@ void RegisterMatmulMatmul(od::Plugin& plugin, const Context& context) {
   for (const char* op : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
     plugin.KernelWith<MatMul>(op, {kAnyFloat}, &context);
   }
+  plugin.KernelWith<MatMul>("SparseMatMul", {}, &context);
   // Its operands are cast to the result's dtype. These are the ones that this leaves as they are.
   const auto add_mixed = [&]<class Result>(od::Types<Result> result, auto others) {
     const auto operands = result + others + od::Types<int8_t, uint8_t>();

@@ -118,10 +118,25 @@ void AddStrings(od::Call& call, Strings x, Strings y) {
   });
 }
 
+// The real and the imaginary parts each have their own bounds.
+void ClipParts(od::Call& call, od::Tensor x, od::Tensor low, od::Tensor high) {
+  const od::MutableTensor y = call.Output(0, x.dims());
+  Dispatch(x.dtype(), od::kComplex, [&]<class T>() {
+    for (int64_t i = 0; i < x.size(); ++i) {
+      const T z = Elements<T>(x)[i];
+      const T least = Elements<T>(low)[low.rank() > 0 ? i : 0];
+      const T most = Elements<T>(high)[high.rank() > 0 ? i : 0];
+      MutableElements<T>(y)[i] = {std::max(std::min(z.real(), most.real()), least.real()),
+                                  std::max(std::min(z.imag(), most.imag()), least.imag())};
+    }
+  });
+}
+
 void Clip(od::Call& call, od::Tensor x, od::Tensor low, od::Tensor high) {
   for (const od::Tensor bound : {low, high}) {
     if (bound.rank() > 0) RequireDims(bound, x.dims(), "a bound that is no scalar");
   }
+  if (IsAmong(x.dtype(), od::kComplex)) return ClipParts(call, x, low, high);
   const od::MutableTensor y = call.Output(0, x.dims(), od::Reuse(0));
   Map(call, CombinerLoop(Combiner::kMin, x.dtype()), {{x}, {high}}, y);
   Map(call, CombinerLoop(Combiner::kMax, x.dtype()), {{y}, {low}}, y);
@@ -208,7 +223,7 @@ void RegisterArithmeticBinary(od::Plugin& plugin) {
   plugin.Kernel<BiasAdd>("BiasAdd", {od::Where("T", kNumbers)});
   plugin.Kernel<BiasAdd>("BiasAddV1", {od::Where("T", kNumbers)});
   plugin.Kernel<BiasAddGrad>("BiasAddGrad", {od::Where("T", kNumbers)});
-  plugin.Kernel<Clip>("ClipByValue", {od::Where("T", kReals)});
+  plugin.Kernel<Clip>("ClipByValue", {od::Where("T", kNumbers)});
 }
 
 }  // namespace portable

@@ -178,6 +178,7 @@ class Concat : ListKernel {
          {list.element_shape(), has_inputs ? ParseShape(call.input(1)) : declared_}) {
       if (shape) length = std::max(length, Piece::Of(*shape, nullptr, row).rows);
     }
+    if (length == od::kUnknown) length = CommonLength(list);
     const std::span<Piece> pieces = call.Scratch<Piece>(list.size());
     for (int64_t i = 0; i < list.size(); ++i) {
       const std::optional<od::Tensor> element = list.Find(i);
@@ -189,6 +190,18 @@ class Concat : ListKernel {
   }
 
  private:
+  // The first size of the elements that are set, if they agree in it.
+  static int64_t CommonLength(const List& list) {
+    int64_t length = od::kUnknown;
+    for (int64_t i = 0; i < list.size(); ++i) {
+      const std::optional<od::Tensor> element = list.Find(i);
+      if (!element || element->rank() == 0) continue;
+      if (length != od::kUnknown && length != element->dim(0)) return od::kUnknown;
+      length = element->dim(0);
+    }
+    return length;
+  }
+
   PartialShape declared_;
 };
 

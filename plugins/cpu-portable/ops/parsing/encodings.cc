@@ -94,6 +94,7 @@ class DecodeCsv {
     const std::span<std::byte*> outputs = call.Scratch<std::byte*>(count);
     for (int k = 0; k < count; ++k) {
       od::Require(call.input(k + 1).size() <= 1, "column ", k, " has several defaults");
+      od::Require(call.input(k + 1).rank() <= 1, "the default of column ", k, " is no vector");
       outputs[k] = call.Output(k, records.dims()).mutable_bytes();
     }
     for (int64_t i = 0; i < records.size(); ++i) {

@@ -83,6 +83,36 @@ void Add(od::Call& call, od::Tensor a_indices, od::Tensor a_values, od::Tensor a
   call.Share(2, a_shape);
 }
 
+// An entry that only one side has is combined with 0.
+template <Combiner kCombiner>
+void Extremum(od::Call& call, od::Tensor a_indices, od::Tensor a_values, od::Tensor a_shape,
+              od::Tensor b_indices, od::Tensor b_values, od::Tensor b_shape) {
+  const SparseIndices a(call, a_indices, a_values, a_shape);
+  const SparseIndices b(call, b_indices, b_values, b_shape);
+  od::Require(a.rank() > 0, "the sparse tensors must have at least rank 1");
+  od::Require(od::SameDims(a.dims(), b.dims()), "shapes ", a.dims(), " and ", b.dims(), " differ");
+  const std::span<int64_t> a_places = call.Scratch<int64_t>(a.size());
+  const std::span<int64_t> b_places = call.Scratch<int64_t>(b.size());
+  int64_t count = 0;
+  for (int64_t i = 0, j = 0; i < a.size() || j < b.size(); ++count) {
+    const bool has_both = i < a.size() && j < b.size();
+    const bool takes_a =
+        has_both ? !std::ranges::lexicographical_compare(b[j], a[i]) : i < a.size();
+    const bool takes_b = has_both ? !std::ranges::lexicographical_compare(a[i], b[j]) : !takes_a;
+    if (takes_a) a_places[i++] = count;
+    if (takes_b) b_places[j++] = count;
+  }
+  std::byte* indices = call.Output(0, Sizes(count, a.rank())).mutable_bytes();
+  PlaceRows(a_indices.bytes(), a_places, RowBytes(a_indices), indices);
+  PlaceRows(b_indices.bytes(), b_places, RowBytes(b_indices), indices);
+  const int64_t size = ElementSize(a_values);
+  std::byte* left = ZeroOutput(call, 1, Sizes(count)).mutable_bytes();
+  std::byte* right = ZeroScratch<std::byte>(call, count * size).data();
+  PlaceRows(a_values.bytes(), a_places, size, left);
+  PlaceRows(b_values.bytes(), b_places, size, right);
+  MapDense(call, CombinerLoop(kCombiner, a_values.dtype()), left, right, left, count, size);
+}
+
 void AddGrad(od::Call& call, od::Tensor gradient, od::Tensor /*a*/, od::Tensor /*b*/,
              od::Tensor sum_indices) {
   const SparseIndices sum(call, sum_indices);
@@ -255,6 +285,8 @@ void RegisterSparseArithmetic(od::Plugin& plugin) {
        {"SparseReduceSum", "SparseReduceMax", "SparseReduceSumSparse", "SparseReduceMaxSparse"})
     plugin.Kernel<Reduce>(op, {od::Where("T", kNumbers)});
   plugin.Kernel<Softmax>("SparseSoftmax");
+  plugin.Kernel<Extremum<Combiner::kMax>>("SparseSparseMaximum");
+  plugin.Kernel<Extremum<Combiner::kMin>>("SparseSparseMinimum", {od::Where("T", kReals)});
 }
 
 }  // namespace portable

@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "drivers/basics.h"
 #include "drivers/siphash.h"
+#include "drivers/sparse_tensor.h"
 
 namespace portable {
 namespace {
@@ -21,39 +21,51 @@ struct Column {
   bool is_text() const { return values.dtype() == OD_STRING; }
 
   od::Tensor values;
-  const int64_t* starts;  // of a sparse column's rows
+  const int64_t* starts;  // of a sparse or ragged column's rows
   int64_t width;          // of a dense column's rows
 };
 
-// How a node's inputs divide. Sparse columns come as three lists: indices, values and shapes.
+// How a node's inputs divide. Ragged columns come as two lists, of values and of splits. Sparse
+// ones follow as three, of indices, values and shapes. Dense ones are last.
 struct ColumnCounts {
   explicit ColumnCounts(const od::Node& node)
-      : sparse(static_cast<int>(node.Int("N"))),
-        dense(static_cast<int>(node.TypeList("dense_types").size())) {
-    od::Require(std::cmp_equal(node.TypeList("sparse_types").size(), sparse), "there are ", sparse,
-                " lists of indices, but ", node.TypeList("sparse_types").size(), " of values");
+      : is_ragged(node.op() == "RaggedCross"),
+        ragged(is_ragged ? Count(node, "ragged_values_types") : 0),
+        sparse(Count(node, is_ragged ? "sparse_values_types" : "sparse_types")),
+        dense(Count(node, "dense_types")),
+        order(is_ragged ? node.Str("input_order")
+                        : std::string(sparse, 'S') + std::string(dense, 'D')) {
+    const int64_t indices = node.Int(is_ragged ? "Nsparse" : "N");
+    od::Require(indices == sparse, "there are ", indices, " lists of indices, but ", sparse,
+                " of values");
+    od::Require(!is_ragged || Count(node, "ragged_splits_types") == ragged,
+                "there must be as many ragged_row_splits as ragged_values");
+    od::Require(
+        std::ranges::is_permutation(
+            order, std::string(ragged, 'R') + std::string(sparse, 'S') + std::string(dense, 'D')),
+        "input_order '", order, "' must have ", ragged, " times R, ", sparse, " times S and ",
+        dense, " times D");
   }
-  int inputs() const { return 3 * sparse + dense; }
+  static int Count(const od::Node& node, const char* list) {
+    return static_cast<int>(node.TypeList(list).size());
+  }
+  int inputs() const { return 2 * ragged + 3 * sparse + dense; }
 
+  bool is_ragged;  // the output
+  int ragged;
   int sparse;
   int dense;
+  std::string order;  // a letter for the kind of each column
 };
 
 // The checked columns of one call, and the place of each row's crosses in the output.
 class Batch {
  public:
-  Batch(od::Call& call, ColumnCounts counts)
-      : call_(call), columns_(call.Scratch<Column>(counts.sparse + counts.dense)) {
-    for (int i = 0; i < counts.sparse; ++i) {
-      columns_[i] = ReadSparse(i, call.input(i), call.input(counts.sparse + i),
-                               call.input(2 * counts.sparse + i));
-    }
-    for (int i = counts.sparse; i < std::ssize(columns_); ++i) {
-      const od::Tensor values = call.input(2 * counts.sparse + i);
-      values.RequireRank(2, "a dense input");
-      SetRows(i, values.dim(0));
-      columns_[i] = {values, nullptr, values.dim(1)};
-    }
+  Batch(od::Call& call, const ColumnCounts& counts)
+      : call_(call),
+        columns_(call.Scratch<Column>(counts.order.size())),
+        values_output_(counts.is_ragged ? 0 : 1) {
+    ReadColumns(counts);
     offsets_ = call.Scratch<int64_t>(static_cast<size_t>(rows_) + 1).data();
     offsets_[0] = 0;
     int64_t longest = 0;
@@ -65,6 +77,10 @@ class Batch {
       }
       offsets_[row + 1] = CheckedAdd(offsets_[row], count);
       longest = std::max(longest, count);
+    }
+    if (counts.is_ragged) {
+      OutputVector(call, 1, {offsets_, offsets_ + rows_ + 1});
+      return;
     }
     if (call.IsRead(0))
       indices_ = MutableElements<int64_t>(call.Output(0, std::array<int64_t, 2>{total(), 2}));
@@ -78,6 +94,7 @@ class Batch {
   int64_t total() const { return offsets_[rows_]; }
   int64_t Offset(int64_t row) const { return offsets_[row]; }
   int64_t Count(int64_t row) const { return offsets_[row + 1] - offsets_[row]; }
+  od::MutableTensor OutputValues() const { return call_.Output(values_output_, Sizes(total())); }
 
   // Writes the output indices, and calls `body(row, worker)` for each row that has crosses.
   template <class Body>
@@ -99,6 +116,32 @@ class Batch {
   }
 
  private:
+  void ReadColumns(const ColumnCounts& counts) {
+    int ragged = 0;
+    int sparse = 2 * counts.ragged;
+    int dense = sparse + 3 * counts.sparse;
+    for (int i = 0; i < std::ssize(columns_); ++i) {
+      if (counts.order[i] == 'R') {
+        const od::Tensor values = call_.input(ragged);
+        values.RequireRank(1, "a ragged column's values");
+        const od::Dims splits =
+            RowSplits(call_, call_.input(counts.ragged + ragged), values.size());
+        SetRows(i, std::ssize(splits) - 1);
+        columns_[i] = {values, splits.data(), 0};
+        ++ragged;
+      } else if (counts.order[i] == 'S') {
+        columns_[i] = ReadSparse(i, call_.input(sparse), call_.input(counts.sparse + sparse),
+                                 call_.input(2 * counts.sparse + sparse));
+        ++sparse;
+      } else {
+        const od::Tensor values = call_.input(dense++);
+        values.RequireRank(2, "a dense input");
+        SetRows(i, values.dim(0));
+        columns_[i] = {values, nullptr, values.dim(1)};
+      }
+    }
+  }
+
   void SetRows(int column, int64_t rows) {
     od::Require(rows >= 0, "column ", column, " has the negative batch size ", rows);
     od::Require(column == 0 || rows == rows_, "column ", column, " has batch size ", rows,
@@ -127,6 +170,7 @@ class Batch {
 
   od::Call& call_;
   std::span<Column> columns_;
+  int values_output_;
   int64_t rows_ = 0;
   int64_t widest_ = 0;
   int64_t* offsets_ = nullptr;
@@ -167,7 +211,7 @@ class Buckets {
 template <class Hash>
 void OutputHashes(od::Call& call, const Batch& batch, std::optional<uint64_t> key, Buckets buckets,
                   const Hash& hash) {
-  auto* output = MutableElements<uint64_t>(call.Output(1, std::array{batch.total()}));
+  auto* output = MutableElements<uint64_t>(batch.OutputValues());
   const PerWorker<uint64_t> scratch(call, batch.widest());
   batch.ForEachRow([&](int64_t row, int worker) {
     uint64_t* features = scratch.Of(worker);
@@ -276,7 +320,7 @@ class TextCrosser {
 };
 
 void OutputTexts(od::Call& call, const Batch& batch, std::string_view separator) {
-  auto* output = MutableElements<od::String>(call.Output(1, std::array{batch.total()}));
+  auto* output = MutableElements<od::String>(batch.OutputValues());
   const TextCrosser crosser(call, batch, separator);
   int64_t* starts = call.Scratch<int64_t>(batch.rows() + 1).data();
   starts[0] = 0;
@@ -296,15 +340,16 @@ uint64_t Fingerprint(const Column& column, int64_t i) {
                           : Elements<uint64_t>(column.values)[i];
 }
 
-// `out_type` chooses between text and hashes; like TensorFlow, this ignores `hashed_output`.
+// Also RaggedCross. The output's dtype chooses between text and hashes; like TensorFlow, this
+// ignores `hashed_output`.
 class SparseCross {
  public:
   explicit SparseCross(const od::Node& node)
       : counts_(node),
-        hashes_(node.Type("out_type") == OD_INT64),
+        hashes_(node.Type(counts_.is_ragged ? "out_values_type" : "out_type") == OD_INT64),
         buckets_(node.Int("num_buckets")),
         key_(node.Int("hash_key")) {
-    if (node.Type("internal_type") != OD_STRING) return;
+    if (counts_.is_ragged || node.Type("internal_type") != OD_STRING) return;
     for (const char* list : {"sparse_types", "dense_types"}) {
       for (const od_dtype dtype : node.TypeList(list)) {
         od::Require(dtype == OD_STRING, list, " holds int64, so internal_type must be int64");
@@ -373,6 +418,7 @@ void RegisterSparseCross(od::Plugin& plugin) {
   plugin.Kernel<SparseCross>("SparseCross");
   plugin.Kernel<SparseCrossV2>("SparseCrossV2");
   plugin.Kernel<SparseCrossHashed>("SparseCrossHashed");
+  plugin.Kernel<SparseCross>("RaggedCross");
 }
 
 }  // namespace portable

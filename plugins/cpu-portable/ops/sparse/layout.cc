@@ -133,7 +133,10 @@ void FillEmptyRowsGrad(od::Call& call, od::Tensor reverse_index_map, od::Tensor 
 }
 
 void Reorder(od::Call& call, od::In<int64_t> indices, od::Tensor values, od::Tensor shape) {
-  const SparseIndices entries(call, indices, values, shape);
+  // Entries may lie outside the shape: feature columns sort before they drop the id -1.
+  const SparseIndices entries(call, indices);
+  RequireDims(values, Sizes(entries.size()), "the sparse values");
+  RequireDims(shape, Sizes(entries.rank()), "the sparse shape");
   const std::span<int64_t> order =
       RowMajorOrder(call, indices.data(), entries.size(), entries.rank());
   OutputRows(call, 0, indices, order);

@@ -64,9 +64,10 @@ void Gather(od::Call& call) {
   const int levels = call.input_count() - 2;
   const std::span<Splits> nested = NestedSplits(call, levels);
   const od::Tensor indices = call.input(levels + 1);
-  od::Require(call.output_count() == levels + indices.rank() && indices.rank() > 0,
+  od::Require(call.output_count() == levels + indices.rank(),
               "OUTPUT_RAGGED_RANK does not suit indices of shape ", indices.dims());
   int output = 0;
+  bool drops_level = indices.rank() == 0;  // one row has no splits of its own
   for (; output + 1 < indices.rank(); ++output) {
     const std::span<int64_t> even = Iota(call, od::Product(indices.dims().first(output + 1)) + 1);
     for (int64_t& split : even) split *= indices.dim(output + 1);
@@ -77,7 +78,7 @@ void Gather(od::Call& call) {
     const std::span<int64_t> ends = ZeroScratch<int64_t>(call, std::ssize(picks) + 1);
     for (size_t i = 0; i < picks.size(); ++i)
       ends[i + 1] = CheckedAdd(ends[i], splits[picks[i] + 1] - splits[picks[i]]);
-    OutputIndices(call, output++, Sizes(ends.size()), ends);
+    if (!std::exchange(drops_level, false)) OutputIndices(call, output++, Sizes(ends.size()), ends);
     const std::span<int64_t> inner = call.Scratch<int64_t>(ends.back());
     for (size_t i = 0; i < picks.size(); ++i)
       std::iota(inner.begin() + ends[i], inner.begin() + ends[i + 1], splits[picks[i]]);

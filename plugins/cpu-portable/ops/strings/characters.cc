@@ -1,4 +1,4 @@
-// The characters of strings: their case, their number, their ranges and their code points.
+// The characters of strings: their case, their number and their ranges.
 #include <unicase.h>
 
 #include <cstdlib>
@@ -140,80 +140,6 @@ struct Substring : WithUnit {
   }
 };
 
-// What becomes of a malformed character.
-class UnicodeKernel {
- public:
-  UnicodeKernel(const od::Node& node, std::string_view encoding)
-      : errors_(node.Str("errors")), replacement_(node.Int("replacement_char")) {
-    if (encoding != "UTF-8" && encoding != "UTF8" && encoding != "utf-8" && encoding != "utf8")
-      od::Decline("only UTF-8 is supported, not ", encoding);
-    od::Require(IsCharacter(replacement_), "replacement_char ", replacement_, " is no character");
-  }
-
- protected:
-  static bool IsCharacter(int64_t code) {
-    return code >= 0 && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-  }
-  // -1 drops it.
-  int32_t Substitute() const {
-    od::Require(errors_ != "strict", "the input holds a malformed character");
-    return errors_ == "ignore" ? -1 : static_cast<int32_t>(replacement_);
-  }
-
- private:
-  std::string errors_;
-  int64_t replacement_;
-};
-
-class UnicodeDecode : UnicodeKernel {
- public:
-  explicit UnicodeDecode(const od::Node& node)
-      : UnicodeKernel(node, node.Str("input_encoding")),
-        lowest_(node.Bool("replace_control_characters") ? ' ' : 0) {}
-
-  void operator()(od::Call& call, Strings input) const {
-    size_t most = 0;
-    for (const od::String text : input) most += text.view().size();
-    const std::span<int64_t> codes = call.Scratch<int64_t>(most);
-    const std::span<int64_t> starts = call.Scratch<int64_t>(most);
-    const std::span<int64_t> splits = ZeroScratch<int64_t>(call, input.size() + 1);
-    int64_t count = 0;
-    for (int64_t i = 0; i < input.size(); ++i) {
-      for (std::string_view rest = input[i]; !rest.empty();) {
-        starts[count] = rest.data() - input[i].view().data();
-        const int32_t code = TakeCodePoint(rest);
-        codes[count] = code < lowest_ ? Substitute() : code;
-        if (codes[count] >= 0) ++count;
-      }
-      splits[i + 1] = count;
-    }
-    OutputIndices(call, 0, Sizes(splits.size()), splits);
-    OutputIndices(call, 1, Sizes(count), codes.first(count));
-    if (call.output_count() > 2) OutputIndices(call, 2, Sizes(count), starts.first(count));
-  }
-
- private:
-  int32_t lowest_;
-};
-
-class UnicodeEncode : UnicodeKernel {
- public:
-  explicit UnicodeEncode(const od::Node& node) : UnicodeKernel(node, node.Str("output_encoding")) {}
-
-  void operator()(od::Call& call, od::In<int32_t> codes, od::Tensor row_splits) const {
-    const std::span<const int64_t> splits = AllIndices(call, row_splits);
-    od::Require(!splits.empty() && splits[0] == 0 && splits.back() == codes.size() &&
-                    std::ranges::is_sorted(splits),
-                "input_splits must rise from 0 to the number of values, ", codes.size());
-    OutputStrings(call, Sizes(splits.size() - 1), [&](int64_t row, Chars& text) {
-      for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
-        if (const int32_t code = IsCharacter(codes[i]) ? codes[i] : Substitute(); code >= 0)
-          AppendUtf8(text, code);
-      }
-    });
-  }
-};
-
 }  // namespace
 
 void RegisterStringsCharacters(od::Plugin& plugin) {
@@ -222,9 +148,6 @@ void RegisterStringsCharacters(od::Plugin& plugin) {
   plugin.Kernel<StripSpaces>("StringStrip");
   plugin.Kernel<Length>("StringLength");
   plugin.Kernel<Substring>("Substr");
-  plugin.Kernel<UnicodeDecode>("UnicodeDecode");
-  plugin.Kernel<UnicodeDecode>("UnicodeDecodeWithOffsets");
-  plugin.Kernel<UnicodeEncode>("UnicodeEncode");
 }
 
 }  // namespace portable

@@ -179,7 +179,11 @@ class ReduceJoin {
   void operator()(od::Call& call, Strings input, od::Tensor reduction_indices) const {
     od::DimVector reduced;
     for (int64_t i = reduction_indices.size(); i-- > 0;) {
-      const int axis = Axis(reduction_indices.Index(i), input.rank());
+      const int64_t given = reduction_indices.Index(i);
+      if (given < -input.rank() || given >= input.rank())
+        od::Fail(OD_OUT_OF_RANGE, "axis ", given, " is not in [", -input.rank(), ", ", input.rank(),
+                 ")");
+      const int axis = Axis(given, input.rank());
       od::Require(std::ranges::count(reduced, axis) == 0, "axis ", axis, " is listed twice");
       reduced.push_back(axis);
     }

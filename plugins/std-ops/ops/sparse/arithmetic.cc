@@ -81,6 +81,11 @@ void SparseSoftmaxGradient(Gradient& g) {
   g.Set(1, Apply("SparseDenseCwiseAdd", {g.x(0), g.dy(), g.x(2), -sums}) * g.y());
 }
 
+void SparseExtremumShapes(Inference& node) {
+  node.Set(0, {kUnknown, WithRank(node.shape(0), 2, "a_indices").dim(1)});
+  node.Set(1, {kUnknown});
+}
+
 }  // namespace
 
 void RegisterSparseArithmetic(od::Plugin& plugin) {
@@ -136,6 +141,13 @@ void RegisterSparseArithmetic(od::Plugin& plugin) {
       "SparseSoftmax(sp_indices: int64, sp_values: T, sp_shape: int64) -> (output: T) "
       "{T: type in [half,float,double]}",
       {"Softmax over the entries of each innermost row.", ValuesShape, SparseSoftmaxGradient});
+  const char* const extremum =
+      "(a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, "
+      "b_shape: int64) -> (output_indices: int64, output_values: T) {T: type in ";
+  plugin.Op(od::Text("SparseSparseMaximum", extremum, "[real]}"),
+            {"The element-wise maximum of two sparse tensors.", SparseExtremumShapes});
+  plugin.Op(od::Text("SparseSparseMinimum", extremum, "[numeric]}"),
+            {"The element-wise minimum of two sparse tensors.", SparseExtremumShapes});
 }
 
 }  // namespace std_ops

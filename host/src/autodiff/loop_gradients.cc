@@ -266,6 +266,7 @@ class LoopDifferentiator {
     recorder.results = OutputsOf(*loop);
 
     std::vector<DType> dtypes;
+    dtypes.reserve(loop->outputs.size());
     for (const ValueInfo& output : loop->outputs) dtypes.push_back(output.dtype);
     const Attrs attrs = {{"f", library_.AddAsFunction(step_->name + "_recorder", recorder)},
                          {"Tout", dtypes},

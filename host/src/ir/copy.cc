@@ -93,6 +93,7 @@ void Copier::Copy(std::span<const Edge> results, std::span<const Node* const> ef
       }
     }
     std::vector<const Node*> controls;
+    controls.reserve(node->controls.size());
     for (const Node* control : node->controls) controls.push_back(CopyOf(control));
     const auto is_argument = [](Edge input) { return input.node->role() == Role::kArgument; };
     if (std::ranges::all_of(node->inputs, is_argument)) {

@@ -64,6 +64,7 @@ AppliedSignature ApplySignature(Graph& graph, const ModelSignature& signature,
       copier.Replace(EdgeOf(input), EdgeOf(given));
     }
     std::vector<Edge> results;
+    results.reserve(signature.outputs.size());
     for (const auto& [key, output] : signature.outputs) results.push_back(EdgeOf(output));
     copier.Copy(results, NodesOf(signature.targets));
 

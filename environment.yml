@@ -11,9 +11,12 @@ dependencies:
   - cli11
   - eigen
   - fmt >=9,<11  # later ones move format and join to other headers
+  - giflib
   - isa-l
   - libboost-devel
   - libhwy
+  - libjpeg-turbo
+  - libpng
   - libprotobuf
   - libunistring
   - minizip

@@ -159,6 +159,31 @@ def noise(op: str) -> Builder:
     return node(op, list(TOKENS), dtype=Type(FLOAT32), seed=1)
 
 
+def matrices(*dims: int) -> Builder:
+    """Symmetric and positive definite, so that every decomposition takes them."""
+
+    def add(graph: Graph) -> Output:
+        x = floats(dims) - np.float32(1)
+        return graph.input(x @ np.swapaxes(x, -1, -2) + np.eye(dims[-1], dtype=np.float32))
+
+    return add
+
+
+def photo_file(encoder: str) -> Builder:
+    """Both libraries encode it only once, but the fed text keeps them from decoding it once too."""
+
+    def add(graph: Graph) -> Output:
+        waves = np.sin(np.arange(480 * 640 * 3).reshape(480, 640, 3) / 637) * 100 + 120
+        file = graph.add(encoder, graph.constant(waves + floats(waves.shape) * 8, "uint8"))
+        return graph.add("StringJoin", [file, graph.input(np.array("", object))])
+
+    return add
+
+
+def spectra(*dims: int) -> Builder:
+    return node("Complex", dims, dims)
+
+
 UNARY = "Abs Erfc Exp Floor IsNan Log Neg Reciprocal Relu Relu6 Rsqrt Sigmoid Sign Sqrt Square Tanh"
 BINARY = (
     "AddV2 Equal FloorDiv FloorMod Greater Less Maximum Minimum Mul Pow RealDiv Relu6Grad ReluGrad "
@@ -256,7 +281,23 @@ NODES: dict[str, Builder] = {
     "Bincount": node("Bincount", ids(5000, 262_144), 5000, (0,)),
     "Where": node("Where", flags(*LOGITS)),
     **{op: noise(op) for op in ("RandomStandardNormal", "RandomUniform", "TruncatedNormal")},
+    "RandomGamma": node("RandomGamma", [256], (1000,), seed=1),
+    "RandomPoissonV2": node("RandomPoissonV2", [256], (1000,), seed=1),
+    # Matrices and special functions
+    **{
+        f"{op}-{name}": node(op, matrices(*dims))
+        for op in ("Cholesky", "Lu", "Qr", "SelfAdjointEigV2", "Svd")
+        for name, dims in [("large", (256, 256)), ("batch", (256, 16, 16))]
+    },
+    "MatrixTriangularSolve": node("MatrixTriangularSolve", matrices(256, 256), (256, 256)),
+    "TridiagonalSolve": node("TridiagonalSolve", (64, 3, 512), (64, 512, 4)),
+    **{op: node(op, LOGITS) for op in ("BesselI0e", "BesselJ0", "Dawsn", "Expint", "FresnelCos")},
+    **{op: node(op, LOGITS, LOGITS) for op in ("Igamma", "RandomGammaGrad")},
+    "EuclideanNorm": node("EuclideanNorm", TOKENS, 2),
+    "FFT2D": node("FFT2D", spectra(4, 256, 256)),
     # Images, sound and text
+    "DecodeJpeg": node("DecodeJpeg", photo_file("EncodeJpeg")),
+    "DecodePng": node("DecodePng", photo_file("EncodePng")),
     **{
         f"{op}-{name}": node(op, source, size, half_pixel_centers=True)
         for op in ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic")

@@ -4,7 +4,7 @@
 #   plugin-api     headers and the CMake package for plugins (see plugin-api/CMakeLists.txt)
 #   dev            headers, CMake targets and pkg-config files of the C++ API
 #   libtensorflow  the stand-in, with its headers
-#   cpu-onednn, cuda, mpi
+#   cpu-onednn, cpu-linalg, cpu-images, cuda, mpi
 #                  one plugin each, if it was built
 #   bundle         only on request, and last: makes what was installed self-contained (bundle.cmake)
 
@@ -16,7 +16,7 @@ foreach(plugin std-ops cpu-portable checkpoint)
   opdock_install(${plugin} lib/opdock runtime)
 endforeach()
 set(optional_plugins "")
-foreach(plugin cpu-onednn cuda mpi)
+foreach(plugin cpu-onednn cpu-linalg cpu-images cuda mpi)
   if(TARGET ${plugin})
     opdock_install(${plugin} lib/opdock ${plugin})
     list(APPEND optional_plugins ${plugin})

@@ -4,6 +4,7 @@ BUILD_PACKAGES=(
   build-essential cmake ninja-build ccache
   libboost-filesystem-dev libcli11-dev libdnnl-dev libfarmhash-dev libfmt-dev libisal-dev
   libeigen3-dev libhwy-dev libminizip-dev libre2-dev libunistring-dev
+  libgif-dev libjpeg-dev libpng-dev
   libprotobuf-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
 )
 DEMO_PACKAGES=(dataset-fashion-mnist)
@@ -20,6 +21,7 @@ SYSROOT_PACKAGES=(
   libboost-filesystem-dev libc6-dev libcli11-dev libfarmhash-dev libfmt-dev libgmock-dev libisal-dev
   libminizip-dev libprotobuf-dev libre2-dev libsnappy-dev libtomlplusplus-dev libunistring-dev
   libdnnl-dev libeigen3-dev libhwy-dev nlohmann-json3-dev
+  libgif-dev libjpeg-dev libpng-dev
 )
 PYTHON_PACKAGES=(python3-dev python3-venv)
 PARITY_PACKAGES=(python3-numpy)

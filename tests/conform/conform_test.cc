@@ -199,6 +199,16 @@ TEST(Conform, NoCallOfAnyOpCrashesHangsOrChangesStateAsItFails) {
   EXPECT_THAT(result.output, ContainsRegex("\n([6-9]|[1-9][0-9])[0-9][0-9] passed, 0 failed"));
 }
 
+TEST(Conform, PassesThePluginsForMatricesAndImages) {
+  for (const char* plugin : {"cpu-linalg.so", "cpu-images.so"}) {
+    for (const char* cases : {" --case '*/hostile'", " --case '*/odd1'"}) {
+      const ProcessResult result = Conform(Installed() + plugin + cases);
+      EXPECT_EQ(result.status, 0) << result.output;
+      EXPECT_THAT(result.output, HasSubstr(" 0 failed, 0 untested"));
+    }
+  }
+}
+
 TEST(Conform, PassesTheTunedPlugin) {
   const std::string plugin = Installed() + "cpu-onednn.so";
   if (!std::filesystem::exists(plugin)) GTEST_SKIP() << "it is not built";

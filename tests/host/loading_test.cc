@@ -173,8 +173,9 @@ TEST(Loading, TheTunedPluginIsADefaultUnlessThePortableOneIsListed) {
   };
   EXPECT_EQ(names("threads = 2"), NamesOf(Tuned()));
   EXPECT_EQ(NamesOf(Runtime(Config())), NamesOf(Tuned()));
-  EXPECT_THAT(names("[[plugin]]\nname = 'cpu-portable'"),
-              ::testing::ElementsAre("std-ops", "cpu-portable", "checkpoint"));
+  EXPECT_THAT(
+      names("[[plugin]]\nname = 'cpu-portable'"),
+      ::testing::ElementsAre("std-ops", "cpu-portable", "checkpoint", "cpu-linalg", "cpu-images"));
   EXPECT_THAT(names(ReadFile(OPDOCK_SOURCE_DIR "/configs/portable.toml")),
               ::testing::ElementsAre("std-ops", "checkpoint", "cpu-portable"));
 }

@@ -150,27 +150,15 @@ TEST(EveryOp, WithAGradientHasItChecked) {
   const std::set<std::string> checked = OpsWithGradientChecks();
   // gradients_test.cc has the ops on refs. The others have a gradient that is no derivative, on
   // purpose: they pass none on, or pass it straight through.
-  const Recipe exempt{.ops = {"Ref@(Identity|Merge|Switch)",
-                              "@(Prevent|Stop)Gradient",
-                              "*Bincount",
-                              "Bitcast",
-                              "CTC*Decoder",
-                              "*NonMaxSuppression*",
-                              "DecodeCSV",
-                              "Dequantize",
-                              "FakeQuant*",
-                              "QuantizeV2",
-                              "LinSpace",
-                              "ListDiff",
-                              "LookupTableFind*",
-                              "DrawBoundingBoxes*",
-                              "EditDistance",
-                              "ExtractGlimpse*",
-                              "LoadAndRemapMatrix",
-                              "SdcaOptimizer*",
-                              "TensorMapStackKeys",
-                              "Parse*Example*",
-                              "?(Ragged)Range"}};
+  const Recipe exempt{.ops = {"Ref@(Identity|Merge|Switch)", "@(Prevent|Stop)Gradient", "*Bincount",
+                              "Bitcast", "CTC*Decoder", "*NonMaxSuppression*", "DecodeCSV",
+                              "Dequantize", "FakeQuant*", "QuantizeV2", "LinSpace", "ListDiff",
+                              "LookupTableFind*", "DrawBoundingBoxes*", "EditDistance",
+                              "ExtractGlimpse*", "LoadAndRemapMatrix", "SdcaOptimizer*",
+                              "TensorMapStackKeys", "Parse*Example*", "?(Ragged)Range",
+                              // random_test.cc has those that keep a sample's quantile.
+                              "*RandomGamma*", "*ParameterizedTruncatedNormal", "*RandomPoisson*",
+                              "*RandomBinomial", "*SampleDistortedBoundingBox*"}};
   for (const auto& [name, op] : StandardOps()) {
     const Signature& signature = op.signature;
     if (!op.has_gradient || exempt.Serves(name)) continue;

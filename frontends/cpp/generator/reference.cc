@@ -15,7 +15,8 @@ with `cmake --build build --target refresh-op-reference`.
 Each entry starts with the call of the op's C++ builder, which [training.md](training.md) explains.
 The names in braces are optional. An attribute that the call leaves out is inferred from the inputs.
 `N*T` is a list of N tensors of type T, and `ref` marks a reference to a variable.
-`opdock plugins` shows which plugins have kernels for an op.
+`opdock plugins` shows which plugins have kernels for an op. Some ops need the plugin
+[`cpu-linalg` or `cpu-images`](matrices-and-images.md).
 
 "Has a gradient" marks the ops that can be differentiated. For some of them, such as Floor and
 Shape, that gradient is zero. Differentiating through any other op is an error, except that opdock

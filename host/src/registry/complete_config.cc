@@ -34,12 +34,15 @@ std::vector<PluginConfig> WithDefaultPlugins(const Config& config) {
     return std::ranges::count(plugins, name, &PluginConfig::name) == 0;
   };
   if (lacks("std-ops")) plugins.insert(plugins.begin(), {"std-ops"});
-  std::error_code ignored;
-  if (lacks("cpu-onednn") && lacks("cpu-portable") &&
-      std::filesystem::exists(InstalledPluginPath("cpu-onednn"), ignored)) {
-    plugins.push_back({.name = "cpu-onednn", .optional = true});
-  }
+  const auto add_if_installed = [&](const char* name) {
+    std::error_code ignored;
+    if (lacks(name) && std::filesystem::exists(InstalledPluginPath(name), ignored)) {
+      plugins.push_back({.name = name, .optional = true});
+    }
+  };
+  if (lacks("cpu-portable")) add_if_installed("cpu-onednn");
   if (lacks("checkpoint")) plugins.push_back({"checkpoint"});
+  for (const AddOn& add_on : kAddOns) add_if_installed(add_on.name);
   if (lacks("cpu-portable")) plugins.push_back({"cpu-portable"});
   return plugins;
 }

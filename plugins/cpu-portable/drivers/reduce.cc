@@ -41,6 +41,25 @@ struct HalfSumOfSquares : Sum<T> {
 };
 
 template <class T>
+struct Norm : Sum<double> {
+  using Fold = Norm;
+  static double Load(od::Wide<T> x) {
+    if constexpr (kIsComplex<T>) {
+      return std::norm(std::complex<double>(x));
+    } else {
+      return static_cast<double>(x) * static_cast<double>(x);
+    }
+  }
+  static Total<T> Finish(double total, int64_t /*count*/) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<Total<T>>(std::min(std::sqrt(total), 0x1p63 - 1024));
+    } else {
+      return std::sqrt(total);
+    }
+  }
+};
+
+template <class T>
 struct Product : Sum<T> {
   using Fold = Product;
   static Total<T> Start() { return 1; }
@@ -156,6 +175,7 @@ constexpr std::array kReducers = {
     MakeReducers<Sum>(kNumbers),       MakeReducers<Mean>(kNumbers),
     MakeReducers<Product>(kNumbers),   MakeReducers<Max>(kReals + kBool),
     MakeReducers<Min>(kReals + kBool), MakeReducers<HalfSumOfSquares>(od::kFloats),
+    MakeReducers<Norm>(kNumbers),
 };
 
 // Reduces [outer, rows, inner] to [outer, inner].

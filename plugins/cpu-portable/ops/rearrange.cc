@@ -21,6 +21,16 @@ void Transpose(od::Call& call, od::Tensor x, od::Tensor perm) {
   OutputBox(call, x, from, dims, dims);
 }
 
+void ConjugateTranspose(od::Call& call, od::Tensor x, od::Tensor perm) {
+  if (!IsAmong(x.dtype(), od::kComplex)) return Transpose(call, x, perm);
+  const od::MutableTensor conjugates = call.Temporary(x.dtype(), x.dims());
+  Dispatch(x.dtype(), od::kComplex, [&]<class T>() {
+    std::transform(Elements<T>(x), Elements<T>(x) + x.size(), MutableElements<T>(conjugates),
+                   [](T value) { return std::conj(value); });
+  });
+  Transpose(call, conjugates, perm);
+}
+
 void InvertPermutation(od::Call& call, od::Tensor x) {
   x.RequireRank(1, "x");
   const std::span<int64_t> inverse = call.Scratch<int64_t>(x.size());
@@ -269,6 +279,7 @@ class BatchAndSpace {
 
 void RegisterRearrange(od::Plugin& plugin) {
   plugin.Kernel<Transpose>("Transpose");
+  plugin.Kernel<ConjugateTranspose>("ConjugateTranspose");
   plugin.Kernel<InvertPermutation>("InvertPermutation");
   plugin.Kernel<Reverse>("ReverseV2");
   plugin.Kernel<ReverseFlagged>("Reverse");

@@ -15,7 +15,7 @@ class Reduction {
 
   void operator()(od::Call& call, od::Tensor x, od::Tensor axes) const {
     const common::ReducedShape shape(x.dims(), axes, keep_dims_);
-    if (shape.terms == 1) return call.Share(0, x, shape.result);
+    if (shape.terms == 1 && kRule != ReduceRule::kNorm) return call.Share(0, x, shape.result);
     Reduce(call, kRule, x, x.dims(), shape.is_reduced, shape.result);
   }
 
@@ -150,6 +150,7 @@ void RegisterReductions(od::Plugin& plugin) {
   plugin.Kernel<Reduction<ReduceRule::kSum>>("Sum", {numbers});
   plugin.Kernel<Reduction<ReduceRule::kMean>>("Mean", {numbers});
   plugin.Kernel<Reduction<ReduceRule::kProduct>>("Prod", {numbers});
+  plugin.Kernel<Reduction<ReduceRule::kNorm>>("EuclideanNorm", {numbers});
   plugin.Kernel<Reduction<ReduceRule::kMax>>("Max", {od::Where("T", kReals)});
   plugin.Kernel<Reduction<ReduceRule::kMin>>("Min", {od::Where("T", kReals)});
   plugin.Kernel<Reduction<ReduceRule::kMax>>("Any");

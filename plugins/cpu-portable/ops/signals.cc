@@ -1,4 +1,4 @@
-// Fourier transforms along the last axis, and the front end of speech models.
+// Fourier transforms, and the front end of speech models.
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -29,29 +29,100 @@ void WithParts(od::Tensor tensor, const Body& body) {
   body(static_cast<double*>(data));
 }
 
-// A real transform has its length as input 1, and half a spectrum on its complex side. An input is
-// cut or padded to the length that the transform takes.
-template <bool kInverse>
-void Transform(od::Call& call, od::Tensor input) {
-  RequireMinRank(input, 1, "input");
-  const bool is_real = call.input_count() > 1;
-  const int64_t size = is_real ? CountArgument(call.input(1), "fft_length") : input.dims().back();
-  const int64_t bins = is_real && size > 0 ? size / 2 + 1 : size;
-  od::DimVector dims(input.dims());
-  dims.back() = kInverse ? size : bins;
-  const od::MutableTensor output = call.Output(0, dims);
-  if (output.size() == 0) return;
-
-  const int64_t given = input.dims().back() * PartsOf(input);
-  const int64_t taken = std::min(given, (kInverse ? bins : size) * PartsOf(input));
-  const int64_t width = dims.back() * PartsOf(output);
+// Transforms a dense tensor of complex doubles along one axis, in place.
+void TransformAxis(od::Call& call, od::Out<std::complex<double>> tensor, int axis, bool inverse) {
+  using Complex = std::complex<double>;
+  const AroundAxis shape(tensor.dims(), axis);
+  const auto line_of = [&](int64_t row) {
+    return tensor.data() + row / shape.inner * shape.size * shape.inner + row % shape.inner;
+  };
   const auto fill = [&](int64_t row, double* x) {
-    WithParts(input, [&](const auto* parts) { CopyNumbers(parts + row * given, taken, x); });
+    const Complex* line = line_of(row);
+    for (int64_t i = 0; i < shape.size; ++i)
+      reinterpret_cast<Complex*>(x)[i] = line[i * shape.inner];
   };
   const auto take = [&](int64_t row, const double* y) {
-    WithParts(output, [&](auto* parts) { CopyNumbers(y, width, parts + row * width); });
+    Complex* line = line_of(row);
+    for (int64_t i = 0; i < shape.size; ++i) line[i * shape.inner] = {y[2 * i], y[2 * i + 1]};
   };
-  TransformRows(call, {size, kInverse, is_real}, output.size() / dims.back(), fill, take);
+  TransformRows(call, {shape.size, inverse, false}, shape.outer * shape.inner, fill, take);
+}
+
+// Copies row `row` of `source`, as if that were cut or padded to `dims`, over zeros. Of the last
+// axis it takes at most `width` elements.
+void CopyFittedRow(od::Tensor source, od::Dims dims, int64_t row, int64_t width, double* target) {
+  int64_t first = 0;
+  int64_t stride = source.dims().back() * PartsOf(source);
+  for (int axis = source.rank() - 2; axis >= 0; --axis) {
+    const int64_t place = row % dims[axis];
+    if (place >= source.dim(axis)) return;
+    first += place * stride;
+    stride *= source.dim(axis);
+    row /= dims[axis];
+  }
+  const int64_t count = std::min(width, source.dims().back()) * PartsOf(source);
+  WithParts(source, [&](const auto* parts) { CopyNumbers(parts + first, count, target); });
+}
+
+void TransformLastAxis(od::Call& call, const Fourier& fourier, od::Tensor source,
+                       od::MutableTensor target) {
+  const int64_t taken = fourier.is_real && fourier.is_inverse ? fourier.size / 2 + 1 : fourier.size;
+  const int64_t width = target.dims().back() * PartsOf(target);
+  const auto fill = [&](int64_t row, double* x) {
+    CopyFittedRow(source, target.dims(), row, taken, x);
+  };
+  const auto take = [&](int64_t row, const double* y) {
+    WithParts(target, [&](auto* parts) { CopyNumbers(y, width, parts + row * width); });
+  };
+  TransformRows(call, fourier, target.size() / target.dims().back(), fill, take);
+}
+
+// Along the last `kAxes` axes, one after another. A real transform has its lengths as input 1, and
+// only half of the last axis on its complex side. So that axis goes first on the way there, and
+// last on the way back. An input is cut or padded to the lengths that the transform takes.
+template <int kAxes, bool kInverse>
+void Transform(od::Call& call, od::Tensor input) {
+  RequireMinRank(input, kAxes, "input");
+  const bool is_real = call.input_count() > 1;
+  const int first_axis = input.rank() - kAxes;
+  od::DimVector signal(input.dims());
+  if (is_real) {
+    signal =
+        JoinDims(input.dims().first(first_axis), IndexVector(call.input(1), "fft_length", kAxes));
+    od::Require(std::ranges::min(signal) >= 0, "fft_length may not be negative");
+  }
+  const Fourier last{signal.back(), kInverse, is_real};
+  od::DimVector halved = signal;
+  if (is_real && last.size > 0) halved.back() = last.size / 2 + 1;
+  const od::MutableTensor output = call.Output(0, kInverse ? signal : halved);
+  if (output.size() == 0) return;
+  if (kAxes == 1) return TransformLastAxis(call, last, input, output);
+
+  const od::MutableTensor spectrum = call.Temporary(OD_COMPLEX128, halved);
+  auto* parts = MutableElements<double>(spectrum);
+  const bool ends_real = is_real && kInverse;
+  if (ends_real) {
+    ZeroBytes(call, parts, static_cast<int64_t>(spectrum.byte_size()));
+    const int64_t bins = halved.back();
+    for (int64_t row = 0; row < spectrum.size() / bins; ++row) {
+      CopyFittedRow(input, halved, row, bins, parts + 2 * row * bins);
+    }
+  } else {
+    TransformLastAxis(call, last, input, spectrum);
+  }
+  for (int axis = first_axis; axis < input.rank() - 1; ++axis) {
+    TransformAxis(call, spectrum, axis, kInverse);
+  }
+  if (ends_real) return TransformLastAxis(call, last, spectrum, output);
+  WithParts(output, [&](auto* target) { CopyNumbers(parts, 2 * output.size(), target); });
+}
+
+template <int kAxes>
+void RegisterTransforms(od::Plugin& plugin, const char* suffix) {
+  for (const char* op : {"FFT", "RFFT"}) {
+    plugin.Kernel<Transform<kAxes, false>>(od::Text(op, suffix).c_str());
+    plugin.Kernel<Transform<kAxes, true>>(od::Text("I", op, suffix).c_str());
+  }
 }
 
 // Under a periodic Hann window, padded to a power of two.
@@ -206,10 +277,9 @@ class DecodeWav {
 }  // namespace
 
 void RegisterSignals(od::Plugin& plugin) {
-  plugin.Kernel<Transform<false>>("FFT");
-  plugin.Kernel<Transform<false>>("RFFT");
-  plugin.Kernel<Transform<true>>("IFFT");
-  plugin.Kernel<Transform<true>>("IRFFT");
+  RegisterTransforms<1>(plugin, "");
+  RegisterTransforms<2>(plugin, "2D");
+  RegisterTransforms<3>(plugin, "3D");
   plugin.Kernel<Spectrogram>("AudioSpectrogram");
   plugin.Kernel<Mfcc>("Mfcc");
   plugin.Kernel<DecodeWav>("DecodeWav");

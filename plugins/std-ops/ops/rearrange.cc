@@ -27,7 +27,7 @@ void TransposeShape(Inference& node) {
 void TransposeGradient(Gradient& g) {
   const Value permutation = Apply("FloorMod", {Cast(g.x(1), OD_INT32), RankOf(g.x())});
   const Value inverse = Apply("InvertPermutation", {permutation});
-  g.Set(0, Apply("Transpose", {g.dy(), inverse}));
+  g.Set(0, Apply(std::string(g.op()).c_str(), {g.dy(), inverse}));
 }
 
 void InvertPermutationShape(Inference& node) { node.Set(0, WithRank(node.shape(0), 1, "x")); }
@@ -144,6 +144,10 @@ void RegisterRearrange(od::Plugin& plugin) {
       "Transpose(x: T, perm: Tperm) -> (y: T) {T: type; Tperm: type in [int32,int64] = int32}",
       {"Reorders axes: axis i of the result is axis perm[i] of x.", TransposeShape,
        TransposeGradient});
+  plugin.Op(
+      "ConjugateTranspose(x: T, perm: Tperm) -> (y: T) "
+      "{T: type; Tperm: type in [int32,int64] = int32}",
+      {"Transpose, which also conjugates complex numbers.", TransposeShape, TransposeGradient});
   plugin.Op("InvertPermutation(x: T) -> (y: T) {T: type in [int32,int64] = int32}",
             {"The permutation that undoes x.", InvertPermutationShape, NoGradient});
   plugin.Op(

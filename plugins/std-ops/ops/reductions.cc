@@ -39,6 +39,8 @@ void MeanGradient(Gradient& g) {
   g.Set(0, Spread(g, Cast(Cast(g.dy(), wide) / Cast(GroupSize(g), wide), dtype)));
 }
 
+void NormGradient(Gradient& g) { g.Set(0, g.x() * Align(g, g.dy() / g.y())); }
+
 // Elements that tie share the gradient.
 void MaxOrMinGradient(Gradient& g) {
   const Value chosen = Cast(Apply("Equal", {g.x(), Align(g, g.y())}), g.Type("T"));
@@ -120,6 +122,8 @@ void RegisterReductions(od::Plugin& plugin) {
                  "T: type in [", types, "]; Tidx: type in [int32,int64] = int32}"),
         {summary, ReductionShape, gradient});
   };
+  reduce("EuclideanNorm", "numeric", "The root of the sum of squared magnitudes along some axes.",
+         NormGradient);
   reduce("Max", "real,quantized", "The largest element along some axes.", MaxOrMinGradient);
   reduce("Mean", "numeric", "The average along some axes.", MeanGradient);
   reduce("Min", "real,quantized", "The smallest element along some axes.", MaxOrMinGradient);

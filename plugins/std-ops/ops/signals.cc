@@ -4,47 +4,98 @@
 namespace std_ops {
 namespace {
 
+// What the name of a transform says, as in IRFFT2D.
+struct TransformName {
+  explicit TransformName(std::string_view op)
+      : is_inverse(op.starts_with('I')), suffix(op.substr(op.find('T') + 1)) {}
+
+  int axes() const { return suffix.empty() ? 1 : suffix[0] - '0'; }
+  // Another transform along as many axes.
+  std::string Like(const char* stem) const { return stem + suffix; }
+
+  bool is_inverse;
+  std::string suffix;
+};
+
+void TransformShape(Inference& node) {
+  node.Set(0, WithRankAtLeast(node.shape(0), TransformName(node.op()).axes(), "input"));
+}
+
 void RealTransformShape(Inference& node) {
-  const Shape input = WithRankAtLeast(node.shape(0), 1, "input");
-  int64_t size = std::max(KnownValue(node.input(1)).value_or(kUnknown), kUnknown);
-  if (size > 0 && node.op() == "RFFT") size = size / 2 + 1;
-  node.Set(0, Join(Part(input, 0, input.rank() - 1), {size}));
+  const TransformName name(node.op());
+  const Shape input = WithRankAtLeast(node.shape(0), name.axes(), "input");
+  MergeSizes(Length(node.shape(1), "fft_length"), name.axes(), "fft_length's length and the axes");
+  Ints sizes = PartialValues(node.input(1)).value_or(Ints(name.axes(), kUnknown));
+  for (int64_t& size : sizes) size = std::max(size, kUnknown);
+  if (sizes.back() > 0 && !name.is_inverse) sizes.back() = sizes.back() / 2 + 1;
+  node.Set(0, Join(Part(input, 0, input.rank() - name.axes()), sizes));
+}
+
+// The product of the sizes, in the dtype of `like`.
+Value PointCount(Value sizes, Value like) {
+  return Cast(Apply("Prod", {Cast(sizes, OD_INT64), Index(sizes, 0)}), like.dtype());
+}
+
+// Cuts each axis, or pads it with zeros, to these sizes.
+Value CutOrPad(Value x, Value shape) {
+  const Value zeros = ZerosLike(shape);
+  const Value missing = Apply("Maximum", {shape - ShapeOf(x), zeros});
+  return Apply("Slice", {Apply("Pad", {x, Pack({zeros, missing}, 1)}), zeros, shape});
 }
 
 // Each transform's adjoint is the other one, scaled.
 void TransformGradient(Gradient& g) {
-  const Value size = Cast(Apply("Gather", {ShapeOf(g.x()), RankOf(g.x()) - 1}), g.x().dtype());
-  g.Set(0, g.op() == "FFT" ? Apply("IFFT", {g.dy()}) * size : Apply("FFT", {g.dy()}) / size);
+  const TransformName name(g.op());
+  const Value rank = RankOf(g.x());
+  const Value count = PointCount(Subvector(ShapeOf(g.x()), rank - name.axes(), rank), g.x());
+  const Value back = Apply(name.Like(name.is_inverse ? "FFT" : "IFFT").c_str(), {g.dy()});
+  g.Set(0, name.is_inverse ? back / count : back * count);
 }
 
-// How many bins of the whole spectrum each bin of its first half stands for: 1 for the constant
-// and the highest frequency, which are their own mirror images, and else 2.
-Value BinCounts(Value length, od_dtype dtype) {
-  const Value bins = Iota(Apply("FloorDiv", {length, Scalar(length, 2)}) + 1);
-  const Value has_mirror =
-      Apply("NotEqual", {Apply("FloorMod", {bins * 2, length}), Scalar(bins, 0)});
-  return Cast(Cast(has_mirror, OD_INT32) + 1, dtype);
-}
-
-// Cuts the last axis of `x` to that of `like`, or pads it with zeros.
-Value FitLastAxis(Value x, Value like) {
-  const Value shape = ShapeOf(like);
-  const Value lacking = Apply("Maximum", {shape - ShapeOf(x), Scalar(shape, 0)});
-  const Value none = ZerosLike(shape);
-  return Apply("Slice", {Apply("Pad", {x, Pack({none, lacking}, 1)}), none, shape});
-}
-
-// The adjoint of each real transform is the other one too, but IRFFT counts mirrored bins twice.
+// The bins that the transform leaves out get no gradient.
 void RealTransformGradient(Gradient& g) {
-  const Value length = Reshape(g.x(1), Indices(g.x(), {}));
-  const od_dtype complex = g.Type("Tcomplex");
-  const Value scale = Cast(length, complex) / BinCounts(length, complex);
-  const std::vector<od::Attr> types = g.Copy({"Treal", "Tcomplex"});
-  if (g.op() == "RFFT") {
-    g.Set(0, FitLastAxis(Apply("IRFFT", {g.dy() * scale, g.x(1)}, types), g.x()));
-  } else {
-    g.Set(0, FitLastAxis(Apply("RFFT", {g.dy(), g.x(1)}, types) / scale, g.x()));
-  }
+  const TransformName name(g.op());
+  const Value zero = Index(g.x(), 0);
+  const Value batch = Subvector(ShapeOf(g.x()), zero, Index(zero, -name.axes()));
+  const Value spectrum = CutOrPad(g.dy(), Concat({batch, g.x(1)}, zero));
+  const Value signal = Cast(Apply(name.Like("IFFT").c_str(), {spectrum}), g.x().dtype());
+  g.Set(0, CutOrPad(signal * PointCount(g.x(1), signal), ShapeOf(g.x())));
+}
+
+// A bin counts twice, unless it is its own mirror image.
+void InverseRealTransformGradient(Gradient& g) {
+  const TransformName name(g.op());
+  const Value spectrum = Apply(name.Like("RFFT").c_str(), {g.dy(), g.x(1)}, g.Copy({"Tcomplex"}));
+  const Value length = Apply("Gather", {g.x(1), Index(g.x(), name.axes() - 1)});
+  const Value bins = Iota(Apply("FloorDiv", {length, Index(length, 2)}) + 1);
+  const Value is_mirrored =
+      Apply("NotEqual", {Apply("FloorMod", {bins * 2, length}), Index(length, 0)});
+  const Value weights = (Cast(is_mirrored, spectrum.dtype()) + 1) / PointCount(g.x(1), spectrum);
+  g.Set(0, CutOrPad(spectrum * weights, ShapeOf(g.x())));
+}
+
+void DefineTransforms(od::Plugin& plugin, const char* suffix, const char* axes) {
+  const auto define = [&](const char* stem, const char* signature, const std::string& summary,
+                          void (*shape)(Inference&), void (*gradient)(Gradient&)) {
+    plugin.Op(od::Text(stem, suffix, signature, "Tcomplex: type in [complex] = complex64}"),
+              {summary.c_str(), shape, gradient});
+  };
+  define("FFT", "(input: Tcomplex) -> (output: Tcomplex) {",
+         od::Text("The discrete Fourier transform along the last ", axes, "."), TransformShape,
+         TransformGradient);
+  define("IFFT", "(input: Tcomplex) -> (output: Tcomplex) {",
+         od::Text("The inverse of FFT", suffix, "."), TransformShape, TransformGradient);
+  define(
+      "RFFT",
+      "(input: Treal, fft_length: int32) -> (output: Tcomplex) "
+      "{Treal: type in [float,double] = float; ",
+      od::Text("The first half of the FFT", suffix, " of real numbers, cut or padded to a length."),
+      RealTransformShape, RealTransformGradient);
+  define("IRFFT",
+         "(input: Tcomplex, fft_length: int32) -> (output: Treal) "
+         "{Treal: type in [float,double] = float; ",
+         od::Text("The inverse of RFFT", suffix, "."), RealTransformShape,
+         InverseRealTransformGradient);
 }
 
 void SpectrogramShape(Inference& node) {
@@ -73,19 +124,9 @@ void WavShapes(Inference& node) {
 }  // namespace
 
 void RegisterSignals(od::Plugin& plugin) {
-  plugin.Op("FFT(input: Tcomplex) -> (output: Tcomplex) {Tcomplex: type in [complex] = complex64}",
-            {"The discrete Fourier transform along the last axis.", SameShape, TransformGradient});
-  plugin.Op("IFFT(input: Tcomplex) -> (output: Tcomplex) {Tcomplex: type in [complex] = complex64}",
-            {"The inverse of FFT.", SameShape, TransformGradient});
-  plugin.Op(
-      "RFFT(input: Treal, fft_length: int32) -> (output: Tcomplex) "
-      "{Treal: type in [float,double] = float; Tcomplex: type in [complex] = complex64}",
-      {"The first half of the FFT of real numbers, cut or padded to a length.", RealTransformShape,
-       RealTransformGradient});
-  plugin.Op(
-      "IRFFT(input: Tcomplex, fft_length: int32) -> (output: Treal) "
-      "{Treal: type in [float,double] = float; Tcomplex: type in [complex] = complex64}",
-      {"The inverse of RFFT.", RealTransformShape, RealTransformGradient});
+  DefineTransforms(plugin, "", "axis");
+  DefineTransforms(plugin, "2D", "two axes");
+  DefineTransforms(plugin, "3D", "three axes");
   plugin.Op(
       "AudioSpectrogram(input: float) -> (spectrogram: float) {window_size: int; stride: int; "
       "magnitude_squared: bool = false}",

@@ -4,6 +4,7 @@
 #include <opdock/plugin/broadcast.hpp>
 #include "common/op_shapes.h"
 #include "drivers/combine.h"
+#include "drivers/complex_functions.h"
 #include "drivers/reduce.h"
 #include "drivers/text.h"
 #include "drivers/variant_math.h"
@@ -212,6 +213,9 @@ void RegisterArithmeticBinary(od::Plugin& plugin) {
   });
   Elementwise<BinaryKernel, kFunctionCost>(plugin, "Xlog1py", od::kFloats, [](auto x, auto y) {
     return x == 0 ? 0 : x * std::log1p(y);
+  });
+  Elementwise<BinaryKernel, kFunctionCost>(plugin, "Xlog1py", od::kComplex, []<class T>(T x, T y) {
+    return x == T{} ? T{} : x * T(ComplexLog1p(y));
   });
   Elementwise<BinaryKernel>(plugin, "NextAfter", od::Types<float, double>{},
                             [](auto x, auto y) { return std::nextafter(x, y); });

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "drivers/complex_functions.h"
 #include "drivers/elementwise.h"
 
 namespace portable {
@@ -107,6 +108,7 @@ void RegisterArithmeticUnary(od::Plugin& plugin) {
   });
   Cheap(plugin, "Neg", kSignedReals + od::kComplex, [](auto x) { return -x; });
   Cheap(plugin, "Sign", kSignedReals, kSign);
+  Costly(plugin, "Sign", od::kComplex, []<class T>(T z) { return z == T{} ? z : z / std::abs(z); });
   Cheap(plugin, "Square", kNumbers, [](auto x) { return x * x; });
   Cheap(plugin, "Reciprocal", kFractions, kReciprocal);
   Cheap(plugin, "Inv", kFractions, kReciprocal);
@@ -119,21 +121,23 @@ void RegisterArithmeticUnary(od::Plugin& plugin) {
 
   Costly(plugin, "Exp", kFractions, [](auto x) { return std::exp(x); });
   Costly(plugin, "Expm1", od::kFloats, [](auto x) { return std::expm1(x); });
+  Costly(plugin, "Expm1", od::kComplex, [](auto z) { return ComplexExpm1(z); });
   Costly(plugin, "Log", kFractions, [](auto x) { return std::log(x); });
   Costly(plugin, "Log1p", od::kFloats, [](auto x) { return std::log1p(x); });
+  Costly(plugin, "Log1p", od::kComplex, [](auto z) { return ComplexLog1p(z); });
   Costly(plugin, "Sin", kFractions, [](auto x) { return std::sin(x); });
   Costly(plugin, "Cos", kFractions, [](auto x) { return std::cos(x); });
   Costly(plugin, "Erf", od::kFloats, [](auto x) { return std::erf(x); });
   Costly(plugin, "Erfc", od::kFloats, [](auto x) { return std::erfc(x); });
-  Costly(plugin, "Acos", od::kFloats, [](auto x) { return std::acos(x); });
-  Costly(plugin, "Acosh", od::kFloats, [](auto x) { return std::acosh(x); });
-  Costly(plugin, "Asin", od::kFloats, [](auto x) { return std::asin(x); });
-  Costly(plugin, "Asinh", od::kFloats, [](auto x) { return std::asinh(x); });
-  Costly(plugin, "Atan", od::kFloats, [](auto x) { return std::atan(x); });
-  Costly(plugin, "Atanh", od::kFloats, [](auto x) { return std::atanh(x); });
-  Costly(plugin, "Cosh", od::kFloats, [](auto x) { return std::cosh(x); });
-  Costly(plugin, "Sinh", od::kFloats, [](auto x) { return std::sinh(x); });
-  Costly(plugin, "Tan", od::kFloats, [](auto x) { return std::tan(x); });
+  Costly(plugin, "Acos", kFractions, [](auto x) { return std::acos(x); });
+  Costly(plugin, "Acosh", kFractions, [](auto x) { return std::acosh(x); });
+  Costly(plugin, "Asin", kFractions, [](auto x) { return std::asin(x); });
+  Costly(plugin, "Asinh", kFractions, [](auto x) { return std::asinh(x); });
+  Costly(plugin, "Atan", kFractions, [](auto x) { return std::atan(x); });
+  Costly(plugin, "Atanh", kFractions, [](auto x) { return std::atanh(x); });
+  Costly(plugin, "Cosh", kFractions, [](auto x) { return std::cosh(x); });
+  Costly(plugin, "Sinh", kFractions, [](auto x) { return std::sinh(x); });
+  Costly(plugin, "Tan", kFractions, [](auto x) { return std::tan(x); });
   Costly(plugin, "Digamma", od::kFloats, [](double x) { return Digamma(x); });
   Costly(plugin, "Ndtri", od::kFloats, [](double p) { return NormalQuantile(p, 2 * p - 1); });
   Costly(plugin, "Erfinv", od::kFloats, [](double y) {

@@ -13,6 +13,10 @@ void ChainInverse(Gradient& g, Value inverse_slope) { g.Set(0, g.dy() / Conj(inv
 
 void AbsGradient(Gradient& g) { Chain(g, Apply("Sign", {g.x()})); }
 void CosGradient(Gradient& g) { Chain(g, -Apply("Sin", {g.x()})); }
+void DigammaGradient(Gradient& g) {
+  const Value x = Cast(g.x(), g.Type("T") == OD_FLOAT64 ? OD_FLOAT64 : OD_FLOAT32);
+  Chain(g, Cast(Apply("Polygamma", {Scalar(x, 1), x}), g.Type("T")));
+}
 void ErfGradient(Gradient& g) {
   Chain(g, Apply("Exp", {-Square(g.x())}) * (2 * std::numbers::inv_sqrtpi));
 }
@@ -24,7 +28,12 @@ void Expm1Gradient(Gradient& g) { Chain(g, Apply("Exp", {g.x()})); }
 void LogGradient(Gradient& g) { ChainInverse(g, g.x()); }
 void Log1pGradient(Gradient& g) { ChainInverse(g, g.x() + 1); }
 void NegGradient(Gradient& g) { g.Set(0, -g.dy()); }
-void SignGradient(Gradient& g) { g.Set(0, ZerosLike(g.x())); }
+// Only turning a complex number changes its sign.
+void SignGradient(Gradient& g) {
+  if (!IsComplex(g.Type("T"))) return g.Set(0, ZerosLike(g.x()));
+  const Value across = g.dy() - Conj(g.dy()) * Square(g.y());
+  g.Set(0, Apply("DivNoNan", {across, g.x() * Conj(g.y()) * 2}));
+}
 void SinGradient(Gradient& g) { Chain(g, Apply("Cos", {g.x()})); }
 void SquareGradient(Gradient& g) { Chain(g, g.x() * 2); }
 
@@ -102,7 +111,7 @@ void RegisterArithmeticUnary(od::Plugin& plugin) {
   });
   map("Lgamma", "floats", "The logarithm of the gamma function's magnitude.",
       [](Gradient& g) { Chain(g, Apply("Digamma", {g.x()})); });
-  map("Digamma", "floats", "The derivative of Lgamma.", nullptr);
+  map("Digamma", "floats", "The derivative of Lgamma.", DigammaGradient);
 
   const auto backprop = [&](const char* forward, void (*gradient)(Gradient&)) {
     const std::string summary = od::Text("The gradient of ", forward, ", from its output y.");

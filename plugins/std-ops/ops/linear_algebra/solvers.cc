@@ -1,34 +1,21 @@
 // Determinants, inverses and solutions, for batches of square matrices.
 #include "definitions.h"
+#include "matrices.h"
 
 namespace std_ops {
 namespace {
 
-Shape SquareMatrices(const Shape& shape) {
-  if (!WithRankAtLeast(shape, 2, "the matrix").has_rank()) return shape;
-  const int rows = shape.rank() - 2;
-  const int64_t size =
-      MergeSizes(shape.dims()[rows], shape.dims()[rows + 1], "the matrix's rows and columns");
-  return Replace(Replace(shape, rows, size), rows + 1, size);
-}
-
-void InverseShape(Inference& node) { node.Set(0, SquareMatrices(node.shape(0))); }
-
 void DeterminantShape(Inference& node) {
-  const Shape matrices = SquareMatrices(node.shape(0));
-  if (matrices.has_rank()) node.Set(0, Part(matrices, 0, matrices.rank() - 2));
+  const MatricesShape matrices(node.shape(0), "the matrix");
+  matrices.Side();
+  for (int i = 0; i < node.output_count(); ++i) node.Set(i, matrices.batch);
 }
 
 void SolveShape(Inference& node) {
-  const Shape matrices = SquareMatrices(node.shape(0));
+  const MatricesShape matrices(node.shape(0), "the matrix");
   const Shape sides = WithRankAtLeast(node.shape(1), 2, "the right-hand side");
-  if (!matrices.has_rank()) return node.Set(0, sides);
-  node.Set(0, Merge(Replace(matrices, matrices.rank() - 1, kUnknown), sides,
+  node.Set(0, Merge(matrices.With({matrices.Side(), kUnknown}), sides,
                     "the matrices and the right-hand sides"));
-}
-
-Value Product(Value x, Value y, bool adjoint_x, bool adjoint_y) {
-  return Apply("BatchMatMulV2", {x, y}, {{"adj_x", adjoint_x}, {"adj_y", adjoint_y}});
 }
 
 void DeterminantGradient(Gradient& g) {
@@ -36,9 +23,14 @@ void DeterminantGradient(Gradient& g) {
   g.Set(0, scale * Apply("MatrixInverse", {g.x(0)}, {{"adjoint", true}}));
 }
 
+void LogDeterminantGradient(Gradient& g) {
+  const Value scale = ExpandDims(ExpandDims(g.dy(1), -1), -1);
+  g.Set(0, scale * Apply("MatrixInverse", {g.x(0)}, {{"adjoint", true}}));
+}
+
 void InverseGradient(Gradient& g) {
-  const bool adjoint = g.Bool("adjoint");
-  g.Set(0, -Product(g.y(), Product(g.dy(), g.y(), adjoint, !adjoint), !adjoint, false));
+  if (g.Bool("adjoint")) return g.Set(0, -Times(g.y(), AdjointTimes(g.dy(), g.y())));
+  g.Set(0, -AdjointTimes(g.y(), TimesAdjoint(g.dy(), g.y())));
 }
 
 void SolveGradient(Gradient& g) {
@@ -46,7 +38,7 @@ void SolveGradient(Gradient& g) {
   const Value sides = Apply("MatrixSolve", {g.x(0), g.dy()}, {{"adjoint", !adjoint}});
   g.Set(1, sides);
   if (!g.wants(0)) return;
-  g.Set(0, adjoint ? -Product(g.y(), sides, false, true) : -Product(sides, g.y(), false, true));
+  g.Set(0, adjoint ? -TimesAdjoint(g.y(), sides) : -TimesAdjoint(sides, g.y()));
 }
 
 }  // namespace
@@ -57,9 +49,15 @@ void RegisterLinearAlgebraSolvers(od::Plugin& plugin) {
       "[half,float,double,complex64,complex128]}",
       {"The determinant of each square matrix.", DeterminantShape, DeterminantGradient});
   plugin.Op(
+      "LogMatrixDeterminant(input: T) -> (sign: T, log_abs_determinant: T) {T: type in "
+      "[half,float,double,complex]}",
+      {"The sign of each determinant, and the logarithm of its magnitude.", DeterminantShape,
+       LogDeterminantGradient});
+  plugin.Op(
       "MatrixInverse(input: T) -> (output: T) {adjoint: bool = false; T: type in "
       "[double,float,half,complex64,complex128]}",
-      {"The inverse of each square matrix, or of its adjoint.", InverseShape, InverseGradient});
+      {"The inverse of each square matrix, or of its adjoint.", SquareMatricesShape,
+       InverseGradient});
   plugin.Op(
       "MatrixSolve(matrix: T, rhs: T) -> (output: T) {adjoint: bool = false; T: type in "
       "[double,float,half,complex64,complex128]}",

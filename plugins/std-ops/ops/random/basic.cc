@@ -1,4 +1,5 @@
-// Random tensors. A stateless op takes its seed as an input.
+// Uniform and normal numbers, draws of classes, and shuffles. A stateless op takes its seed as an
+// input.
 #include "definitions.h"
 
 namespace std_ops {
@@ -19,9 +20,37 @@ void DrawShape(Inference& node) {
                SizeFromValue(node.input(1), "num_samples")});
 }
 
+// The ops of tf.random.Generator, whose state is a variable of three integers.
+void DefineGeneratorOps(od::Plugin& plugin) {
+  const auto draw = [&](const char* name, const char* bounds, const char* types, const char* like) {
+    plugin.Op(od::Text(name, "(resource: resource, algorithm: int64, shape: shape_dtype", bounds,
+                       ") -> (output: dtype) {dtype: type in ", types,
+                       "; shape_dtype: type in [int32,int64] = int64}"),
+              {od::Text(like, ", from a generator object.").c_str(), ShapeFromInput<2>, NoGradient,
+               kWrites});
+  };
+  draw("StatefulUniform", "", "[floats] = float", "RandomUniform");
+  draw("StatefulStandardNormalV2", "", "[floats] = float", "RandomStandardNormal");
+  draw("StatefulTruncatedNormal", "", "[floats] = float", "TruncatedNormal");
+  draw("StatefulUniformInt", ", minval: dtype, maxval: dtype",
+       "[int32,int64,uint32,uint64] = int64", "RandomUniformInt");
+  draw("StatefulUniformFullInt", "", "[int32,int64,uint32,uint64] = uint64", "Random bits");
+  plugin.Op("RngReadAndSkip(resource: resource, alg: int32, delta: uint64) -> (value: int64)",
+            {"Gives a generator's state, and moves it past delta numbers.",
+             [](Inference& node) { node.Set(0, {3}); }, NoGradient, kWrites});
+  plugin.Op("RngSkip(resource: resource, algorithm: int64, delta: int64) -> ()",
+            {"Moves a generator past delta numbers.", nullptr, nullptr, kWrites});
+  plugin.Op(
+      "NonDeterministicInts(shape: shape_dtype) -> (output: dtype) "
+      "{dtype: type in [int32,int64,uint32,uint64] = int64; "
+      "shape_dtype: type in [int32,int64] = int64}",
+      {"Random bits that no seed decides.", ShapeFromInput<0>, NoGradient, OD_OP_STATEFUL});
+}
+
 }  // namespace
 
-void RegisterRandom(od::Plugin& plugin) {
+void RegisterRandomBasic(od::Plugin& plugin) {
+  DefineGeneratorOps(plugin);
   const auto random = [&](const char* name, const char* summary) {
     plugin.Op(od::Text(name, "(shape: T) -> (output: dtype) {seed: int = 0; seed2: int = 0; ",
                        "dtype: type in [floats]; T: type in [int32,int64]}"),
@@ -41,6 +70,10 @@ void RegisterRandom(od::Plugin& plugin) {
       {"Draws classes from each row of logits.", DrawShape, NoGradient, OD_OP_STATEFUL});
   plugin.Op("RandomShuffle(value: T) -> (output: T) {seed: int = 0; seed2: int = 0; T: type}",
             {"Puts the rows of a tensor in a random order.", SameShape, nullptr, OD_OP_STATEFUL});
+  plugin.Op(
+      "StatelessShuffle(value: T, key: uint64, counter: uint64, alg: int32) -> (output: T) "
+      "{T: type}",
+      {"RandomShuffle, from a Philox key and counter.", SameShape});
 
   const auto stateless = [&](const char* name, const char* stateful) {
     const char* const output = " -> (output: dtype) {dtype: type in [floats] = float; ";

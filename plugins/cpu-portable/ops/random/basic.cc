@@ -1,55 +1,15 @@
-// Random tensors. Equal seeds give TensorFlow's numbers.
+// Uniform and normal numbers, draws of classes, and shuffles. Equal seeds give TensorFlow's
+// numbers.
 #include <cmath>
-#include <numbers>
+#include <random>
 
-#include "common/random_stream.h"
-#include "drivers/rows.h"
+#include "drivers/random.h"
 
 namespace portable {
 namespace {
 
-using common::Philox;
-using common::PhiloxPosition;
-using Stream = common::RandomStream;
-
 // A multiple of every type's elements in a block, so that chunks start on one.
 constexpr int64_t kChunkElements = 4096;
-
-template <class T>
-constexpr int64_t kPerBlock = sizeof(T) == 8 ? 2 : 4;
-
-template <class T>
-constexpr int kSignificandBits = 23;
-template <>
-constexpr int kSignificandBits<od::Half> = 10;
-template <>
-constexpr int kSignificandBits<od::BFloat16> = 7;
-
-// In [0, 1), from as many bits as T's significand has.
-template <class T>
-T Uniform(Philox& words) {
-  if constexpr (std::is_same_v<T, double>) {
-    const uint64_t high = words.Next() & 0xfffffU;
-    return static_cast<double>(high << 32U | words.Next()) * 0x1p-52;
-  } else {
-    constexpr uint32_t kSteps = 1U << kSignificandBits<T>;
-    return static_cast<T>(static_cast<float>(words.Next() % kSteps) / kSteps);
-  }
-}
-
-template <class T>
-T Bits(Philox& words) {
-  const uint64_t low = words.Next();
-  return static_cast<T>(sizeof(T) == 8 ? low | uint64_t{words.Next()} << 32U : low);
-}
-
-// The Box-Muller transform.
-template <class T>
-std::array<T, 2> NormalPair(Philox& words) {
-  const T radius = std::sqrt(-2 * std::log(std::max(Uniform<T>(words), static_cast<T>(1e-7))));
-  const auto angle = static_cast<T>(2 * std::numbers::pi * Uniform<T>(words));
-  return {radius * std::sin(angle), radius * std::cos(angle)};
-}
 
 // A distribution fills elements [begin, end) of a run that starts at `start`.
 struct UniformDistribution {
@@ -87,34 +47,6 @@ struct TruncatedDistribution {
   }
 };
 
-// The stream that the two numbers in input `kInput` stand for.
-template <int kInput>
-struct Seeded {
-  static PhiloxPosition Reserve(od::Call& call, int64_t /*elements*/) {
-    RequireDims(call.input(kInput), Sizes(2), "seed");
-    const auto* seed = ElementsAs<uint64_t>(call, call.input(kInput));
-    Philox words({0x02461e293ec8f720, seed[1], seed[0]});
-    return {Bits<uint64_t>(words), Bits<uint64_t>(words), 0};
-  }
-};
-
-constexpr int32_t kPhiloxAlgorithm = 1;
-constexpr int32_t kAnyAlgorithm = 3;
-
-// The stream whose key, counter and algorithm are inputs 1 to 3.
-struct Keyed {
-  static PhiloxPosition Reserve(od::Call& call, int64_t /*elements*/) {
-    const od::In<uint64_t> key = call.input(1);
-    const od::In<uint64_t> counter = call.input(2);
-    const int64_t algorithm = OneIndex(call.input(3), "alg");
-    od::Require(algorithm == kPhiloxAlgorithm || algorithm == kAnyAlgorithm,
-                "alg must be Philox, which is 1, but is ", algorithm);
-    od::Require(key.size() == 1 && counter.size() >= 2,
-                "key must have one element, and counter two");
-    return {key[0], counter[1], counter[0]};
-  }
-};
-
 void Algorithm(od::Call& call) {
   call.Output<int32_t>(call.output_count() - 1, {})[0] = kPhiloxAlgorithm;
 }
@@ -131,9 +63,8 @@ template <class Distribution, class Source>
 struct RandomFloats : Source {
   using Source::Source;
 
-  void operator()(od::Call& call, od::Tensor shape) const {
-    shape.RequireRank(1, "shape");
-    const od::MutableTensor output = call.Output(0, ShapeArgument(shape, "shape"));
+  void operator()(od::Call& call) const {
+    const od::MutableTensor output = call.Output(0, RequestedShape<Source>(call));
     const PhiloxPosition start = Source::Reserve(call, output.size());
     call.ParallelFor(output.size(), kChunkElements, [&](int64_t begin, int64_t end) {
       Dispatch(output.dtype(), od::kFloats, [&]<class T>() {
@@ -148,9 +79,8 @@ template <class Source, bool kBounded>
 struct RandomIntegers : Source {
   using Source::Source;
 
-  void operator()(od::Call& call, od::Tensor shape) const {
-    shape.RequireRank(1, "shape");
-    const od::MutableTensor output = call.Output(0, ShapeArgument(shape, "shape"));
+  void operator()(od::Call& call) const {
+    const od::MutableTensor output = call.Output(0, RequestedShape<Source>(call));
     Dispatch(output.dtype(), od::Types<int32_t, int64_t, uint32_t, uint64_t>{}, [&]<class T>() {
       using Unsigned = std::make_unsigned_t<T>;
       const T low = kBounded ? od::In<T>(call.input(call.input_count() - 2)).Scalar("minval") : 0;
@@ -197,18 +127,48 @@ struct Multinomial : Source {
   }
 };
 
-struct Shuffle : Stream {
-  using Stream::Stream;
+template <class Source>
+struct Shuffle : Source {
+  using Source::Source;
 
   void operator()(od::Call& call, od::Tensor value) const {
     if (value.size() <= 1 || value.dim(0) == 1) return call.Share(0, value);
     const std::span<int64_t> order = Iota(call, value.dim(0));
-    Philox words(ReserveBlocks(call, CeilDiv(value.dim(0) - 1, Philox::kWordsPerBlock)));
+    Philox words(Source::ReserveBlocks(call, CeilDiv(value.dim(0) - 1, Philox::kWordsPerBlock)));
     for (size_t i = 0; i + 1 < order.size(); ++i)
       std::swap(order[i], order[i + words.Next() % (order.size() - i)]);
     OutputRows(call, 0, value, order);
   }
 };
+
+// Outputs the state from before.
+void ReadAndSkip(od::Call& call) {
+  const od::Tensor delta = call.input(2);
+  delta.RequireRank(0, "delta");
+  const PhiloxPosition before = Generator::Reserve(call, *ElementsAs<int64_t>(call, delta));
+  if (call.output_count() == 0) return;
+  std::ranges::copy(Generator::StateOf(before), call.Output<int64_t>(0, Sizes(3)).begin());
+}
+
+// A stream that the system's entropy picks, for seeding generators.
+struct Entropy {
+  static PhiloxPosition Reserve(od::Call& /*call*/, int64_t /*elements*/) {
+    std::random_device entropy;
+    std::uniform_int_distribution<uint64_t> any;
+    return {any(entropy), any(entropy), any(entropy)};
+  }
+};
+
+void RegisterGenerators(od::Plugin& plugin) {
+  plugin.Kernel<RandomFloats<UniformDistribution, Generator>>("StatefulUniform");
+  plugin.Kernel<RandomFloats<NormalDistribution, Generator>>("StatefulStandardNormalV2");
+  plugin.Kernel<RandomFloats<TruncatedDistribution, Generator>>("StatefulTruncatedNormal");
+  plugin.Kernel<RandomIntegers<Generator, true>>("StatefulUniformInt");
+  plugin.Kernel<RandomIntegers<Generator, false>>("StatefulUniformFullInt");
+  plugin.Kernel<RandomIntegers<Entropy, false>>("NonDeterministicInts");
+  plugin.Kernel<ReadAndSkip>("RngReadAndSkip");
+  plugin.Kernel<ReadAndSkip>("RngSkip");
+}
 
 template <class Source>
 void RegisterStateless(od::Plugin& plugin, const char* version) {
@@ -222,13 +182,15 @@ void RegisterStateless(od::Plugin& plugin, const char* version) {
 
 }  // namespace
 
-void RegisterRandom(od::Plugin& plugin) {
+void RegisterRandomBasic(od::Plugin& plugin) {
   plugin.Kernel<RandomFloats<UniformDistribution, Stream>>("RandomUniform");
   plugin.Kernel<RandomFloats<NormalDistribution, Stream>>("RandomStandardNormal");
   plugin.Kernel<RandomFloats<TruncatedDistribution, Stream>>("TruncatedNormal");
   plugin.Kernel<RandomIntegers<Stream, true>>("RandomUniformInt");
   plugin.Kernel<Multinomial<Stream>>("Multinomial");
-  plugin.Kernel<Shuffle>("RandomShuffle");
+  plugin.Kernel<Shuffle<Stream>>("RandomShuffle");
+  plugin.Kernel<Shuffle<Keyed>>("StatelessShuffle");
+  RegisterGenerators(plugin);
   RegisterStateless<Seeded<1>>(plugin, "");
   RegisterStateless<Keyed>(plugin, "V2");
   plugin.Kernel<Multinomial<Seeded<2>>>("StatelessMultinomial");

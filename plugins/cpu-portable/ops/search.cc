@@ -371,7 +371,7 @@ class ApproxTopK {
 };
 
 // The nearest row that never rises, by pooling adjacent violators: each element starts a block, and
-// a block joins the one before it for as long as its mean is not below that one's.
+// a block joins the one before it for as long as its mean is above that one's.
 void IsotonicRegression(od::Call& call, od::Tensor input) {
   struct Block {
     double sum;
@@ -393,7 +393,7 @@ void IsotonicRegression(od::Call& call, od::Tensor input) {
                        int32_t count = 0;
                        for (const double value : std::span(x + at, width)) {
                          Block block{value, 1};
-                         for (; count > 0 && block.mean() >= blocks[count - 1].mean(); --count)
+                         for (; count > 0 && block.mean() > blocks[count - 1].mean(); --count)
                            block = {block.sum + blocks[count - 1].sum,
                                     block.size + blocks[count - 1].size};
                          blocks[count++] = block;

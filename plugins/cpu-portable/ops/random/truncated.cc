@@ -44,8 +44,9 @@ class TruncatedNormal {
   void Fill(Philox& words, int64_t count, int64_t stride, T* target) const {
     int64_t filled = 0;
     int failures = 0;
+    const auto is_full = [&] { return filled == count; };
     const auto offer = [&](Real z, bool is_accepted) {
-      if (filled == count) return;
+      if (is_full()) return;
       failures = is_accepted ? 0 : failures + 1;
       od::Require(failures < kMostFailures,
                   "no number between the bounds was found; they lie too far from the mean");
@@ -54,11 +55,11 @@ class TruncatedNormal {
     const Real wide_enough = 1.3F;
     const Real root = std::sqrt(low_ * low_ + 4);
     if ((low_ < -wide_enough && high_ >= 0) || (high_ > wide_enough && low_ <= 0)) {
-      while (filled < count) ProposeNormal(words, offer);
+      while (!is_full()) ProposeNormal(words, offer);
     } else if (high_ - low_ < 2 * std::exp((2 + low_ * (low_ - root)) / 4) / (low_ + root)) {
-      while (filled < count) ProposeUniform(words, offer);
+      while (!is_full()) ProposeUniform(words, offer);
     } else {
-      while (filled < count) ProposeExponential(words, (low_ + root) / 2, offer);
+      while (!is_full()) ProposeExponential(words, (low_ + root) / 2, offer);
     }
   }
 

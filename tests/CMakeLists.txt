@@ -57,6 +57,9 @@ include(fuzz/tests.cmake)
 opdock_add_tests(soak opdock::cpp)
 
 opdock_add_tests(cpp opdock::cpp opdock-generator)
+if(TARGET op-reference)
+  add_dependencies(cpp-test op-reference)
+endif()
 opdock_add_tests(examples opdock::cpp)
 add_dependencies(examples-test fashion-mnist text-classifier word-vectors parallel-workers)
 

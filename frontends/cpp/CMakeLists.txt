@@ -12,15 +12,29 @@ set_target_properties(opdock-generate-ops PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 add_custom_command(
   OUTPUT "${generated}/stamp"
-  BYPRODUCTS "${generated}/opdock/ops.h" "${generated}/ops.cc" "${generated}/ops.md"
-  COMMAND opdock-generate-ops "$<TARGET_FILE:std-ops>" "${generated}"
+  BYPRODUCTS "${generated}/opdock/ops.h" "${generated}/ops.cc"
+  COMMAND opdock-generate-ops "${generated}" "$<TARGET_FILE:std-ops>"
   COMMAND "${CMAKE_COMMAND}" -E touch "${generated}/stamp"
   DEPENDS opdock-generate-ops std-ops
-  COMMENT "Generating the op builders and the op reference")
+  COMMENT "Generating the op builders")
 add_custom_target(generated-ops DEPENDS "${generated}/stamp")
-add_custom_target(refresh-op-reference
-  COMMAND "${CMAKE_COMMAND}" -E copy "${generated}/ops.md" "${PROJECT_SOURCE_DIR}/docs/ops.md")
-add_dependencies(refresh-op-reference generated-ops)
+
+# The op reference says which plugins have each op's kernels, so it needs them all.
+set(referenced std-ops cpu-portable cpu-onednn cpu-linalg cpu-images checkpoint)
+if(TARGET cpu-onednn AND TARGET cpu-linalg AND TARGET cpu-images)
+  list(TRANSFORM referenced REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE referenced_files)
+  add_custom_command(
+    OUTPUT "${generated}/reference-stamp"
+    BYPRODUCTS "${generated}/ops.md"
+    COMMAND opdock-generate-ops "${generated}" ${referenced_files}
+    COMMAND "${CMAKE_COMMAND}" -E touch "${generated}/reference-stamp"
+    DEPENDS opdock-generate-ops ${referenced}
+    COMMENT "Generating the op reference")
+  add_custom_target(op-reference DEPENDS "${generated}/reference-stamp")
+  add_custom_target(refresh-op-reference
+    COMMAND "${CMAKE_COMMAND}" -E copy "${generated}/ops.md" "${PROJECT_SOURCE_DIR}/docs/ops.md")
+  add_dependencies(refresh-op-reference op-reference)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 add_library(opdock-cpp STATIC ${sources} "${generated}/ops.cc")

@@ -136,7 +136,9 @@ TEST_F(Builders, LoopsRun) {
 }
 
 TEST(OpReference, IsUpToDate) {
-  const std::string generated = ReadFile(OPDOCK_BUILD_DIR "/frontends/cpp/generated/ops.md");
+  const char* const path = OPDOCK_BUILD_DIR "/frontends/cpp/generated/ops.md";
+  if (!std::filesystem::exists(path)) GTEST_SKIP() << "a default plugin is not built";
+  const std::string generated = ReadFile(path);
   ASSERT_THAT(generated, ::testing::HasSubstr("## AvgPool\n"));
   EXPECT_TRUE(ReadFile(OPDOCK_SOURCE_DIR "/docs/ops.md") == generated)
       << "docs/ops.md is stale. Run: cmake --build " OPDOCK_BUILD_DIR

@@ -17,6 +17,8 @@ struct Builder {
 
 std::string Header(const std::vector<Builder>& builders);
 std::string Source(const std::vector<Builder>& builders);
-std::string Reference(const std::vector<Builder>& builders);
+// Each entry names those of `plugins` that have a kernel for its op.
+std::string Reference(const std::vector<Builder>& builders,
+                      const std::vector<PluginInfo>& plugins = {});
 
 }  // namespace opdock::generator

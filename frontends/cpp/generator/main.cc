@@ -1,4 +1,5 @@
-// Writes opdock/ops.h, ops.cc and ops.md for the ops that one plugin defines.
+// Writes opdock/ops.h and ops.cc for the ops that one plugin defines. Given the plugins that have
+// their kernels too, it writes ops.md instead.
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -17,22 +18,26 @@ void WriteIfChanged(const std::filesystem::path& path, const std::string& text) 
   }
 }
 
-void Generate(const std::filesystem::path& plugin, const std::filesystem::path& folder) {
+void Generate(const std::filesystem::path& folder, std::span<char*> plugins) {
   using namespace opdock::generator;
-  const opdock::Runtime runtime(
-      {.threads = 1, .defaults = false, .plugins = {{.name = plugin.stem(), .path = plugin}}});
-  const std::vector<opdock::OpInfo> ops = runtime.Ops();
+  opdock::Config config{.threads = 1, .defaults = false};
+  for (const std::filesystem::path plugin : plugins)
+    config.plugins.push_back({.name = plugin.stem(), .path = plugin});
+  const opdock::Runtime runtime(config);
+  std::vector<opdock::OpInfo> ops = runtime.Ops();
+  std::erase_if(ops, [&](const opdock::OpInfo& op) { return op.plugin != config.plugins[0].name; });
   const std::vector<Builder> builders(ops.begin(), ops.end());
+  if (plugins.size() > 1)
+    return WriteIfChanged(folder / "ops.md", Reference(builders, runtime.Plugins()));
   WriteIfChanged(folder / "opdock/ops.h", Header(builders));
   WriteIfChanged(folder / "ops.cc", Source(builders));
-  WriteIfChanged(folder / "ops.md", Reference(builders));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 3) throw std::runtime_error("usage: opdock-generate-ops PLUGIN FOLDER");
-  Generate(argv[1], argv[2]);
+  if (argc < 3) throw std::runtime_error("usage: opdock-generate-ops FOLDER PLUGIN...");
+  Generate(argv[1], {argv + 2, argv + argc});
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -18,6 +18,9 @@ The names in braces are optional. An attribute that the call leaves out is infer
 `opdock plugins` shows which plugins have kernels for an op. Some ops need the plugin
 [`cpu-linalg` or `cpu-images`](matrices-and-images.md).
 
+"Kernels" names the default plugins that run an op on the CPU. An entry without it is for an op that
+the host runs itself, such as Const or While.
+
 "Has a gradient" marks the ops that can be differentiated. For some of them, such as Floor and
 Shape, that gradient is zero. Differentiating through any other op is an error, except that opdock
 derives the gradient of a call, such as PartitionedCall or If, from its functions.
@@ -73,12 +76,21 @@ std::string Paragraph(std::string_view summary) {
   return text;
 }
 
-std::string Entry(const Builder& builder) {
+std::string Kernels(const std::string& op, const std::vector<PluginInfo>& plugins) {
+  std::vector<std::string> names;
+  for (const PluginInfo& plugin : plugins) {
+    if (std::ranges::binary_search(plugin.kernel_ops, op)) names.push_back("`" + plugin.name + "`");
+  }
+  return names.empty() ? "" : fmt::format("- Kernels: {}\n", fmt::join(names, ", "));
+}
+
+std::string Entry(const Builder& builder, const std::vector<PluginInfo>& plugins) {
   const OpInfo& op = builder.op;
   std::string text = "\n## " + op.signature.name + "\n\n";
   if (!op.summary.empty()) text += Paragraph(op.summary) + "\n\n";
   text += "    " + Call(builder) + "\n\n" + Item("Inputs", op.signature.inputs) +
           Item("Outputs", op.signature.outputs) + Item("Attributes", op.signature.attrs);
+  text += Kernels(op.signature.name, plugins);
   if (op.has_gradient) text += "- Has a gradient\n";
   if (op.is_stateful) text += "- Stateful\n";
   return text;
@@ -86,9 +98,10 @@ std::string Entry(const Builder& builder) {
 
 }  // namespace
 
-std::string Reference(const std::vector<Builder>& builders) {
+std::string Reference(const std::vector<Builder>& builders,
+                      const std::vector<PluginInfo>& plugins) {
   std::string text = fmt::format(kIntroduction, builders.size());
-  for (const Builder& builder : builders) text += Entry(builder);
+  for (const Builder& builder : builders) text += Entry(builder, plugins);
   return text;
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "common/arguments.h"
 #include "common/philox.h"
 
 namespace common {
@@ -45,6 +46,30 @@ class RandomStream {
   std::string name_;
   uint64_t seed_;
   uint64_t seed2_;
+};
+
+inline constexpr int32_t kPhiloxAlgorithm = 1;
+
+inline void RequirePhilox(od::Tensor alg) {
+  constexpr int32_t kAnyAlgorithm = 3;
+  const int64_t algorithm = OneIndex(alg, "alg");
+  od::Require(algorithm == kPhiloxAlgorithm || algorithm == kAnyAlgorithm,
+              "alg must be Philox, which is 1, but is ", algorithm);
+}
+
+// The stream of a stateless op, whose key, counter and algorithm are inputs 1 to 3.
+struct KeyedStream {
+  static PhiloxPosition Reserve(od::Call& call, int64_t /*elements*/) {
+    const od::In<uint64_t> key = call.input(1);
+    const od::In<uint64_t> counter = call.input(2);
+    RequirePhilox(call.input(3));
+    od::Require(key.size() == 1 && counter.size() >= 2,
+                "key must have one element, and counter two");
+    return {key[0], counter[1], counter[0]};
+  }
+  static PhiloxPosition ReserveBlocks(od::Call& call, int64_t /*blocks*/) {
+    return Reserve(call, 0);
+  }
 };
 
 }  // namespace common

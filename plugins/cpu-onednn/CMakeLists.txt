@@ -8,6 +8,8 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_package(hwy REQUIRED)
 
 opdock_add_bundled_plugin(cpu-onednn)
+target_sources(cpu-onednn PRIVATE
+  ../common/find_layer_norms.cc ../common/find_updates.cc ../common/fuser.cc)
 opdock_list_op_files(cpu-onednn tuned Context)
 target_include_directories(cpu-onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
 target_link_libraries(cpu-onednn PRIVATE "${DNNL_LIBRARY}" hwy::hwy ${CMAKE_DL_LIBS})

@@ -3,7 +3,8 @@ project(opdock-cpu-portable LANGUAGES CXX)
 include(../bundled-plugin.cmake)
 
 opdock_add_bundled_plugin(cpu-portable)
-target_sources(cpu-portable PRIVATE ../common/arguments.cc)
+target_sources(cpu-portable PRIVATE ../common/arguments.cc ../common/blocks.cc
+  ../common/tensor_list.cc)
 opdock_list_op_files(cpu-portable portable)
 opdock_precompile(cpu-portable <opdock/plugin/registration.hpp>)
 

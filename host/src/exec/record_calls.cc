@@ -124,7 +124,7 @@ Tensor& Call::Place(Record* record, int64_t index) {
 
 Record* Call::EditVariant(int index) {
   Require(index >= 0 && index < handle_.raw.input_count, "there is no input {}", index);
-  const Tensor& input = slots_[step_->inputs[index]];
+  const Tensor& input = TensorAccess::FromRaw(handle_.raw.inputs[index]);
   Record* source = RecordIn(input, DType::kVariant);
   Require(source != nullptr, "input {} must be one variant that is not empty", index);
   // A variant is a value. Only one that nobody else can see is edited in place.
@@ -193,9 +193,15 @@ void AddRecordEntries(od_host& host) {
       if (value && TensorAccess::BufferOf(value)->is_exposed) {
         value = TensorAccess::Clone(*tensor, &call.cache_);
       }
-      if (value && !record->is_variable)
-        value = CopyTo(value, nullptr, call.run_->turns, &call.cache_);
+      // A variable's value stays in whatever memory it is, and so do a list's elements on one
+      // device.
+      const Device* home = DeviceOf(value);
+      const bool joins_list =
+          record->is_list && (record->device == nullptr || record->device == home);
+      const bool stays = home != nullptr && (record->is_variable || joins_list);
+      if (value && !stays) value = CopyTo(value, nullptr, call.run_->turns, &call.cache_);
       std::swap(call.Place(record, index), value);
+      if (stays && joins_list) record->device = home;
       TensorAccess::Recycle(value, call.cache_);
     });
   };

@@ -46,6 +46,7 @@ struct od_record : std::enable_shared_from_this<od_record> {
     tensors = source.tensors;
     storage = source.storage;
     byte_count = source.byte_count;
+    device = source.device;
   }
   // A variable's value, or null.
   opdock::Tensor* value() {
@@ -56,6 +57,8 @@ struct od_record : std::enable_shared_from_this<od_record> {
   const std::string type;
   const std::string name;
   const bool is_variable = type == OD_VARIABLE_TYPE;
+  // Only the bundled plugins know a list's layout, and so that its elements may be on a device.
+  const bool is_list = type == "list";
   bool is_scratch = false;  // it belongs to a rehearsal, which may change no other
 
   std::atomic<uint64_t> version = 0;  // changed under the lock, and readable without
@@ -64,6 +67,8 @@ struct od_record : std::enable_shared_from_this<od_record> {
   // Call::Change does.
   std::shared_mutex mutex;
   std::deque<opdock::Tensor> tensors;  // growing it moves none that a kernel points to
+  const opdock::internal::Device* device =
+      nullptr;  // of a list: the one that may hold some of them
   std::vector<std::max_align_t> storage;
   size_t byte_count = 0;
   std::vector<opdock::internal::Waiter> waiters;  // first come first

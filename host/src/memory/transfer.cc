@@ -1,6 +1,7 @@
 #include "memory/transfer.h"
 
 #include "base/errors.h"
+#include "memory/record.h"
 
 namespace opdock::internal {
 namespace {
@@ -13,11 +14,28 @@ Tensor Like(const Tensor& source, Device* device, BufferCache* cache) {
   return tensor;
 }
 
+// A variant is a value that other runs may be reading, so its record is copied and not changed.
+Tensor ListFor(const Tensor& variant, const Device* device, DeviceTurns& turns) {
+  const Record* list = RecordIn(variant, DType::kVariant);
+  if (list == nullptr || list->device == nullptr || list->device == device) return variant;
+  std::vector<Tensor> elements(list->tensors.begin(), list->tensors.end());
+  DownloadAll(elements, turns);
+  const auto copy = std::make_shared<Record>(list->type, list->name);
+  copy->CopyContents(*list);
+  copy->tensors.assign(elements.begin(), elements.end());
+  copy->device = nullptr;
+  Tensor result = Like(variant, nullptr, nullptr);
+  *static_cast<Record**>(HandleOf(result)) = copy.get();
+  TensorAccess::Seal(result);
+  return result;
+}
+
 }  // namespace
 
 Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCache* cache) {
+  if (HasPointees(source.dtype())) return ListFor(source, device, turns);
   Device* home = DeviceOf(source);
-  if (home == device || HasPointees(source.dtype())) return source;
+  if (home == device) return source;
   if (home != nullptr && device != nullptr) {
     return CopyTo(CopyTo(source, nullptr, turns, cache), device, turns, cache);
   }
@@ -39,6 +57,8 @@ Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCa
 
 void DownloadAll(std::span<Tensor> tensors, DeviceTurns& turns) {
   for (size_t first = 0; first < tensors.size(); ++first) {
+    if (tensors[first].dtype() == DType::kVariant)
+      tensors[first] = ListFor(tensors[first], nullptr, turns);
     Device* device = DeviceOf(tensors[first]);
     if (device == nullptr) continue;
     turns.Take(device);

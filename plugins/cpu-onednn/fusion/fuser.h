@@ -1,128 +1,30 @@
-// What the fusions share: the graph as far as it is unclaimed, and a claim in the making.
-//
-// A fusion is chosen before any run, so static shapes are only guesses to it. Its kernel checks
-// what it relies on, and else declines. The host then runs the nodes one by one.
+// The fusions of this plugin, and what they share beyond common/fuser.h.
 #pragma once
 
-#include <opdock/plugin/pattern.hpp>
-
-#include <map>
-
+#include "common/fuser.h"
 #include "narrow/widening.h"
 
 namespace tuned {
 
-using od::pattern::Any;
-using od::pattern::Constant;
-using od::pattern::Match;
-using od::pattern::OneOf;
-using od::pattern::Op;
-using od::pattern::Pattern;
-using od::pattern::Scalar;
+using common::Draft, common::kNone, common::Plus, common::Times;
+using common::GivesFloats, common::IsChannelsLast;
+using od::pattern::Any, od::pattern::Constant, od::pattern::OneOf, od::pattern::Op;
+using od::pattern::Match, od::pattern::Pattern, od::pattern::Scalar;
 
-inline Pattern Plus(Pattern a, Pattern b) {
-  return Op("Add|AddV2", {std::move(a), std::move(b)}).InAnyOrder();
-}
-inline Pattern Times(Pattern a, Pattern b) {
-  return Op("Mul", {std::move(a), std::move(b)}).InAnyOrder();
-}
-
-inline constexpr int kNone = -1;  // in place of a node
-
-inline bool IsChannelsLast(const od::Node& node) {
-  return !node.Has("data_format") || node.Str("data_format") == "NHWC";
-}
-inline bool GivesFloats(const od::Node& node) { return node.output(0).dtype() == OD_FLOAT32; }
 inline bool GivesAnyFloats(const od::Node& node) { return IsAnyFloat(node.output(0).dtype()); }
 
-class Draft {
+class Fuser : public common::Fuser {
  public:
-  explicit Draft(od::Subgraph graph, std::vector<int32_t> nodes = {})
-      : graph_(graph), selection_{std::move(nodes)} {}
+  Fuser(od::Subgraph graph, const Context& context) : common::Fuser(graph), context_(context) {}
 
-  const od::Subgraph& graph() const { return graph_; }
-  const od::Subgraph::Selection& selection() const { return selection_; }
-
-  void Take(int node) { selection_.nodes.push_back(node); }
-  // The number of the kernel's input that brings this {node, input}. A tensor comes in once.
-  int Input(od_edge reader);
-  void Output(od_edge output) { selection_.outputs.push_back(output); }
-
- private:
-  od::Subgraph graph_;
-  od::Subgraph::Selection selection_;
-  std::map<std::pair<int, int>, int> inputs_;  // by source
-};
-
-class Fuser {
- public:
-  Fuser(od::Subgraph graph, const Context& context);
-
-  const od::Subgraph& graph() const { return graph_; }
   const Context& context() const { return context_; }
   // Whether the config leaves the fusion of this name on.
   bool Uses(std::string_view fusion) const {
     return std::ranges::count(context_.unfused, fusion) == 0;
   }
 
-  bool is_free(int node) const { return node >= 0 && is_free_[node]; }
-  // Whether all its inputs are frozen. The host then runs it once, so it stays apart from others.
-  bool is_frozen(int node) const { return is_frozen_[node]; }
-  // In order, with a node listed for each input by which it reads.
-  const std::vector<int>& readers(int node) const { return readers_[node]; }
-  // Whether `readers` has every use of its outputs: none is fetched, or goes to control flow.
-  bool IsReadOnlyByNodes(int node) const;
-  // Those that have a control edge from it.
-  const std::vector<int>& followers(int node) const { return followers_[node]; }
-  // The free node that alone reads the first output, and only once. Else kNone.
-  int SoleReader(int node) const;
-  // A match at this node whose nodes are all free.
-  std::optional<Match> Find(const Pattern& pattern, int node) const;
-
-  // Without a label, the claim is named after its ops. False if the host refuses it.
-  template <class Kernel>
-  bool Claim(const Draft& draft, Kernel kernel, std::string label = "") {
-    od::Subgraph::Selection selection = draft.selection();
-    std::ranges::sort(selection.nodes);
-    if (!IsWellFormed(selection)) return false;
-    if (label.empty()) label = LabelOf(selection.nodes);
-    if (!graph_.Claim<Instance<Kernel>>(label.c_str(), selection, std::move(kernel),
-                                        OD_CLAIM_QUIET))
-      return false;
-    for (const int node : selection.nodes) is_free_[node] = false;
-    return true;
-  }
-
  private:
-  template <class Kernel>
-  class Instance {
-   public:
-    // A claim's kernel is shown only its last node, so each instance copies one made beforehand.
-    Instance(const od::Node& /*last*/, const Kernel& prototype) : kernel_(prototype) {}
-    void operator()(od::Call& call) {
-      try {
-        kernel_(call);
-      } catch (const od::Error& error) {
-        // The nodes may take what the kernel does not, and else they say which of them is at fault.
-        if (error.code() == OD_INVALID_ARGUMENT) od::Decline(error.what());
-        throw;
-      }
-    }
-
-   private:
-    Kernel kernel_;
-  };
-
-  // Whether no node comes twice, and no input comes from one of the nodes, which are sorted.
-  bool IsWellFormed(const od::Subgraph::Selection& selection) const;
-  std::string LabelOf(std::span<const int32_t> nodes) const;
-
-  od::Subgraph graph_;
   const Context& context_;
-  std::vector<bool> is_free_;
-  std::vector<bool> is_frozen_;
-  std::vector<std::vector<int>> readers_;
-  std::vector<std::vector<int>> followers_;
 };
 
 // Each of these claims all that it finds. fusions.cc gives their order.

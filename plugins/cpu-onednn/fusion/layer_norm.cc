@@ -1,119 +1,38 @@
 // Layer normalization over the last axis, in one pass.
 
+#include "common/find_layer_norms.h"
 #include "fusion/fuser.h"
 
 namespace tuned {
 namespace {
 
-struct Spelling {
-  Pattern pattern;
-  bool is_multiplied_out;
-};
-
-std::vector<Spelling> Spellings() {
-  const auto mean_of = [](const Pattern& values, const char* axis) {
-    return Op("Mean", {values, Constant(axis)}).Where([](const od::Node& mean) {
-      return mean.Bool("keep_dims") && GivesFloats(mean) && mean.input(1).constant() &&
-             mean.input(1).constant()->size() == 1;
-    });
-  };
-  const Pattern x = Any("x");
-  const Pattern mean = mean_of(x, "axis").As("mean");
-  const Pattern centered = Op("Sub", {x, mean});
-  const Pattern squares = OneOf({Op("SquaredDifference", {x, mean}), Op("Square", {centered})});
-  const Pattern variance = Plus(mean_of(squares, "other axis"), Constant("epsilon"));
-  const Pattern inverse = Op("Rsqrt", {variance});
-  const auto scaled = [](const Pattern& values) {
-    return OneOf({Times(values, Any("scale")), values});
-  };
-
-  // Keras 3 negates the mean, and Keras 2 and Hugging Face subtract it.
-  const Pattern factor = scaled(inverse).As("factor");
-  const Pattern negated = Times(Op("Neg", {mean}), factor);
-  const Pattern constant_term =
-      OneOf({Plus(negated, Any("shift")), Op("Sub", {Any("shift"), Times(mean, factor)}), negated});
-  // As it is written by hand.
-  const Pattern normal =
-      OneOf({Times(centered, inverse), Op("RealDiv", {centered, Op("Sqrt", {variance})})});
-  return {{Plus(Times(x, factor), constant_term), true},
-          {OneOf({Plus(Times(normal, Any("scale")), Any("shift")), scaled(normal)}), false}};
+const float* ElementsOf(const std::optional<od::Tensor>& row) {
+  return row ? od::In<float>(*row).data() : nullptr;
 }
 
-class LayerNormKernel {
- public:
-  LayerNormKernel(const Context& context, const Match& match, Draft& draft, bool is_multiplied_out)
-      : context_(context),
-        axes_{match.info("axis").constant()->Index(0),
-              match.info("other axis").constant()->Index(0)},
-        epsilon_(od::In<float>(*match.info("epsilon").constant())[0]),
-        is_multiplied_out_(is_multiplied_out) {
-    draft.Input(match.reader("x"));
-    if (match.Has("scale")) scale_ = draft.Input(match.reader("scale"));
-    if (match.Has("shift")) shift_ = draft.Input(match.reader("shift"));
-  }
-
+struct LayerNormKernel {
   void operator()(od::Call& call) const {
     const od::In<float> x = call.input(0);
-    const auto is_last = [&](int64_t axis) { return axis == -1 || axis == x.rank() - 1; };
-    if (x.rank() == 0 || x.size() == 0 || !std::ranges::all_of(axes_, is_last))
-      od::Decline("it has no last axis to normalize");
-    const int64_t width = x.dims().back();
-    const LayerNorm norm{width, epsilon_, RowOf(call, scale_, x), RowOf(call, shift_, x),
-                         is_multiplied_out_};
+    const int64_t width = form.WidthOf(x);
+    const LayerNorm norm{width, form.epsilon, ElementsOf(form.ScaleOf(call)),
+                         ElementsOf(form.ShiftOf(call)), form.is_multiplied_out};
     const od::Out<float> y = call.Output<float>(0, x.dims(), od::Reuse(0));
     ForEachShare(
         call, x.size() / width, x.size() / (kGrainElements / 3), [&](int64_t row, int64_t end) {
-          context_.elementwise.layer_norm(norm, &x[row * width], &y[row * width], end - row);
+          context.elementwise.layer_norm(norm, &x[row * width], &y[row * width], end - row);
         });
   }
 
- private:
-  static const float* RowOf(const od::Call& call, std::optional<int> input, od::Tensor x) {
-    if (!input) return nullptr;
-    const od::In<float> row = call.input(*input);
-    const int64_t width = x.dims().back();
-    if (*input == 0 || row.rank() == 0 || row.rank() > x.rank() || row.size() != width ||
-        row.dims().back() != width)
-      od::Decline("an operand does not have one number for each column");
-    return row.data();
-  }
-
-  const Context& context_;
-  std::array<int64_t, 2> axes_;
-  float epsilon_;
-  bool is_multiplied_out_;
-  std::optional<int> scale_, shift_;  // inputs
+  const Context& context;
+  common::LayerNormForm form;
 };
-
-// A guess from static shapes.
-bool LooksLikeLayerNorm(const Match& match) {
-  const od::Shape shape = match.info("x").shape();
-  const int64_t axis = match.info("axis").constant()->Index(0);
-  const auto is_row = [&](const char* name) {
-    if (!match.Has(name)) return true;
-    const od::Shape row = match.info(name).shape();
-    return !row.has_rank() ||
-           (row.rank() > 0 && std::ranges::count(row.dims(), 1) >= row.rank() - 1);
-  };
-  return match.is_closed() && match.info("epsilon").constant()->rank() == 0 && is_row("scale") &&
-         is_row("shift") && (axis == -1 || !shape.has_rank() || axis == shape.rank() - 1);
-}
 
 }  // namespace
 
 void FuseLayerNorms(Fuser& fuser) {
-  static const std::vector<Spelling> kSpellings = Spellings();
-  // From the last node back, so that a longer match comes before its beginning.
-  for (int node = fuser.graph().size(); node-- > 0;) {
-    for (const auto& [pattern, is_multiplied_out] : kSpellings) {
-      const std::optional<Match> match = fuser.Find(pattern, node);
-      if (!match || !LooksLikeLayerNorm(*match)) continue;
-      Draft draft(fuser.graph(), match->nodes());
-      const LayerNormKernel kernel(fuser.context(), *match, draft, is_multiplied_out);
-      draft.Output({node, 0});
-      fuser.Claim(draft, kernel, "LayerNorm");
-    }
-  }
+  common::FindLayerNorms(fuser, [&](const Draft& draft, const common::LayerNormForm& form) {
+    fuser.Claim(draft, LayerNormKernel{fuser.context(), form}, "LayerNorm");
+  });
 }
 
 }  // namespace tuned

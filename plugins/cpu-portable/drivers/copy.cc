@@ -193,15 +193,6 @@ void CopyRows(int64_t rows, int64_t width, const std::byte* source, int64_t sour
   });
 }
 
-Layout Within(od::Dims dims, od::Dims begin, od::Dims steps) {
-  Layout layout{.strides = DenseStrides(dims)};
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    layout.first += begin[axis] * layout.strides[axis];
-    if (!steps.empty()) layout.strides[axis] *= steps[axis];
-  }
-  return layout;
-}
-
 void CopyBox(od::Call& call, od::Dims dims, int64_t element_size, const void* source,
              const Layout& from, void* target, const Layout& to) {
   if (od::Product(dims) == 0) return;

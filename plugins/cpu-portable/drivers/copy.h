@@ -1,18 +1,12 @@
 // Moves elements by their size alone, and so serves every dtype.
 #pragma once
 
+#include "common/blocks.h"
 #include "drivers/basics.h"
 
 namespace portable {
 
-// Where the elements of a box lie in an array, in elements. A stride may be zero or negative.
-struct Layout {
-  int64_t first = 0;
-  od::DimVector strides;
-};
-
-// The box that starts at `begin` in a dense tensor of shape `dims`, and takes these steps.
-Layout Within(od::Dims dims, od::Dims begin, od::Dims steps = {});
+using common::Layout, common::Within;
 
 // Copies `rows` rows of `width` bytes, which start `*_pitch` bytes apart, on the calling thread.
 void CopyRows(int64_t rows, int64_t width, const std::byte* source, int64_t source_pitch,

@@ -5,16 +5,6 @@
 #include "drivers/copy.h"
 
 namespace portable {
-namespace {
-
-void RequirePhilox(od::Tensor alg) {
-  constexpr int32_t kAnyAlgorithm = 3;
-  const int64_t algorithm = OneIndex(alg, "alg");
-  od::Require(algorithm == kPhiloxAlgorithm || algorithm == kAnyAlgorithm,
-              "alg must be Philox, which is 1, but is ", algorithm);
-}
-
-}  // namespace
 
 PhiloxPosition StreamOfSeed(od::Call& call, od::Tensor seed) {
   RequireDims(seed, Sizes(2), "seed");
@@ -23,20 +13,12 @@ PhiloxPosition StreamOfSeed(od::Call& call, od::Tensor seed) {
   return {Bits<uint64_t>(words), Bits<uint64_t>(words), 0};
 }
 
-PhiloxPosition Keyed::Reserve(od::Call& call, int64_t /*elements*/) {
-  const od::In<uint64_t> key = call.input(1);
-  const od::In<uint64_t> counter = call.input(2);
-  RequirePhilox(call.input(3));
-  od::Require(key.size() == 1 && counter.size() >= 2, "key must have one element, and counter two");
-  return {key[0], counter[1], counter[0]};
-}
-
 std::array<int64_t, 3> Generator::StateOf(PhiloxPosition position) {
   return Sizes(position.block, position.stream, position.key);
 }
 
 PhiloxPosition Generator::Reserve(od::Call& call, int64_t elements) {
-  RequirePhilox(call.input(1));
+  common::RequirePhilox(call.input(1));
   const od::Record variable = LockVariable(call, od::Access::kWrite);
   const od::Tensor held = ReadVariable(variable, OD_INT64);
   od::Require(held.rank() == 1 && held.size() >= 3,

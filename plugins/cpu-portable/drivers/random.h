@@ -76,15 +76,8 @@ struct Seeded {
   }
 };
 
-inline constexpr int32_t kPhiloxAlgorithm = 1;
-
-// The stream whose key, counter and algorithm are inputs 1 to 3.
-struct Keyed {
-  static PhiloxPosition Reserve(od::Call& call, int64_t elements);
-  static PhiloxPosition ReserveBlocks(od::Call& call, int64_t /*blocks*/) {
-    return Reserve(call, 0);
-  }
-};
+using common::kPhiloxAlgorithm;
+using Keyed = common::KeyedStream;
 
 // A generator object. Input 0 is the variable that holds its state, and input 1 its algorithm.
 struct Generator {

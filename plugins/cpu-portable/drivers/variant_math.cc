@@ -53,42 +53,19 @@ od::Record Zeros(od::Call& call, od::Record like, int depth) {
   return zeros;
 }
 
-// Changes `sum`, in time that depends only on the window of `addend`.
-void AddTo(od::Call& call, const List& sum, const List& addend, int depth) {
-  od::Require(sum.dtype() == addend.dtype() && sum.size() == addend.size(), "cannot add a list of ",
-              sum.size(), " ", od::NameOf(sum.dtype()), " to one of ", addend.size(), " ",
-              od::NameOf(addend.dtype()));
-  if (const PartialShape other = addend.element_shape()) {
-    PartialShape shape = sum.element_shape();
-    Refine(shape, *other, "the other list's");
-    if (shape) sum.SetElementShape(*shape);
-  }
-  for (int64_t i = addend.window_begin(); i < addend.window_end(); ++i) {
-    const std::optional<od::Tensor> element = addend.Find(i);
-    if (!element) continue;
-    if (sum.Find(i)) {
-      const od::MutableTensor total = sum.Write(i);
-      WriteSum(call, total, *element, total, depth);
-    } else {
-      sum.Store(i, *element);
-    }
-  }
+common::ElementAdder InPlace(od::Call& call, int depth) {
+  return [&call, depth](const List& sum, int64_t index, od::Tensor addend) {
+    const od::MutableTensor total = sum.Write(index);
+    WriteSum(call, total, addend, total, depth);
+  };
 }
 
 od::Record SumOfLists(od::Call& call, const List& a, const List& b, int depth) {
   const List sum = List::New(call, a.dtype(), std::nullopt);
   sum.Resize(a.size());
-  AddTo(call, sum, a, depth);
-  AddTo(call, sum, b, depth);
+  common::AddTo(sum, a, InPlace(call, depth));
+  common::AddTo(sum, b, InPlace(call, depth));
   return sum.record();
-}
-
-// Null unless the input is one list.
-od_record* ListIn(od::Call& call, int input) {
-  if (call.input(input).rank() != 0) return nullptr;
-  od_record* raw = *Elements<od_record*>(call.input(input));
-  const bool is_list = raw != nullptr && od::Record(call.raw(), raw).type() == kListType;
-  return is_list ? raw : nullptr;
 }
 
 od::Record SumOfRagged(od::Call& call, od::Record a, od::Record b, int depth) {
@@ -164,21 +141,11 @@ void WriteSum(od::Call& call, od::Tensor x, od::Tensor y, od::MutableTensor sum,
 }
 
 void AddVariants(od::Call& call, od::Tensor first) {
-  std::vector<List> lists;
-  for (int i = 0; i < call.input_count(); ++i) {
-    if (od_record* raw = ListIn(call, i)) lists.emplace_back(od::Record(call.raw(), raw));
-  }
-  if (std::ssize(lists) < call.input_count()) {
-    const od::MutableTensor sum = call.Output(0, first.dims());
-    for (int i = 0; i < call.input_count(); ++i) WriteSum(call, sum, call.input(i), sum);
-    return;
-  }
-  // The others are added to the fullest list, which is copied only if something else holds it.
-  const auto fullest = std::ranges::max_element(lists, {}, &List::window_size) - lists.begin();
-  const List sum = EditList(call, static_cast<int>(fullest));
-  for (int i = 0; i < call.input_count(); ++i) {
-    if (i != fullest) AddTo(call, sum, lists[i], 1);
-  }
+  const std::vector<List> lists = common::InputLists(call);
+  if (std::ssize(lists) == call.input_count())
+    return common::OutputSum(call, lists, InPlace(call, 1));
+  const od::MutableTensor sum = call.Output(0, first.dims());
+  for (int i = 0; i < call.input_count(); ++i) WriteSum(call, sum, call.input(i), sum);
 }
 
 }  // namespace portable

@@ -52,12 +52,12 @@ void CopyPieces(od::Call& call, Direction direction, std::span<const Piece> piec
   });
 }
 
-// Lays `count` inputs, from `first` on, side by side along `axis` of an output of shape `dims`.
-void Join(od::Call& call, int first, int count, od::Dims dims, int axis) {
+void Join(od::Call& call, const common::Joint& joint) {
+  const auto& [first, count, axis, dims] = joint;
   if (count == 1) return call.Share(0, call.input(first), dims);
   const od::MutableTensor output = call.Output(0, dims);
   if (output.size() == 0) return;
-  const int64_t rows = od::Product(dims.first(axis));
+  const int64_t rows = od::Product(output.dims().first(axis));
   const std::span<Piece> pieces = call.Scratch<Piece>(count);
   for (int64_t i = 0, start = 0; i < count; start += pieces[i++].width) {
     const od::Tensor input = call.input(first + static_cast<int>(i));
@@ -67,24 +67,8 @@ void Join(od::Call& call, int first, int count, od::Dims dims, int axis) {
   CopyPieces(call, Direction::kJoin, pieces, output);
 }
 
-void Concatenate(od::Call& call, int first, od::Tensor axis_input) {
-  const int count = call.input_count() - 1;
-  const int axis = Axis(OneIndex(axis_input, "axis"), call.input(first).rank());
-  od::DimVector dims(call.input(first).dims());
-  int64_t total = 0;
-  for (int i = 0; i < count; ++i) {
-    const od::Tensor piece = call.input(first + i);
-    if (piece.rank() > axis) dims[axis] = piece.dim(axis);
-    od::Require(od::SameDims(piece.dims(), dims), "values[", i, "] has shape ", piece.dims(),
-                ", which must match ", call.input(first).dims(), " on all axes but ", axis);
-    total = CheckedAdd(total, dims[axis]);
-  }
-  dims[axis] = total;
-  Join(call, first, count, dims, axis);
-}
-
-void Concat(od::Call& call, od::Tensor axis) { Concatenate(call, 1, axis); }
-void ConcatV2(od::Call& call) { Concatenate(call, 0, call.input(call.input_count() - 1)); }
+void Concat(od::Call& call) { Join(call, common::JointOfConcat(call, true)); }
+void ConcatV2(od::Call& call) { Join(call, common::JointOfConcat(call, false)); }
 
 void ConcatOffset(od::Call& call, od::Tensor concat_dim, od::Tensor first) {
   od::DimVector wanted = IndexVector(first, "each shape");
@@ -104,15 +88,7 @@ class Pack {
  public:
   explicit Pack(const od::Node& node) : axis_(node.Int("axis")) {}
 
-  void operator()(od::Call& call, od::Tensor first) const {
-    const int axis = Axis(axis_, first.rank() + 1);
-    for (int i = 1; i < call.input_count(); ++i)
-      RequireDims(call.input(i), first.dims(), "each value");
-    od::DimVector dims(first.dims().first(axis));
-    dims.push_back(call.input_count());
-    dims.append(first.dims().subspan(axis));
-    Join(call, 0, call.input_count(), dims, axis);
-  }
+  void operator()(od::Call& call) const { Join(call, common::JointOfPack(call, axis_)); }
 
  private:
   int64_t axis_;
@@ -125,68 +101,35 @@ class ParallelConcat {
   void operator()(od::Call& call) const {
     const od::DimVector row = JoinDims(od::DimVector{1}, od::Dims(shape_.dims()).subspan(1));
     for (int i = 0; i < call.input_count(); ++i) RequireDims(call.input(i), row, "each value");
-    Join(call, 0, call.input_count(), shape_.dims(), 0);
+    Join(call, {0, call.input_count(), 0, od::Dims(shape_.dims())});
   }
 
  private:
   od::Shape shape_;  // the shape function has checked it
 };
 
-// Cuts `value` along `axis` into the outputs, of which number i has the shape `dims_of(i)`.
-template <class DimsOf>
-void Cut(od::Call& call, od::Tensor value, int axis, const DimsOf& dims_of) {
-  if (call.output_count() == 1) return call.Share(0, value, dims_of(0));
-  const int64_t rows = std::max<int64_t>(od::Product(value.dims().first(axis)), 1);
+void OutputParts(od::Call& call, common::Cut cut) {
+  const od::Tensor value = cut.whole();
+  if (call.output_count() == 1) return call.Share(0, value, cut.DimsOf(0));
+  const int64_t rows = std::max<int64_t>(od::Product(value.dims().first(cut.axis())), 1);
   const std::span<Piece> pieces = call.Scratch<Piece>(call.output_count());
   int64_t start = 0;
   for (int i = 0; i < call.output_count(); start += pieces[i++].width) {
-    const od::Dims dims = dims_of(i);
+    const od::Dims dims = cut.DimsOf(i);
     pieces[i] = {call.IsRead(i) ? call.Output(i, dims).mutable_bytes() : nullptr, start,
                  od::Product(dims) / rows * ElementSize(value)};
   }
   if (value.size() > 0) CopyPieces(call, Direction::kCut, pieces, value);
 }
 
-void Split(od::Call& call, od::Tensor split_dim, od::Tensor value) {
-  const int axis = Axis(OneIndex(split_dim, "split_dim"), value.rank(), "split_dim");
-  od::Require(value.dim(axis) % call.output_count() == 0, "axis ", axis, " of shape ", value.dims(),
-              " does not divide into ", call.output_count(), " equal parts");
-  od::DimVector dims(value.dims());
-  dims[axis] /= call.output_count();
-  Cut(call, value, axis, [&](int /*output*/) { return od::Dims(dims); });
-}
-
-void SplitV(od::Call& call, od::Tensor value, od::Tensor size_splits, od::Tensor split_dim) {
-  const int axis = Axis(OneIndex(split_dim, "split_dim"), value.rank(), "split_dim");
-  const od::DimVector sizes = IndexVector(size_splits, "size_splits", call.output_count());
-  int64_t rest = value.dim(axis);
-  bool takes_rest = false;
-  for (const int64_t size : sizes) {
-    od::Require(size >= 0 || (size == -1 && !takes_rest), "size_splits ", sizes,
-                " may hold one -1, and no other negative size");
-    takes_rest = takes_rest || size == -1;
-    if (size > 0) rest = CheckedAdd(rest, -size);
-  }
-  od::Require(takes_rest ? rest >= 0 : rest == 0, "size_splits ", sizes, " do not add up to ",
-              value.dim(axis));
-  od::DimVector dims(value.dims());
-  Cut(call, value, axis, [&](int output) {
-    dims[axis] = sizes[output] == -1 ? rest : sizes[output];
-    return od::Dims(dims);
-  });
-}
+void Split(od::Call& call) { OutputParts(call, common::Cut::OfSplit(call)); }
+void SplitV(od::Call& call) { OutputParts(call, common::Cut::OfSplitV(call)); }
 
 class Unpack {
  public:
   explicit Unpack(const od::Node& node) : axis_(node.Int("axis")) {}
 
-  void operator()(od::Call& call, od::Tensor value) const {
-    const int axis = Axis(axis_, value.rank());
-    od::Require(value.dim(axis) == call.output_count(), "axis ", axis, " of shape ", value.dims(),
-                " must have size num = ", call.output_count());
-    const od::DimVector dims = JoinDims(value.dims().first(axis), value.dims().subspan(axis + 1));
-    Cut(call, value, axis, [&](int /*output*/) { return od::Dims(dims); });
-  }
+  void operator()(od::Call& call) const { OutputParts(call, common::Cut::OfUnpack(call, axis_)); }
 
  private:
   int64_t axis_;

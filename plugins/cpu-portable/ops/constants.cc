@@ -1,6 +1,7 @@
 // Ops that make a tensor from a few values.
 #include <cmath>
 
+#include "common/blocks.h"
 #include "drivers/rows.h"
 #include "drivers/variant_math.h"
 #include "drivers/wide.h"
@@ -83,15 +84,9 @@ class OneHot {
   explicit OneHot(const od::Node& node) : axis_(node.Int("axis")) {}
 
   // An index outside [0, depth) leaves its line off.
-  void operator()(od::Call& call, od::Tensor indices, od::In<int32_t> depth, od::Tensor on,
+  void operator()(od::Call& call, od::Tensor indices, od::Tensor /*depth*/, od::Tensor on,
                   od::Tensor off) const {
-    od::Require(depth.Scalar("depth") >= 0, "depth ", depth[0], " is negative");
-    on.RequireRank(0, "on_value");
-    off.RequireRank(0, "off_value");
-    const int axis = Axis(axis_, indices.rank() + 1);
-    od::DimVector dims(indices.dims().first(axis));
-    dims.push_back(depth[0]);
-    dims.append(indices.dims().subspan(axis));
+    const auto [axis, dims] = common::OneHotShape(call, axis_);
     const od::MutableTensor output = call.Output(0, dims);
     FillWith(call, off.bytes(), output);
     const AroundAxis shape(dims, axis);

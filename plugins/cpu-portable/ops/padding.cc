@@ -7,20 +7,9 @@ namespace portable {
 namespace {
 
 // PadV2 has a third input, the value to pad with.
-void Pad(od::Call& call, od::Tensor x, od::Tensor paddings) {
-  RequireDims(paddings, std::array<int64_t, 2>{x.rank(), 2}, "paddings");
+void Pad(od::Call& call, od::Tensor x) {
+  const auto [begin, dims] = common::PaddedShape(call);
   const bool has_value = call.input_count() > 2;
-  if (has_value) call.input(2).RequireRank(0, "constant_values");
-  od::DimVector begin;
-  od::DimVector dims;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t before = paddings.Index(2 * axis);
-    const int64_t after = paddings.Index(2 * axis + 1);
-    od::Require(before >= 0 && after >= 0, "the paddings of axis ", axis, ", ", before, " and ",
-                after, ", must not be negative");
-    begin.push_back(before);
-    dims.push_back(CheckedAdd(CheckedAdd(before, after), x.dim(axis)));
-  }
   if (od::SameDims(dims, x.dims())) return call.Share(0, x);
   const od::MutableTensor padded = call.Output(0, dims);
   if (padded.size() == 0) return;

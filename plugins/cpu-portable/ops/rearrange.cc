@@ -125,20 +125,9 @@ void Roll(od::Call& call, od::Tensor x, od::Tensor shift, od::Tensor axes) {
   }
 }
 
-// Each axis is seen as [copies, size].
 void Tile(od::Call& call, od::Tensor x, od::Tensor multiples) {
-  const od::DimVector copies = IndexVector(multiples, "multiples", x.rank());
-  const od::DimVector strides = DenseStrides(x.dims());
-  od::DimVector box;
-  od::DimVector dims;
-  Layout from;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    od::Require(copies[axis] >= 0, "multiples ", copies, " must not be negative");
-    dims.push_back(CheckedMultiply(copies[axis], x.dim(axis)));
-    box.append(std::array{copies[axis], x.dim(axis)});
-    from.strides.append(std::array<int64_t, 2>{0, strides[axis]});
-  }
-  OutputBox(call, x, from, box, dims);
+  const auto [from, box, result] = common::ExcerptOfTile(x, multiples);
+  OutputBox(call, x, from, box, result);
 }
 
 // Each axis is seen as [copies, size], and the copies are summed.

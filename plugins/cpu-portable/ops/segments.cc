@@ -1,6 +1,7 @@
 // Reductions of rows by segment. Each takes its rows in the order of the input.
 #include <cmath>
 
+#include "common/blocks.h"
 #include "drivers/combine.h"
 #include "drivers/sparse_tensor.h"
 #include "drivers/wide.h"
@@ -89,11 +90,7 @@ void FillWithIdentity(od::Call& call, Combiner combiner, od::MutableTensor outpu
 // The first two inputs are the data and its ids. A third, if any, is the number of segments.
 struct Segments {
   Segments(od::Call& call, bool is_sorted) : ids(AllIndices(call, call.input(1))) {
-    const od::Dims data = call.input(0).dims();
-    const od::Dims front = call.input(1).dims();
-    od::Require(data.size() >= front.size() && od::SameDims(data.first(front.size()), front),
-                "the shape of data, ", data, ", must start with that of segment_ids, ", front);
-    row = data.subspan(front.size());
+    row = common::SegmentRowDims(call.input(0), call.input(1));
     if (is_sorted) call.input(1).RequireRank(1, "segment_ids");
     count = SegmentCount(call, ids, is_sorted, 2);
   }

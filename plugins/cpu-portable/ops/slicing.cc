@@ -6,17 +6,9 @@
 namespace portable {
 namespace {
 
-void Slice(od::Call& call, od::Tensor x, od::Tensor begin_input, od::Tensor size_input) {
-  const od::DimVector begin = IndexVector(begin_input, "begin", x.rank());
-  const od::DimVector size = IndexVector(size_input, "size", x.rank());
-  od::DimVector dims;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t room = x.dim(axis) - begin[axis];
-    od::Require(begin[axis] >= 0 && room >= 0 && size[axis] >= -1 && size[axis] <= room,
-                "a slice of size ", size, " at ", begin, " does not fit in shape ", x.dims());
-    dims.push_back(size[axis] == -1 ? room : size[axis]);
-  }
-  OutputBox(call, x, Within(x.dims(), begin), dims, dims);
+void Slice(od::Call& call, od::Tensor x, od::Tensor begin, od::Tensor size) {
+  const auto [from, box, result] = common::ExcerptOfSlice(x, begin, size);
+  OutputBox(call, x, from, box, result);
 }
 
 // Where a block of this size lies in x, once its start has been moved so that it fits.

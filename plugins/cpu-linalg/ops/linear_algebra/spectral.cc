@@ -110,8 +110,7 @@ Matrix<Complex> TriangleLogarithm(const Matrix<Complex>& triangle) {
   Matrix<Complex> sum = Matrix<Complex>::Zero(n, n);
   for (const auto& [point, weight] : kPointsAndWeights) {
     const Matrix<Complex> denominator = identity + point * x;
-    Matrix<Complex> term = x;
-    denominator.triangularView<Eigen::Upper>().solveInPlace(term);
+    const Matrix<Complex> term = denominator.triangularView<Eigen::Upper>().solve(x);
     sum += std::ldexp(weight, roots) * term;
   }
   sum.diagonal() = triangle.diagonal().array().log();  // which many roots would have blurred

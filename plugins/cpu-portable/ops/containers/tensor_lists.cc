@@ -6,40 +6,8 @@
 namespace portable {
 namespace {
 
-PartialShape ParseShape(od::Tensor element_shape) {
-  if (element_shape.rank() == 0 && element_shape.Index(0) == od::kUnknown) return std::nullopt;
-  od::Require(element_shape.rank() == 1, "element_shape must be a vector, or the scalar -1");
-  od::DimVector sizes = element_shape.Indices();
-  od::Require(std::ranges::all_of(sizes, [](int64_t size) { return size >= od::kUnknown; }),
-              "element_shape ", od::Dims(sizes), " has a size below -1");
-  return sizes;
-}
-
-bool IsKnown(const PartialShape& shape) {
-  return shape && std::ranges::count(*shape, od::kUnknown) == 0;
-}
-
-// The one shape of a list's elements. Those that are set fill in what is not declared.
-od::DimVector ResolveShape(const List& list, od::Tensor element_shape) {
-  PartialShape shape = list.element_shape();
-  if (const PartialShape given = ParseShape(element_shape)) Refine(shape, *given, "element_shape");
-  for (int64_t i = list.window_begin(); i < list.window_end() && !IsKnown(shape); ++i) {
-    if (const auto element = list.Find(i)) Refine(shape, element->dims(), "an element of shape");
-  }
-  if (!shape || !IsKnown(shape)) {
-    od::Fail(OD_INVALID_ARGUMENT, "no element is set, so element_shape must give every size");
-  }
-  return *shape;
-}
-
-List InputList(od::Call& call) { return List(InputVariant(call, kListType)); }
-
-List InputList(od::Call& call, od_dtype dtype) {
-  const List list = InputList(call);
-  od::Require(list.dtype() == dtype, "the list holds ", od::NameOf(list.dtype()), ", not ",
-              od::NameOf(dtype));
-  return list;
-}
+using common::InputList, common::OutputListFor, common::ParseShape, common::RequireRows;
+using common::ResolveShape;
 
 // The list in input 0, which must be able to hold `element`.
 List InputListFor(od::Call& call, od::Tensor element) {
@@ -93,20 +61,6 @@ void StoreRows(const List& list, od::Tensor tensor, std::span<const int64_t> ind
     std::copy_n(tensor.bytes() + i * width, width,
                 list.Allocate(indices[i], tensor.dims().subspan(1)).mutable_bytes());
   }
-}
-
-void RequireRows(od::Tensor tensor, PartialShape shape) {
-  RequireMinRank(tensor, 1, "tensor");
-  Refine(shape, tensor.dims().subspan(1), "the tensor's slices of shape");
-}
-
-// A new list in output 0, fit for the rows of `tensor`.
-List OutputListFor(od::Call& call, od::Tensor tensor, od::Tensor element_shape) {
-  const PartialShape shape = ParseShape(element_shape);
-  RequireRows(tensor, shape);
-  const List list = List::New(call, tensor.dtype(), shape);
-  call.OutputHandle(0, list.record());
-  return list;
 }
 
 void FromTensor(od::Call& call, od::Tensor tensor, od::Tensor element_shape) {
@@ -264,10 +218,8 @@ class Stack : ListKernel {
 
   void operator()(od::Call& call, od::Tensor /*list*/, od::Tensor element_shape) const {
     const List list = InputList(call, dtype);
-    od::Require(size_ == od::kUnknown || size_ == list.size(), "num_elements is ", size_,
-                ", but the list has ", list.size());
     const od::MutableTensor output =
-        call.Output(0, JoinDims(Sizes(list.size()), ResolveShape(list, element_shape)));
+        call.Output(0, common::StackedShape(list, element_shape, size_));
     // Unset elements of no size need no work, however many there are.
     const int64_t begin = output.size() == 0 ? list.window_begin() : 0;
     const int64_t end = output.size() == 0 ? list.window_end() : list.size();
@@ -355,13 +307,16 @@ void RegisterContainersTensorLists(od::Plugin& plugin) {
   plugin.Kernel<ConcatLists>("TensorListConcatLists");
   plugin.Kernel<PushBackBatch>("TensorListPushBackBatch");
   plugin.Kernel<Stack>("TensorListStack");
-  plugin.Kernel<Length>("TensorListLength");
-  plugin.Kernel<ElementShape>("TensorListElementShape");
-  plugin.Kernel<PushBack>("TensorListPushBack");
-  plugin.Kernel<PopBack>("TensorListPopBack");
-  plugin.Kernel<GetItem>("TensorListGetItem");
-  plugin.Kernel<SetItem>("TensorListSetItem");
-  plugin.Kernel<Resize>("TensorListResize");
+
+  // These only pass elements on, and so serve lists on every device.
+  constexpr od::Residence kCarriesList{.carried_inputs = od::Args(0)};
+  plugin.Kernel<Length>("TensorListLength", {}, kCarriesList);
+  plugin.Kernel<ElementShape>("TensorListElementShape", {}, kCarriesList);
+  plugin.Kernel<PopBack>("TensorListPopBack", {}, kCarriesList);
+  plugin.Kernel<GetItem>("TensorListGetItem", {}, kCarriesList);
+  plugin.Kernel<Resize>("TensorListResize", {}, kCarriesList);
+  plugin.Kernel<PushBack>("TensorListPushBack", {}, {.carried_inputs = od::Args(0, 1)});
+  plugin.Kernel<SetItem>("TensorListSetItem", {}, {.carried_inputs = od::Args(0, 2)});
 }
 
 }  // namespace portable

@@ -1,6 +1,6 @@
-#include "fusion/fuser.h"
+#include "common/fuser.h"
 
-namespace tuned {
+namespace common {
 
 int Draft::Input(od_edge reader) {
   const od_edge source = graph_.source(reader.node, reader.index);
@@ -10,9 +10,15 @@ int Draft::Input(od_edge reader) {
   return found->second;
 }
 
-Fuser::Fuser(od::Subgraph graph, const Context& context)
+int Draft::HostInput(od_edge reader) {
+  const int input = Input(reader);
+  host_inputs_ |= od::Args(input);
+  return input;
+}
+
+Fuser::Fuser(od::Subgraph graph, const char* device)
     : graph_(graph),
-      context_(context),
+      device_(device),
       is_free_(graph.size()),
       is_frozen_(graph.size(), true),
       readers_(graph.size()),
@@ -49,6 +55,22 @@ std::optional<Match> Fuser::Find(const Pattern& pattern, int node) const {
   return match;
 }
 
+bool Fuser::Offer(const Draft& draft, od_kernel kernel, void (*release)(void*), std::string label) {
+  std::unique_ptr<void, void (*)(void*)> data(kernel.data, release);
+  od::Subgraph::Selection selection = draft.selection();
+  std::ranges::sort(selection.nodes);
+  if (!IsWellFormed(selection)) return false;
+  if (label.empty()) label = LabelOf(selection.nodes);
+  kernel.op = label.c_str();
+  kernel.device = device_;
+  kernel.host_inputs = draft.host_inputs();
+  kernel.data = data.release();
+  if (!graph_.Claim(selection, {.kernel = &kernel, .release = release, .flags = OD_CLAIM_QUIET}))
+    return false;
+  for (const int node : selection.nodes) is_free_[node] = false;
+  return true;
+}
+
 bool Fuser::IsWellFormed(const od::Subgraph::Selection& selection) const {
   const auto is_inner = [&](od_edge reader) {
     return std::ranges::binary_search(selection.nodes,
@@ -68,4 +90,4 @@ std::string Fuser::LabelOf(std::span<const int32_t> nodes) const {
   return label;
 }
 
-}  // namespace tuned
+}  // namespace common

@@ -98,7 +98,7 @@ def builder(op: OpInfo) -> str:
         result = output_type(op.outputs[0]) if op.outputs else "_opdock.Operation"
         call = f"_typing.cast({result!r}, {call})"
     return (
-        f"{text}\n\ndef {op.name}({', '.join(parameters)}) -> {result}:\n"
+        f"{text}\n\ndef {identifier(op.name)}({', '.join(parameters)}) -> {result}:\n"
         f"    {op.summary or op.signature!r}\n"
         f"    return {call}\n"
     )

@@ -28,6 +28,7 @@ Role RoleOf(const Signature& signature, uint32_t flags) {
       {"NextIteration", {kNextIteration, 1, 1}},
       {"ControlTrigger", {kTrigger, 0, 0}},
       {"PartitionedCall", {kPartitionedCall, 1, 1, {"f"}}},
+      {"BatchFunction", {kPartitionedCall, 2, 1, {"f"}}},
       {"SymbolicGradient", {kSymbolicGradient, 1, 1, {"f"}}},
       {"If", {kIf, 2, 1, {"then_branch", "else_branch"}}},
       {"Case", {kCase, 2, 1, {"branches"}}},

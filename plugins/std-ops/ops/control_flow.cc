@@ -133,6 +133,20 @@ void RegisterControlFlow(od::Plugin& plugin) {
        "(args: Tin) -> (output: Tout) {Tin: list(type) >= 0; Tout: list(type) >= 0; f: func; "
        "config: string = ''; config_proto: string = ''; executor_type: string = ''}",
        "Calls the function f.");
+  plugin.Op(
+      "BatchFunction(in_tensors: Tin, captured_tensors: Tcaptured) -> (out_tensors: Tout) "
+      "{f: func; num_batch_threads: int; max_batch_size: int; batch_timeout_micros: int; "
+      "max_enqueued_batches: int = 10; allowed_batch_sizes: list(int) = []; "
+      "container: string = ''; shared_name: string = ''; batching_queue: string = ''; "
+      "low_priority_max_batch_size: int = 0; low_priority_batch_timeout_micros: int = 0; "
+      "low_priority_allowed_batch_sizes: list(int) = []; "
+      "low_priority_max_enqueued_batches: int = 0; "
+      "mixed_priority_policy: string = 'low_priority_padding_with_max_batch_size'; "
+      "batch_padding_policy: string = 'PAD_UP'; Tin: list(type) >= 1; "
+      "Tcaptured: list(type) >= 0; Tout: list(type) >= 1; "
+      "enable_large_batch_splitting: bool = false}",
+      {.summary = "Calls the function f on this run's rows alone. The server does the batching.",
+       .flags = OD_OP_STATEFUL});
   both("If", "StatelessIf",
        "(cond: Tcond, input: Tin) -> (output: Tout) {Tcond: type; Tin: list(type) >= 0; "
        "Tout: list(type) >= 0; then_branch: func; else_branch: func; "

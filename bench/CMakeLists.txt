@@ -21,3 +21,11 @@ target_link_libraries(many-cores PRIVATE opdock-io)
 add_executable(cliffs cliffs.cc)
 add_dependencies(cliffs plugins)
 target_link_libraries(cliffs PRIVATE opdock-io)
+
+# What serve.py holds the server against. It builds this itself, as that takes long.
+if(TARGET opdock-serve)
+  find_package(Boost 1.74 REQUIRED)
+  find_package(Threads REQUIRED)
+  add_executable(constant-reply EXCLUDE_FROM_ALL constant_reply.cc)
+  target_link_libraries(constant-reply PRIVATE Boost::headers Threads::Threads)
+endif()

@@ -4,6 +4,11 @@ add_subdirectory(io)
 add_subdirectory(conform)
 add_subdirectory(cli)
 
+option(OPDOCK_SERVE "Build the server, if its libraries are found" ON)
+if(OPDOCK_SERVE)
+  add_subdirectory(serve)
+endif()
+
 option(OPDOCK_PYTHON "Build the Python package, which needs nanobind" OFF)
 if(OPDOCK_PYTHON)
   add_subdirectory(python)

@@ -6,6 +6,7 @@
 #   libtensorflow  the stand-in, with its headers
 #   cpu-onednn, cpu-linalg, cpu-images, cuda, mpi
 #                  one plugin each, if it was built
+#   serve          the program behind `opdock serve` and its systemd unit, if it was built
 #   bundle         only on request, and last: makes what was installed self-contained (bundle.cmake)
 
 opdock_install(opdock-cli bin runtime)
@@ -22,6 +23,10 @@ foreach(plugin cpu-onednn cpu-linalg cpu-images cuda mpi)
     list(APPEND optional_plugins ${plugin})
   endif()
 endforeach()
+if(TARGET opdock-serve)
+  opdock_install(opdock-serve bin serve)
+  install(FILES opdock-serve.service DESTINATION lib/systemd/system COMPONENT serve)
+endif()
 
 configure_file(opdock.1.in opdock.1 @ONLY)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/opdock.1" DESTINATION share/man/man1 COMPONENT runtime)

@@ -60,6 +60,12 @@ if(TARGET cpu-images)
   list(APPEND recommended opdock-images)
 endif()
 list(JOIN recommended ", " CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS)
+if(TARGET opdock-serve)
+  list(APPEND CPACK_COMPONENTS_ALL serve)
+  debian_package(serve opdock-serve
+    "A model server with TensorFlow Serving's APIs, and its systemd unit." "${same_runtime}")
+  set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS opdock-serve)
+endif()
 if(TARGET cuda)
   debian_package(cuda opdock-cuda "Kernels for NVIDIA GPUs. They need NVIDIA's driver."
     "${any_runtime}")

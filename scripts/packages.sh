@@ -8,7 +8,9 @@ BUILD_PACKAGES=(
   libprotobuf-dev libsnappy-dev libtomlplusplus-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
 )
 DEMO_PACKAGES=(dataset-fashion-mnist)
+SERVE_PACKAGES=(libgrpc++-dev libsimdjson-dev libssl-dev pkgconf prometheus-cpp-dev)
 TEST_PACKAGES=(libgmock-dev libgtest-dev locales pkgconf wordnet-base)
+TEST_PACKAGES+=("${SERVE_PACKAGES[@]}" openssl)
 TEST_PACKAGES+=(ocl-icd-opencl-dev opencl-headers pocl-opencl-icd)
 TEST_PACKAGES+=(libpthreadpool-dev libxnnpack-dev)
 TEST_PACKAGES+=(libopenmpi-dev openmpi-bin)

@@ -103,6 +103,12 @@ if(OPDOCK_PYTHON AND NOT OPDOCK_SANITIZE)
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(python PROPERTIES TIMEOUT 900
     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPDOCK_BUILD_DIR=${PROJECT_BINARY_DIR}")
+  if(TARGET opdock-serve)
+    add_test(NAME serve COMMAND Python::Interpreter -B -m pytest -q tests/serve
+      WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    get_test_property(python ENVIRONMENT environment)
+    set_tests_properties(serve PROPERTIES TIMEOUT 900 ENVIRONMENT "${environment}")
+  endif()
 endif()
 
 # scripts/check-packages builds these against each package. This target only tells the linter how.

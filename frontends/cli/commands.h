@@ -61,6 +61,9 @@ struct NewPluginOptions {
 };
 int NewPlugin(const NewPluginOptions& options);
 
+// Replaces this process with the server.
+int Serve(const std::string& config, std::vector<std::string> arguments);
+
 int ListCheckpoint(const Runtime& runtime, const CheckpointOptions& options);
 int ShowTensor(const Runtime& runtime, const CheckpointOptions& options);
 int VerifyCheckpoint(const Runtime& runtime, const CheckpointOptions& options);

@@ -54,6 +54,7 @@ class Program {
     AddCheckpoint();
     AddNewPlugin();
     AddConform();
+    AddServe();
   }
 
   int Main(int argc, char** argv) {
@@ -254,6 +255,13 @@ class Program {
     command.add_flag("--timings", conform_.timings, "Time each op, and the reference");
     command.add_flag("--verbose", conform_.verbose, "List every case");
     command.add_flag("--in-process", conform_.in_process, "Do not fork, for a debugger's sake");
+  }
+
+  // The server reads its own flags, --help too.
+  void AddServe() {
+    CLI::App& command = *app_.add_subcommand("serve", "Serve models, as TensorFlow Serving does");
+    command.prefix_command()->fallthrough(false)->set_help_flag();
+    command.callback([&] { plain_action_ = [&] { return Serve(config_, command.remaining()); }; });
   }
 
   CLI::App app_{"Runs TensorFlow graphs on kernels that plugins bring.", "opdock"};

@@ -4,9 +4,18 @@ namespace opdock::fuzz {
 
 const std::map<std::string, Target>& Targets() {
   static const std::map<std::string, Target> kTargets = {
-      {"table", Table},    {"bundle", Bundle},          {"slice-spec", SliceSpec},
-      {"graph", GraphDef}, {"saved-model", SavedModel}, {"config", ConfigFile},
-      {"npy", Npy},        {"vocabulary", Vocabulary}};
+#ifdef OPDOCK_SERVE
+      {"rest-request", RestRequest},
+      {"grpc-request", GrpcRequest},
+#endif
+      {"table", Table},
+      {"bundle", Bundle},
+      {"slice-spec", SliceSpec},
+      {"graph", GraphDef},
+      {"saved-model", SavedModel},
+      {"config", ConfigFile},
+      {"npy", Npy},
+      {"vocabulary", Vocabulary}};
   return kTargets;
 }
 

@@ -18,6 +18,8 @@ void SavedModel(std::string_view input);
 void ConfigFile(std::string_view input);
 void Npy(std::string_view input);
 void Vocabulary(std::string_view input);
+void RestRequest(std::string_view input);
+void GrpcRequest(std::string_view input);
 
 // Whether `action` succeeded. A refusal must be an Error of a fitting code: all else is thrown on.
 bool Succeeds(const std::function<void()>& action);

@@ -2,9 +2,10 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc tune/*.cc)
 add_executable(opdock-cli ${sources})
 set_target_properties(opdock-cli PROPERTIES OUTPUT_NAME opdock)
+target_include_directories(opdock-cli PRIVATE .)
 target_link_libraries(opdock-cli PRIVATE
   opdock-conform opdock-io CLI11::CLI11 nlohmann_json::nlohmann_json ${MINIZIP_LIBRARY}
   ${CMAKE_DL_LIBS})

@@ -2,50 +2,24 @@
 
 #include <fmt/core.h>
 
-#include <future>
 #include <numeric>
 
 #include "job.h"
 
 namespace opdock::cli {
-namespace {
-
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
-
-// Each run's time in microseconds. There is at least one run.
-std::vector<double> RunFor(Job& job, Seconds duration) {
-  std::vector<double> latencies;
-  const Clock::time_point start = Clock::now();
-  for (Clock::time_point before = start; latencies.empty() || before - start < duration;) {
-    job.Run();
-    const Clock::time_point after = Clock::now();
-    latencies.push_back(Seconds(after - before).count() * 1e6);
-    before = after;
-  }
-  return latencies;
-}
-
-}  // namespace
 
 int Bench(const Runtime& runtime, const ModelOptions& options) {
   constexpr int kProfiledRuns = 20;
   const Clock::time_point launch = Clock::now();
   Job job(runtime, options, Unfed::kSeed);
   const Seconds loading = Clock::now() - launch;
-  const double first = RunFor(job, {})[0];
-  RunFor(job, Seconds(options.seconds / 10));
+  const double first = TimeRuns(job, {})[0];
+  TimeRuns(job, Seconds(options.seconds / 10));
 
   const Clock::time_point start = Clock::now();
-  std::vector<std::future<std::vector<double>>> others;
-  for (int i = 1; i < options.callers; ++i)
-    others.push_back(
-        std::async(std::launch::async, RunFor, std::ref(job), Seconds(options.seconds)));
-  std::vector<double> latencies = RunFor(job, Seconds(options.seconds));
-  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(latencies));
+  const std::vector<double> latencies = TimeRuns(job, Seconds(options.seconds), options.callers);
   const Seconds elapsed = Clock::now() - start;
 
-  std::ranges::sort(latencies);
   const auto percentile = [&](size_t percent) {
     return latencies[(latencies.size() - 1) * percent / 100];
   };

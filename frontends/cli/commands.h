@@ -54,6 +54,16 @@ int Export(const Runtime& runtime, const ModelOptions& options);
 int Bench(const Runtime& runtime, const ModelOptions& options);
 int Compare(const Runtime& runtime, const ModelOptions& options);
 
+struct TuneOptions {
+  std::string goal = "latency";  // or "throughput"
+  int callers = 0;               // 0: one for latency, and one for each thread for throughput
+  double seconds = 60;
+  bool narrows = false;
+  std::optional<double> tolerance;
+};
+// It forks, so the process must have no runtime. An empty `config` means $OPDOCK_CONFIG.
+int Tune(const std::string& config, const ModelOptions& model, const TuneOptions& options);
+
 struct NewPluginOptions {
   std::string name;
   std::string folder;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <future>
 #include <random>
 #include <ranges>
 #include <set>
@@ -182,6 +183,18 @@ void AddSeededFeeds(Job& job, const ModelOptions& options, const ModelSignature&
   }
 }
 
+std::vector<double> TimeOneCaller(Job& job, Seconds duration) {
+  std::vector<double> latencies;
+  const Clock::time_point start = Clock::now();
+  for (Clock::time_point before = start; latencies.empty() || before - start < duration;) {
+    job.Run();
+    const Clock::time_point after = Clock::now();
+    latencies.push_back(Seconds(after - before).count() * 1e6);
+    before = after;
+  }
+  return latencies;
+}
+
 }  // namespace
 
 Job::Job(const Runtime& runtime, const ModelOptions& options, Unfed unfed)
@@ -222,6 +235,16 @@ Job::Job(const Runtime& runtime, const ModelOptions& options, Unfed unfed)
   }
   for (const Operation& initializer : FindOperations(model.graph(), options.initializers))
     model.session().Run(feeds, {}, {initializer});
+}
+
+std::vector<double> TimeRuns(Job& job, Seconds duration, int callers) {
+  std::vector<std::future<std::vector<double>>> others;
+  for (int i = 1; i < callers; ++i)
+    others.push_back(std::async(std::launch::async, TimeOneCaller, std::ref(job), duration));
+  std::vector<double> latencies = TimeOneCaller(job, duration);
+  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(latencies));
+  std::ranges::sort(latencies);
+  return latencies;
 }
 
 LoadOptions LoadOptionsOf(const ModelOptions& options) {

@@ -5,6 +5,9 @@
 
 namespace opdock::cli {
 
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
 // What to do about an input that the run needs, but that no --feed gives.
 enum class Unfed : uint8_t { kRefuse, kSeed };
 
@@ -21,6 +24,10 @@ struct Job {
   std::vector<std::string> labels;  // of the fetches
   std::vector<Operation> targets;
 };
+
+// Runs the job on `callers` threads, each at least once and until the duration has passed. Returns
+// each run's time in microseconds, in ascending order.
+std::vector<double> TimeRuns(Job& job, Seconds duration, int callers = 1);
 
 LoadOptions LoadOptionsOf(const ModelOptions& options);
 // The names may have "=..." after them.

@@ -49,6 +49,7 @@ class Program {
     AddRun();
     AddBench();
     AddCompare();
+    AddTune();
     AddExplain();
     AddExport();
     AddCheckpoint();
@@ -156,6 +157,25 @@ class Program {
               "Largest difference, relative to a tensor's largest value");
     AddValue(command, "--case", model_.out, "DIR",
              "Gets the first node that diverges, with its inputs");
+  }
+
+  void AddTune() {
+    CLI::App& command = AddRunningCommand("tune", "Find the fastest config for a model", nullptr);
+    command.callback([this] { plain_action_ = [this] { return Tune(config_, model_, tune_); }; });
+    AddValue(command, "--out", model_.out, "FILE", "Config to write")->required();
+    AddSeeding(command);
+    command.add_option("--for", tune_.goal, "What to improve")
+        ->check(CLI::IsMember({"latency", "throughput"}))
+        ->capture_default_str();
+    command.add_option("--callers", tune_.callers, "Threads that run the model at once")
+        ->check(CLI::Range(1, 1024));
+    AddNumber(command, "--seconds", tune_.seconds, CLI::Range(0.1, 1e6).description(""),
+              "The most time to take in all");
+    command.add_flag("--narrow", tune_.narrows, "Also try options that keep fewer bits");
+    command
+        .add_option("--tolerance", tune_.tolerance,
+                    "Largest difference in a result (default: 1e-4, and 0.01 for narrow options)")
+        ->check(kNotNegative);
   }
 
   void AddExplain() {
@@ -268,6 +288,7 @@ class Program {
   std::string config_;
   bool as_json_ = false;
   ModelOptions model_;
+  TuneOptions tune_;
   CheckpointOptions checkpoint_;
   NewPluginOptions new_plugin_;
   conform::Options conform_;

@@ -8,6 +8,8 @@
 //   precision  "float32", the default, or "bfloat16": to what the factors of float32 products and
 //           convolutions are rounded
 
+#include <opdock/plugin/tuning.h>
+
 #include "context.h"
 #include "onednn.h"
 #include "tuned/op_files.h"
@@ -60,5 +62,15 @@ void Register(od::Plugin& plugin) {
 
 }  // namespace
 }  // namespace tuned
+
+// Of the fusions, those whose gain depends on the shapes.
+OD_TUNING(R"(
+[options]
+engine = ["onednn", "simd"]
+isa = ["avx2"]
+unfuse = [["attention"], ["concatenation"], ["expansion"], ["loop_input"], ["prologue"]]
+[narrow]
+precision = ["bfloat16"]
+)");
 
 OD_PLUGIN("cpu-onednn", OPDOCK_VERSION, tuned::Register)

@@ -1,4 +1,6 @@
 // The entry point and the options. docs/cuda.md describes them.
+#include <opdock/plugin/tuning.h>
+
 #include "device/device.h"
 #include "drivers/basics.h"
 #include "gpu/op_files.h"
@@ -44,6 +46,14 @@ void Register(od::Plugin& plugin) {
 
 }  // namespace
 }  // namespace gpu
+
+OD_TUNING(R"(
+[options]
+cudnn_pooling = [false]
+graphs = [false]
+[narrow]
+tf32 = [true]
+)");
 
 // The driver keeps pointers to a build's kernels, and queued commands point to its code.
 OD_PLUGIN("cuda", OPDOCK_VERSION, gpu::Register, OD_PLUGIN_RESIDENT)

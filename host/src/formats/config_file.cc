@@ -1,5 +1,6 @@
-// Reading the TOML file.
+// Reading TOML: a config file, and the options that a plugin declares for tuning.
 
+#include <opdock/tuning.h>
 #include <toml++/toml.h>
 
 #include <cmath>
@@ -9,6 +10,7 @@
 
 #include "base/errors.h"
 #include "registry/complete_config.h"
+#include "registry/tuning_note.h"
 
 namespace opdock {
 namespace {
@@ -25,7 +27,7 @@ class Reader {
   explicit Reader(const std::filesystem::path& path) : path_(path) {}
 
   Config Read() const {
-    const toml::table root = Parse();
+    const toml::table root = Parse(ReadText());
     RequireKeys(root, {"threads", "fallback", "defaults", "watch", "memory_limit", "profile",
                        "plugin", "place", "shadow", "optimize", "files", "trial", "cache"});
     Config config;
@@ -57,6 +59,23 @@ class Reader {
     return config;
   }
 
+  std::vector<OptionChoice> ReadChoices() const {
+    const toml::table root = Parse(internal::ReadTuningNote(path_));
+    RequireKeys(root, {"options", "narrow"});
+    std::vector<OptionChoice> choices;
+    for (const std::string_view name : {"options", "narrow"}) {
+      const toml::table* table = Table(root, name);
+      if (table == nullptr) continue;
+      for (const auto& [key, values] : *table) {
+        if (!values.is_array()) Refuse(values, fmt::format("'{}' must list its values", key.str()));
+        for (const toml::node& value : *values.as_array()) {
+          choices.push_back({std::string(key.str()), Option(value), name == "narrow"});
+        }
+      }
+    }
+    return choices;
+  }
+
  private:
   [[noreturn]] void Refuse(size_t line, std::string_view problem) const {
     Fail(Code::kInvalidArgument, "{}:{}: {}", path_.string(), line, problem);
@@ -65,7 +84,7 @@ class Reader {
     Refuse(node.source().begin.line, problem);
   }
 
-  toml::table Parse() const {
+  std::string ReadText() const {
     std::ifstream file(path_, std::ios::binary);
     if (!file) {
       Fail(errno == ENOENT ? Code::kNotFound : Code::kPermissionDenied, "config {}: {}",
@@ -77,6 +96,10 @@ class Reader {
     for (char letter = 0; text.size() <= kLargestFile && file.get(letter);) text += letter;
     internal::Require(text.size() <= kLargestFile, "config {} is larger than the limit of 1 MiB",
                       path_.string());
+    return text;
+  }
+
+  toml::table Parse(const std::string& text) const {
     std::istringstream lines(text);
     size_t number = 1;
     for (std::string line; std::getline(lines, line); ++number) {
@@ -305,6 +328,10 @@ Config Config::FromEnvironment() {
   const char* path = std::getenv("OPDOCK_CONFIG");
   if (path != nullptr && *path != '\0') return FromFile(path);
   return {};
+}
+
+std::vector<OptionChoice> ReadOptionChoices(const std::filesystem::path& library) {
+  return Reader(library).ReadChoices();
 }
 
 }  // namespace opdock

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <opdock/plugin/tuning.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <random>
 
 #include "base/errors.h"
+#include "registry/tuning_note.h"
 
 namespace opdock::internal {
 namespace {
@@ -60,17 +62,25 @@ class ElfFile {
     return names;
   }
 
-  std::string BuildId() {
+  // The content of a note that has a section to itself. Empty if there is none.
+  std::string Note(const std::string& owner, uint32_t type) {
     for (const ElfW(Shdr) & section : sections_) {
       if (section.sh_type != SHT_NOTE || section.sh_size < sizeof(ElfW(Nhdr))) continue;
       const auto note = ReadStruct<ElfW(Nhdr)>(section.sh_offset);
-      if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof ELF_NOTE_GNU) continue;
-      std::string hex;
-      for (const char byte : Read(section.sh_offset + sizeof note + note.n_namesz, note.n_descsz)) {
-        hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
-      }
-      return hex;
+      if (note.n_type != type || note.n_namesz != owner.size() + 1) continue;
+      const uintmax_t name = section.sh_offset + sizeof note;
+      const uintmax_t padded_size = (note.n_namesz + 3) / 4 * 4;
+      if (Read(name, owner.size()) == owner) return Read(name + padded_size, note.n_descsz);
     }
+    return "";
+  }
+
+  std::string BuildId() {
+    std::string hex;
+    for (const char byte : Note(ELF_NOTE_GNU, NT_GNU_BUILD_ID)) {
+      hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+    }
+    if (!hex.empty()) return hex;
     return fmt::format("{:016x}", std::hash<std::string>()(Read(0, size_)));
   }
 
@@ -131,6 +141,11 @@ void RequireLoadable(const fs::path& path) {
 }
 
 std::string ReadBuildId(const fs::path& path) { return ElfFile(path).BuildId(); }
+
+std::string ReadTuningNote(const fs::path& path) {
+  const std::string note = ElfFile(path).Note(OD_NOTE_OWNER, OD_NOTE_TUNING);
+  return note.substr(0, note.find('\0'));
+}
 
 std::vector<std::string> ReadNeededLibraries(const fs::path& path) try {
   return ElfFile(path).NeededLibraries();

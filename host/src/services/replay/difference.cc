@@ -1,11 +1,11 @@
-#include "services/replay/difference.h"
+#include <opdock/difference.h>
 
 #include <cmath>
 #include <limits>
 
 #include "base/errors.h"
 
-namespace opdock::internal {
+namespace opdock {
 namespace {
 
 constexpr double kInfinite = std::numeric_limits<double>::infinity();
@@ -40,7 +40,7 @@ Difference Unequal(ptrdiff_t index, ptrdiff_t count) {
 
 }  // namespace
 
-Difference Measure(const Tensor& expected, const Tensor& actual) {
+Difference MeasureDifference(const Tensor& expected, const Tensor& actual) {
   if (!std::ranges::equal(expected.dims(), actual.dims())) {
     return {kInfinite, fmt::format("has shape {}, not {}", actual.shape().ToString(),
                                    expected.shape().ToString())};
@@ -70,4 +70,4 @@ Difference Measure(const Tensor& expected, const Tensor& actual) {
   }
 }
 
-}  // namespace opdock::internal
+}  // namespace opdock

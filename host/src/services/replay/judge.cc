@@ -7,11 +7,12 @@
 
 #include "services/replay/judge.h"
 
+#include <opdock/difference.h>
+
 #include <limits>
 #include <unordered_set>
 
 #include "base/errors.h"
-#include "services/replay/difference.h"
 #include "services/replay/side.h"
 
 namespace opdock::internal {
@@ -135,7 +136,7 @@ class CandidateSide final : public Side {
     const Result& expected = found->second[occurrence];
     if (IsComparable(expected)) {
       const Tensor value = CopyTo(result, nullptr, run.turns, nullptr);
-      Difference difference = Measure(expected.value, value);
+      Difference difference = MeasureDifference(expected.value, value);
       KernelTally& tally = TallyOf(*step_);
       tally.difference = std::max(tally.difference, difference.size);
       if (difference.size > setup_.tolerance && (suspects.empty() || setup_.consults_reference)) {
@@ -190,7 +191,7 @@ class ReferenceSide final : public Side {
 std::string ExcuseFor(const Suspect& suspect, const Result* reference, const Setup& setup) {
   if (reference == nullptr) return "";
   if (IsFresh(setup, reference->plugin)) return "there is no reference for it";
-  if (Measure(reference->value, suspect.value).size > setup.tolerance) return "";
+  if (MeasureDifference(reference->value, suspect.value).size > setup.tolerance) return "";
   return fmt::format("it now agrees with {}", reference->plugin);
 }
 

@@ -3,14 +3,14 @@
 
 #include <opdock/tensor.h>
 
-namespace opdock::internal {
+namespace opdock {
 
 struct Difference {
   double size = 0;
   std::string detail;  // completes a sentence that starts with the tensor's name
 };
 
-// Both are on the host, and of one dtype.
-Difference Measure(const Tensor& expected, const Tensor& actual);
+// Both have one dtype. Handles and variants count as equal.
+Difference MeasureDifference(const Tensor& expected, const Tensor& actual);
 
-}  // namespace opdock::internal
+}  // namespace opdock

@@ -32,6 +32,16 @@ Engine ParseEngine(std::string_view name) {
   return Engine::kAuto;
 }
 
+std::vector<std::string> ReadUnfused(const od::Attrs& options) {
+  const od_attr* option = options.Find("unfuse");
+  if (option == nullptr) return {};
+  od::Require(option->is_list != 0 && (option->kind == OD_ATTR_STRING || option->count == 0),
+              R"(option 'unfuse' must be a list of names, as in unfuse = ["attention"])");
+  std::vector<std::string> names;
+  for (const std::string_view name : options.Strs("unfuse")) names.emplace_back(name);
+  return names;
+}
+
 void Register(od::Plugin& plugin) {
   const od::Attrs options = plugin.Options({"isa", "engine", "unfuse", "precision"});
   const auto option = [&](std::string_view name, std::string_view otherwise) {
@@ -47,11 +57,8 @@ void Register(od::Plugin& plugin) {
                "precision = \"bfloat16\" has no effect, and products stay in float32: it needs a "
                "CPU with AVX512-BF16 or AMX, and isa = \"avx512\"");
   }
+  const std::vector<std::string> unfused = ReadUnfused(options);
   if (!routines) return;  // which leaves every op to the other plugins
-  std::vector<std::string> unfused;
-  if (options.Has("unfuse")) {
-    for (const std::string_view name : options.Strs("unfuse")) unfused.emplace_back(name);
-  }
   const Context& context = plugin.Keep(Context{*routines, engine, plugin.load(),
                                                std::make_shared<PackedStore>(plugin.load()),
                                                unfused, precision == "bfloat16"});

@@ -41,6 +41,8 @@ TEST(Config, ErrorsNameFileLineAndCure) {
   const std::vector<std::pair<std::string, std::vector<std::string>>> cases = {
       {"\ntreads = 2", {"bad.toml:2", "'treads'", "did you mean 'threads'?"}},
       {"[[plugin]]\nname = 'a'\noptinal = true", {"bad.toml:3", "'optional'"}},
+      {"programs = false", {"bad.toml:1", "it belongs under [optimize]"}},
+      {"[[plugin]]\nname = 'a'\nthreads = 2", {"bad.toml:3", "above the first table"}},
       {"colour = 1", {"threads, fallback"}},
       {"threads = 'two'", {"bad.toml:1", "whole number"}},
       {"threads = 0", {"from 1"}},

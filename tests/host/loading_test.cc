@@ -64,6 +64,8 @@ TEST(Loading, RefusesFilesThatAreNoPlugin) {
   const std::string library = ReadFile(TestPlugin("plain-c").path);
   EXPECT_TRUE(Fails(Code::kNotFound, {"cpu-protable", "installed plugins", "cpu-portable"},
                     Loading({.name = "cpu-protable"})));
+  EXPECT_TRUE(Fails(Code::kNotFound, {"absent.so", "starts at the config's folder"},
+                    Loading({"acme", folder.path() / "absent.so"})));
   EXPECT_TRUE(Fails(Code::kInvalidArgument, {"not a file"}, Loading({"acme", folder.path()})));
   EXPECT_TRUE(Fails(Code::kInvalidArgument, {"acme", "text.so", "not a shared library"},
                     Loading({"acme", folder.Write("text.so", "hello")})));

@@ -247,6 +247,15 @@ TEST_F(ModelSaving, APlainSaveOfKerasRestoresTheVariableThatSignaturesUse) {
   EXPECT_EQ(Get(model, "kernel"), 4);
 }
 
+TEST_F(ModelSaving, ACheckpointUnderOtherKeysNamesTheCure) {
+  Model(Portable(), KerasExport("kernel", {"Variable"})).Save(prefix_);
+  const fs::path other = KerasExport("kernel_1", {"Variable", "kernel_1"});
+  const std::vector<std::string> words = {"kernel_1", "train.Saver"};
+  EXPECT_TRUE(Fails(Code::kNotFound, words, [&] { Model(Portable(), other).Restore(prefix_); }));
+  EXPECT_TRUE(Fails(Code::kNotFound, words,
+                    [&] { const Model model(Portable(), other, {.checkpoint = prefix_}); }));
+}
+
 TEST_F(ModelSaving, ReachesAVariableInAFunctionOnlyByItsSharedName) {
   const auto file = [&](const std::string& shared_name) {
     Graph body(Portable());

@@ -62,9 +62,9 @@ TEST(LinearAlgebra, GradientsThroughComplexVectorsRebuildTheSeed) {
   }
 }
 
-TEST(LinearAlgebra, ARunWithoutThePluginSaysWhatToInstall) {
+TEST(LinearAlgebra, ARunWithoutThePluginNamesIt) {
   const Runtime bare({.defaults = false, .plugins = {{"std-ops"}, {"cpu-portable"}}});
-  EXPECT_TRUE(Fails(Code::kNotFound, {"cpu-linalg: install opdock-linalg"},
+  EXPECT_TRUE(Fails(Code::kNotFound, {"needs the plugin cpu-linalg: list it"},
                     [&] { RunOp("Cholesky", {Literal("{{1}}")}, {}, bare); }));
 }
 

@@ -78,7 +78,7 @@ def test_only_the_chosen_variables_are_trained(encoder):
 
 def test_freezing_a_layer_leaves_the_statistics_frozen_too(encoder):
     job = Job(encoder)
-    adopted = train.Variables().adopt(job.scope, job.applied.variables, frozen=["words/*"])
+    adopted = train.Variables().adopt(job.scope, job.applied.variables, frozen="words/*")
     assert [it.name for it in adopted if it.trainable] == ["dense/kernel"]
     with pytest.raises(errors.NotFoundError, match=r"'word/\*'.*words/table"):
         train.Variables().adopt(job.scope, job.applied.variables, frozen=["word/*"])

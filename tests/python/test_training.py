@@ -74,6 +74,10 @@ def test_bad_optimizers_are_refused(scope, runtime):
         fit_a_line(scope.within("a"), "Eve")
     with pytest.raises(TypeError, match="for lr"):
         fit_a_line(scope.within("b"), "Adam", lr="fast")
+    with pytest.raises(TypeError, match=r"variables\.adopt"):
+        fit_a_line(scope.within("c"), "Adam", trainable="slope")
+    with pytest.raises(TypeError, match="list of them for no_decay"):
+        fit_a_line(scope.within("d"), "Adam", no_decay=3)
     variables, _, _ = fit_a_line(scope, "Adam")
     with pytest.raises(ValueError, match="another graph"):
         variables.add(opdock.Scope(runtime), "stray", 1.0)

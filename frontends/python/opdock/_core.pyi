@@ -351,12 +351,12 @@ class Variables:
         scope: Scope,
         handles: Iterable[Target],
         *,
-        trainable: Sequence[str] | None = None,
-        frozen: Sequence[str] | None = None,
+        trainable: str | Sequence[str] | None = None,
+        frozen: str | Sequence[str] | None = None,
     ) -> list[Variable]:
         """Adds variables that the graph has already, such as those of an AppliedSignature.
 
-        The two lists hold shell patterns for names, each of which must match. By default all
+        The last two are shell patterns for names, each of which must match. By default all
         variables of real numbers are trainable. A batch norm's moving mean and variance never are.
         """
     def all(self) -> list[Variable]: ...

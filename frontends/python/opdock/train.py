@@ -74,7 +74,7 @@ def minimize(
     schedule: Schedule | None = None,
     clip_norm: float | None = None,
     accumulate: int = 1,
-    no_decay: Sequence[str] = (),
+    no_decay: str | Sequence[str] = (),
     ranks: Ranks | None = None,
     **settings: float | Output | Variable,
 ) -> Training:
@@ -87,5 +87,11 @@ def minimize(
     that many runs of the update make one step. `no_decay` has shell patterns for the names of
     variables that `weight_decay` leaves alone. With `ranks`, each applies the mean gradient of all.
     """
+    for name in ("trainable", "frozen"):
+        if name in settings:
+            raise TypeError(
+                f"minimize takes no `{name}`; choose what to train where the variables are "
+                f'gathered, as in variables.adopt(scope, handles, {name}=["dense/*"])'
+            )
     extras = (schedule, clip_norm or 0.0, accumulate, no_decay, ranks or Ranks())
     return Training(*_core.minimize(scope, loss, variables, rule, settings, attrs or {}, *extras))

@@ -48,12 +48,21 @@ PyVariable AddVariable(PyVariables& self, const Scope& scope, const std::string&
           self.In(scope).Add(scope, name, AsOutput(value), {.trainable = trainable})};
 }
 
-using Patterns = std::optional<std::vector<std::string>>;
+// A lone string is one pattern.
+std::vector<std::string> ToPatterns(nb::handle value, const std::string& argument) {
+  if (nb::isinstance<nb::str>(value)) return {ToBytes(value)};
+  std::vector<std::string> patterns;
+  if (!nb::try_cast(value, patterns)) {
+    RefuseType(value, "a shell pattern or a list of them for " + argument);
+  }
+  return patterns;
+}
 
 std::vector<PyVariable> Adopt(PyVariables& self, const Scope& scope, nb::handle handles,
-                              Patterns trainable, Patterns frozen) {
-  train::AdoptOptions options{.trainable = std::move(trainable)};
-  if (frozen) options.frozen = std::move(*frozen);
+                              nb::handle trainable, nb::handle frozen) {
+  train::AdoptOptions options;
+  if (!trainable.is_none()) options.trainable = ToPatterns(trainable, "trainable");
+  if (!frozen.is_none()) options.frozen = ToPatterns(frozen, "frozen");
   const Graph& graph = scope.graph();
   return AllIn(graph, self.In(scope).Adopt(scope, ToOperations(graph, handles), options));
 }
@@ -69,13 +78,13 @@ train::Schedule ToSchedule(nb::handle schedule) {
 
 nb::tuple Minimize(const Scope& scope, nb::handle loss, PyVariables& variables,
                    const std::string& rule, const nb::dict& settings, nb::handle attrs,
-                   nb::handle schedule, double clip_norm, int64_t accumulate,
-                   std::vector<std::string> no_decay, const train::Ranks& ranks) {
+                   nb::handle schedule, double clip_norm, int64_t accumulate, nb::handle no_decay,
+                   const train::Ranks& ranks) {
   train::Optimizer optimizer{.rule = rule,
                              .attrs = ToAttrs(attrs),
                              .clip_norm = clip_norm,
                              .accumulate = accumulate,
-                             .no_decay = std::move(no_decay)};
+                             .no_decay = ToPatterns(no_decay, "no_decay")};
   if (!schedule.is_none()) optimizer.schedule = ToSchedule(schedule);
   for (const auto [name, value] : settings) {
     double number = 0;

@@ -22,14 +22,44 @@ constexpr uintmax_t kLargestFile = 1 << 20;
 // toml++ recurses once for each part of a dotted key, and would overflow the stack.
 constexpr ptrdiff_t kMostDotsInLine = 256;
 
+using Keys = std::vector<std::string>;
+
+// The keys of each table, by its header. The top level has none.
+const std::map<std::string_view, Keys>& KeysByHeader() {
+  static const std::map<std::string_view, Keys> kKeys = {
+      {"",
+       {"threads", "fallback", "defaults", "watch", "memory_limit", "profile", "plugin", "place",
+        "shadow", "optimize", "files", "trial", "cache"}},
+      {"[[plugin]]", {"name", "path", "optional", "watch", "options"}},
+      {"[[place]]", {"ops", "nodes", "plugin", "device"}},
+      {"[shadow]", {"plugin", "path", "every", "tolerance", "watch"}},
+      {"[optimize]", {"merge", "fold", "fuse", "reuse", "programs", "branches"}},
+      {"[files]", {"read", "write"}},
+      {"[trial]", {"enabled", "tolerance", "timeout", "cases"}},
+      {"[cache]", {"enabled", "folder"}},
+  };
+  return kKeys;
+}
+
+// What to do about a key that is not among `known`.
+std::string HintFor(std::string_view key, const Keys& known) {
+  std::vector<std::string> homes;
+  for (const auto& [header, keys] : KeysByHeader()) {
+    if (std::ranges::count(keys, key) == 0) continue;
+    homes.push_back(header.empty() ? "above the first table" : fmt::format("under {}", header));
+  }
+  if (!homes.empty()) return "; it belongs " + internal::Join(homes, " or ");
+  const std::string suggestion = Suggestion(key, known);
+  return suggestion.empty() ? "; the keys here are " + internal::Join(known) : suggestion;
+}
+
 class Reader {
  public:
   explicit Reader(const std::filesystem::path& path) : path_(path) {}
 
   Config Read() const {
     const toml::table root = Parse(ReadText());
-    RequireKeys(root, {"threads", "fallback", "defaults", "watch", "memory_limit", "profile",
-                       "plugin", "place", "shadow", "optimize", "files", "trial", "cache"});
+    RequireKeysOf("", root);
     Config config;
     if (Flag(root, "watch", false)) config.watched_file = std::filesystem::absolute(path_);
     config.threads = Number(root, "threads", 1, 1024, 0);
@@ -114,13 +144,15 @@ class Reader {
     }
   }
 
-  void RequireKeys(const toml::table& table, const std::vector<std::string>& known) const {
+  void RequireKeys(const toml::table& table, const Keys& known) const {
     for (const auto& [key, value] : table) {
       if (std::ranges::count(known, key.str()) > 0) continue;
-      std::string hint = Suggestion(key.str(), known);
-      if (hint.empty()) hint = "; the keys here are " + internal::Join(known);
-      Refuse(key.source().begin.line, fmt::format("unknown key '{}'{}", key.str(), hint));
+      Refuse(key.source().begin.line,
+             fmt::format("unknown key '{}'{}", key.str(), HintFor(key.str(), known)));
     }
+  }
+  void RequireKeysOf(std::string_view header, const toml::table& table) const {
+    RequireKeys(table, KeysByHeader().at(header));
   }
 
   std::string Text(const toml::table& table, std::string_view key) const {
@@ -230,7 +262,7 @@ class Reader {
   }
 
   PluginConfig ReadPlugin(const toml::table& table) const {
-    RequireKeys(table, {"name", "path", "optional", "watch", "options"});
+    RequireKeysOf("[[plugin]]", table);
     PluginConfig plugin{.name = Text(table, "name"),
                         .optional = Flag(table, "optional", false),
                         .watch = Flag(table, "watch", false)};
@@ -255,13 +287,13 @@ class Reader {
   }
 
   PlacementRule ReadRule(const toml::table& table, const std::vector<std::string>& plugins) const {
-    RequireKeys(table, {"ops", "nodes", "plugin", "device"});
+    RequireKeysOf("[[place]]", table);
     return {Patterns(table, "ops"), Patterns(table, "nodes"), PluginName(table, plugins),
             Number(table, "device", 0, 1023, -1)};
   }
 
   ShadowConfig ReadShadow(const toml::table& table, const std::vector<std::string>& plugins) const {
-    RequireKeys(table, {"plugin", "path", "every", "tolerance", "watch"});
+    RequireKeysOf("[shadow]", table);
     ShadowConfig shadow{.plugin = PluginName(table, plugins),
                         .path = Resolve(Text(table, "path")),
                         .watch = Flag(table, "watch", false)};
@@ -279,7 +311,7 @@ class Reader {
   }
 
   TrialConfig ReadTrial(const toml::table& table) const {
-    RequireKeys(table, {"enabled", "tolerance", "timeout", "cases"});
+    RequireKeysOf("[trial]", table);
     TrialConfig trial{.enabled = Flag(table, "enabled", true), .tolerance = Tolerance(table)};
     if (table.contains("timeout")) {
       trial.timeout = std::chrono::seconds(Number(table, "timeout", 1, 86'400, 0));
@@ -289,14 +321,14 @@ class Reader {
   }
 
   CacheConfig ReadCache(const toml::table& table) const {
-    RequireKeys(table, {"enabled", "folder"});
+    RequireKeysOf("[cache]", table);
     CacheConfig cache{.enabled = Flag(table, "enabled", true)};
     if (table.contains("folder")) cache.folder = Resolve(Text(table, "folder"));
     return cache;
   }
 
   Optimizations ReadOptimizations(const toml::table& table) const {
-    RequireKeys(table, {"merge", "fold", "fuse", "reuse", "programs", "branches"});
+    RequireKeysOf("[optimize]", table);
     return {Flag(table, "merge", true),    Flag(table, "fold", true),
             Flag(table, "fuse", true),     Flag(table, "reuse", true),
             Flag(table, "programs", true), Flag(table, "branches", true)};
@@ -304,7 +336,7 @@ class Reader {
 
   // Once the table is there, what it does not list is forbidden.
   FileAccess ReadFileAccess(const toml::table& table) const {
-    RequireKeys(table, {"read", "write"});
+    RequireKeysOf("[files]", table);
     const auto folders = [&](std::string_view key) {
       std::vector<std::filesystem::path> paths;
       if (const toml::array* list = table[key].as_array(); list != nullptr && list->empty())

@@ -67,11 +67,19 @@ std::string InstalledPlugins() {
 void RequireFile(const std::filesystem::path& path) {
   std::error_code error;
   const std::filesystem::file_status file = std::filesystem::status(path, error);
+  // InstalledPluginPath points there for a name that it did not find.
+  const bool was_searched_for = path.parent_path() == kHostFolder / "opdock";
+  if (!std::filesystem::exists(file) && was_searched_for) {
+    Fail(Code::kNotFound,
+         "{}. Correct its `name` in the config, give it a `path`, or add its folder to "
+         "OPDOCK_PLUGIN_PATH. Searched {}; installed plugins: {}",
+         error.message(), Join(SearchPath()), InstalledPlugins());
+  }
   if (!std::filesystem::exists(file)) {
     Fail(Code::kNotFound,
-         "{}. Correct its `name` or `path` in the config, or add its folder to OPDOCK_PLUGIN_PATH. "
-         "Searched {}; installed plugins: {}",
-         error.message(), Join(SearchPath()), InstalledPlugins());
+         "{}. Build the library, or correct its path. In a config, a relative `path` starts at the "
+         "config's folder",
+         error.message());
   }
   Require(std::filesystem::is_regular_file(file), "it is not a file; `path` must name a library");
 }

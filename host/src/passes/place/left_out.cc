@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "registry/complete_config.h"
+#include "registry/plugin.h"
+
 namespace opdock::internal {
 namespace {
 
@@ -32,18 +35,33 @@ constexpr auto kFamilies = std::to_array<Family>({
      "Use the model's float export, or feed this node's outputs"},
 });
 
+bool HasMark(std::string_view op, std::span<const std::string_view> marks) {
+  return std::ranges::any_of(marks, [&](std::string_view mark) {
+    return !mark.empty() && op.find(mark) != std::string_view::npos;
+  });
+}
+
 }  // namespace
 
 std::string ExplainUnknownOp(std::string_view op) {
   constexpr std::string_view kUnknown = "no loaded plugin defines this op";
-  const auto is_in_name = [&](std::string_view mark) {
-    return !mark.empty() && op.find(mark) != std::string_view::npos;
-  };
   for (const auto& [marks, name, way_past] : kFamilies) {
-    if (std::ranges::any_of(marks, is_in_name))
+    if (HasMark(op, marks))
       return fmt::format("{}, since opdock leaves out {}. {}", kUnknown, name, way_past);
   }
   return std::string(kUnknown);
+}
+
+std::string SuggestAddOn(std::string_view op, std::span<const std::string> loaded) {
+  for (const auto& [name, package, marks] : kAddOns) {
+    if (!HasMark(op, marks) || std::ranges::count(loaded, name) > 0) continue;
+    std::error_code ignored;
+    if (std::filesystem::exists(InstalledPluginPath(name), ignored))
+      return fmt::format(". It needs the plugin {}: list it as a [[plugin]] in the config", name);
+    return fmt::format(". It needs the plugin {0}: install {1}, or build the target {0}", name,
+                       package);
+  }
+  return "";
 }
 
 }  // namespace opdock::internal

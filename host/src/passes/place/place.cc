@@ -17,7 +17,6 @@
 #include "passes/place/claims.h"
 #include "passes/place/left_out.h"
 #include "passes/place/residence.h"
-#include "registry/complete_config.h"
 
 namespace opdock::internal {
 namespace {
@@ -253,11 +252,7 @@ class Placer {
     if (const std::string types = TypesOf(*item.node); !types.empty()) message += " with " + types;
     message += ". Asked " + Join(asked);
     if (!choice.refusals.empty()) message += ": " + Join(choice.refusals, "; ");
-    for (const AddOn& add_on : kAddOns) {
-      if (!choice.refusals.empty() || std::ranges::count(asked, add_on.name) > 0) continue;
-      message += fmt::format(". {} need the plugin {}: install {}, or build and list it",
-                             add_on.serves, add_on.name, add_on.package);
-    }
+    if (choice.refusals.empty()) message += SuggestAddOn(item.node->op_name, asked);
     return Error(declined_.contains(index) ? Code::kUnimplemented : Code::kNotFound, message);
   }
 

@@ -54,6 +54,20 @@ std::set<std::string> NamesFromCalls(Session& session, const std::vector<Operati
   return names;
 }
 
+// Names the usual cause of a tensor that the checkpoint lacks.
+void RunRestore(Session& session, const std::vector<Feed>& feeds,
+                const std::vector<Operation>& targets, const ModelSaver::Source& source) try {
+  session.Run(feeds, {}, targets);
+} catch (const Error& error) {
+  if (error.code() != Code::kNotFound || !source.is_named_by_caller || !HasIndex(source.prefix))
+    throw;
+  Fail(Code::kNotFound,
+       "{}. The model reads its own keys, which `model.save` and `opdock run --save` write. If a "
+       "train.Saver wrote this checkpoint, restore it with a saver of the same variables, and then "
+       "save or export the model. `opdock checkpoint ls` lists the keys",
+       error.what());
+}
+
 // A new folder beside a prefix, which goes with all that it holds.
 class ScratchFolder {
  public:
@@ -162,7 +176,7 @@ void ModelSaver::Restore(Session& session, const Source& source) {
     if (own_.restore) session.Run(RestoreFeeds(source), {}, {restorer.read});
     targets.push_back(restorer.assignments);
   }
-  session.Run(RestoreFeeds(source), {}, targets);
+  RunRestore(session, RestoreFeeds(source), targets, source);
 
   std::set<std::string> restored;
   for (const Resource& resource : found) restored.insert(resource.identity);
@@ -178,7 +192,7 @@ void ModelSaver::Restore(Session& session, const Source& source) {
 
 void ModelSaver::Start(Session& session, const Source& source) {
   if (own_.restore) {
-    session.Run(RestoreFeeds(source), {}, OwnRestoreOps());
+    RunRestore(session, RestoreFeeds(source), OwnRestoreOps(), source);
   } else {
     Restore(session, source);
     if (init_ops_.empty()) return;

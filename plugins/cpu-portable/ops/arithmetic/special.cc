@@ -63,6 +63,69 @@ Complex Fresnel(double x, double negligible) {
   return limit - std::polar(1.0, angle) * conj(fraction) * (x / std::norm(fraction));
 }
 
+// A smooth function below some end, as the cubic through the nearest four of its tabled values.
+// That is as exact as a float needs, and many times faster than a series.
+class Table {
+ public:
+  // `function` is called from just below 0 to just above `end`, but never at 0.
+  Table(double end, double (*function)(double)) : steps_per_unit_(kSteps / end) {
+    for (int i = 0; i < std::ssize(values_); ++i)
+      values_[i] = function((i - 1.5) / steps_per_unit_);
+  }
+
+  // `x` is from 0 to below the end.
+  double At(double x) const {
+    const double place = x * steps_per_unit_ + 0.5;
+    const auto first = static_cast<int>(place);
+    const double t = place - first;
+    const double* y = &values_[first];
+    const double outer = (y[0] * (2 - t) + y[3] * (1 + t)) * (t * (t - 1) * (1.0 / 6));
+    return outer + (y[1] * (1 - t) + y[2] * t) * ((1 + t) * (2 - t) * 0.5);
+  }
+
+ private:
+  static constexpr int kSteps = 4096;
+
+  double steps_per_unit_;
+  std::array<double, kSteps + 4> values_{};
+};
+
+// The tables leave out a power of x or a logarithm, to stay exact near 0.
+template <class T>
+double DawsonOf(T x) {
+  constexpr double kEnd = 16;
+  if (std::is_same_v<T, double> || !(std::abs(x) < kEnd)) return Dawson(x, kNegligible<T>);
+  static const Table table(kEnd, [](double u) { return Dawson(u, kNegligible<double>) / u; });
+  return table.At(std::abs(x)) * x;
+}
+
+template <class T>
+double ExponentialIntegralOf(T x) {
+  constexpr double kEnd = 32;
+  if (x < 0) return kNaN;
+  if (std::is_same_v<T, double> || !(x < kEnd)) return std::expint(double{x});
+  static const Table table(kEnd, [](double u) { return std::expint(u) - std::log(std::abs(u)); });
+  return table.At(x) + std::log(double{x});
+}
+
+template <class T>
+double FresnelCosOf(T x) {
+  constexpr double kEnd = 8;
+  if (std::is_same_v<T, double> || !(std::abs(x) < kEnd)) return Fresnel(x, kNegligible<T>).real();
+  static const Table table(kEnd,
+                           [](double u) { return Fresnel(u, kNegligible<double>).real() / u; });
+  return table.At(std::abs(x)) * x;
+}
+
+template <class T>
+double FresnelSinOf(T x) {
+  constexpr double kEnd = 8;
+  if (std::is_same_v<T, double> || !(std::abs(x) < kEnd)) return Fresnel(x, kNegligible<T>).imag();
+  static const Table table(
+      kEnd, [](double u) { return Fresnel(u, kNegligible<double>).imag() / (u * u * u); });
+  return table.At(std::abs(x)) * x * x * x;
+}
+
 // Between 1/2 and 2 it is a series in u = -log(x), with Bernoulli's numbers. Two reflections bring
 // all other numbers there (DLMF 25.12.4 and 25.12.6).
 double Spence(double x) {
@@ -129,13 +192,16 @@ void OnPackets(od::Call& call, od::Tensor x) {
     Dispatch(WideDType(x.dtype()), kWideFloats, [&]<class T>() {
       using Packet = typename Eigen::internal::packet_traits<T>::type;
       constexpr auto kLanes = static_cast<int64_t>(sizeof(Packet) / sizeof(T));
-      for (int64_t i = begin; i < end; i += kLanes) {
-        const size_t bytes = std::min(kLanes, end - i) * sizeof(T);
+      const auto apply = [&](int64_t first, auto count) {
         Packet lanes{};
-        std::memcpy(&lanes, source + i * sizeof(T), bytes);
+        std::memcpy(&lanes, source + first * sizeof(T), count * sizeof(T));
         lanes = Function{}(lanes);
-        std::memcpy(y.data<T>() + i, &lanes, bytes);
-      }
+        std::memcpy(y.data<T>() + first, &lanes, count * sizeof(T));
+      };
+      // A copy of a constant size is one instruction, and one of any other size a call.
+      int64_t i = begin;
+      for (; i + kLanes <= end; i += kLanes) apply(i, std::integral_constant<int64_t, kLanes>());
+      if (i < end) apply(i, end - i);
     });
   });
   y.Finish();
@@ -172,10 +238,10 @@ void RegisterArithmeticSpecial(od::Plugin& plugin) {
   OfOne(plugin, "BesselJ1", [](auto x) { return numbers::bessel_j1(x); });
   OfOne(plugin, "BesselY0", [](auto x) { return numbers::bessel_y0(x); });
   OfOne(plugin, "BesselY1", [](auto x) { return numbers::bessel_y1(x); });
-  OfOne(plugin, "Dawsn", []<class T>(T x) { return Dawson(x, kNegligible<T>); });
-  OfOne(plugin, "Expint", [](double x) { return x < 0 ? kNaN : std::expint(x); });
-  OfOne(plugin, "FresnelCos", []<class T>(T x) { return Fresnel(x, kNegligible<T>).real(); });
-  OfOne(plugin, "FresnelSin", []<class T>(T x) { return Fresnel(x, kNegligible<T>).imag(); });
+  OfOne(plugin, "Dawsn", [](auto x) { return DawsonOf(x); });
+  OfOne(plugin, "Expint", [](auto x) { return ExponentialIntegralOf(x); });
+  OfOne(plugin, "FresnelCos", [](auto x) { return FresnelCosOf(x); });
+  OfOne(plugin, "FresnelSin", [](auto x) { return FresnelSinOf(x); });
   OfOne(plugin, "Spence", [](double x) { return Spence(x); });
 
   OfTwo(plugin, "Igamma", od::kFloats, [](auto a, auto x) { return numbers::igamma(a, x); });

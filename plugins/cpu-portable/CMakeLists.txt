@@ -10,7 +10,8 @@ opdock_precompile(cpu-portable <opdock/plugin/registration.hpp>)
 
 find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(UNISTRING_LIBRARY unistring REQUIRED)
-target_link_libraries(cpu-portable PRIVATE
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(cpu-portable PRIVATE nlohmann_json::nlohmann_json
   "${FARMHASH_LIBRARY}" "${RE2_LIBRARY}" "${UNISTRING_LIBRARY}")
 
 # Integer tensors wrap around, as TensorFlow's do. Loops marked `omp simd` are vectorized without

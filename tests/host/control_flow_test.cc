@@ -131,6 +131,27 @@ TEST_F(Functions, WhileRunsAndHasGradients) {
   }));
 }
 
+TEST_F(Functions, ForRunsOverItsRange) {
+  const Output index = Input(graph_, DType::kInt32);
+  const Output number = Input(graph_);
+  const Output digit = graph_.Add("Cast", {index}, {{"DstT", DType::kFloat32}});
+  const Output shifted = graph_.Add("Mul", {number, Scalar(graph_, 10.0F)});
+  graph_.AddFunction(graph_, {"Append", {index, number}, {graph_.Add("AddV2", {shifted, digit})}});
+  const auto over = [&](int start, int limit, int delta) -> Output {
+    return graph_.Add("For",
+                      {Scalar(graph_, start), Scalar(graph_, limit), Scalar(graph_, delta), x_},
+                      {{"body", FunctionRef{"Append"}}});
+  };
+  EXPECT_EQ(At(over(1, 7, 2), 9), 9135);
+  EXPECT_EQ(At(over(3, 0, -1), 9), 9321);
+  EXPECT_EQ(At(over(4, 4, 0), 9), 9);
+  EXPECT_EQ(At(over(5, INT32_MAX, INT32_MAX), 9), 95);
+  for (const int delta : {0, -1}) {
+    EXPECT_TRUE(Fails(Code::kInvalidArgument, {"from 0 to 3"}, [&] { At(over(0, 3, delta), 9); }));
+  }
+  EXPECT_TRUE(Fails(Code::kNotFound, {"While"}, [&] { Derivative(over(0, 3, 1)); }));
+}
+
 TEST_F(Functions, RecursionWorksUpToALimit) {
   const FunctionRef one =
       Define("One", 1, [](Graph& g, const Outputs& x) { return Outputs{g.Add("OnesLike", x)}; });

@@ -17,6 +17,7 @@
 #include "autodiff/gradients.h"
 #include "base/limits.h"
 #include "ir/copy.h"
+#include "ir/for_loop.h"
 
 namespace opdock::internal {
 namespace {
@@ -37,7 +38,7 @@ Edge OriginOf(Edge edge) {
     const bool is_handle = edge.info().dtype == DType::kResource;
     return edge.node->op_name == "Identity" || (is_handle && edge.node->role() == Role::kWhile);
   };
-  while (passes_on()) edge = edge.node->inputs[edge.index];
+  while (passes_on()) edge = edge.node->inputs[FirstVariableOf(*edge.node) + edge.index];
   return edge;
 }
 
@@ -357,6 +358,7 @@ class LoopDifferentiator {
 
 Edges LoopGradient(const od_builder& builder, const Node& loop, const Edges& arriving,
                    std::span<const uint8_t> wanted, int depth) {
+  if (IsFor(loop)) Fail(Code::kNotFound, "its op has no gradient; write the loop as a While");
   Require(depth < kDeepestLoop, "loops nest deeper than the limit of {}", kDeepestLoop);
   return LoopDifferentiator(builder, loop, arriving).Run(wanted, depth);
 }

@@ -1,8 +1,11 @@
 // The steps that the host runs itself: passing tensors on, branches and loops.
 
+#include <utility>
+
 #include "base/errors.h"
 #include "base/limits.h"
 #include "exec/session_state.h"
+#include "ir/for_loop.h"
 
 namespace opdock::internal {
 namespace {
@@ -37,6 +40,28 @@ size_t ChooseBranch(RunContext& run, const Node& node, const Tensor& selector, s
   if (node.role() == Role::kIf) return IsTrue(run, selector) ? 1 : 0;
   return std::min<size_t>(ScalarOf<int32_t>(run, selector, "branch_index"), count - 1);
 }
+
+// The indices of a For.
+class Range {
+ public:
+  Range(RunContext& run, const Tensor& start, const Tensor& limit, const Tensor& delta)
+      : next_(ScalarOf<int32_t>(run, start, "start")),
+        limit_(ScalarOf<int32_t>(run, limit, "limit")),
+        delta_(ScalarOf<int32_t>(run, delta, "delta")) {
+    Require(next_ == limit_ || !is_empty(), "steps of {} do not lead from {} to {}", delta_, next_,
+            limit_);
+  }
+
+  bool is_empty() const {
+    return !(delta_ > 0 && next_ < limit_) && !(delta_ < 0 && next_ > limit_);
+  }
+  int32_t Take() { return static_cast<int32_t>(std::exchange(next_, next_ + delta_)); }
+
+ private:
+  int64_t next_;
+  int64_t limit_;
+  int64_t delta_;
+};
 
 // Counts a function call towards the limit on their nesting.
 class Nesting {
@@ -111,10 +136,33 @@ void Frame::RunBranch(RunContext& run, const Step& step, StepState& state) {
 
 void Frame::RunWhile(RunContext& run, const Step& step, StepState& state) {
   state.callees.resize(2);
+  std::optional<Range> range;
+  if (IsFor(*step.node)) {
+    range.emplace(run, slots_[step.inputs[0]], slots_[step.inputs[1]], slots_[step.inputs[2]]);
+  }
   // The loop's variables live in its output slots.
   const std::span variables(slots_.data() + step.first_output, step.outputs.size());
-  for (size_t i = 0; i < variables.size(); ++i) variables[i] = TakeInput(step, i);
+  const size_t first = step.inputs.size() - variables.size();
+  for (size_t i = 0; i < variables.size(); ++i) variables[i] = TakeInput(step, first + i);
   const Nesting nesting(run);
+  const auto iterate = [&](const Executable::Lease& body, size_t first_feed) {
+    for (size_t i = 0; i < variables.size(); ++i)
+      body->feed(first_feed + i) = std::move(variables[i]);
+    body->Run(run);
+    for (size_t i = 0; i < variables.size(); ++i) variables[i] = body->result(i);
+    body->Reset();
+  };
+
+  if (range) {
+    const Executable::Lease body(Callee(run, step, state, 0));
+    while (!range->is_empty()) {
+      run.CheckAlive();
+      body->feed(0) = Tensor::Scalar(range->Take());
+      iterate(body, 1);
+    }
+    return;
+  }
+
   const Executable::Lease condition(Callee(run, step, state, 0));
   const auto goes_on = [&] {
     run.CheckAlive();
@@ -127,10 +175,7 @@ void Frame::RunWhile(RunContext& run, const Step& step, StepState& state) {
   if (!goes_on()) return;
   const Executable::Lease body(Callee(run, step, state, 1));
   do {
-    for (size_t i = 0; i < variables.size(); ++i) body->feed(i) = std::move(variables[i]);
-    body->Run(run);
-    for (size_t i = 0; i < variables.size(); ++i) variables[i] = body->result(i);
-    body->Reset();
+    iterate(body, 0);
   } while (goes_on());
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "exec/session_state.h"
+#include "ir/for_loop.h"
 
 namespace opdock::internal {
 namespace {
@@ -85,7 +86,7 @@ Executable& PlanSet::Callee(const Node& caller, size_t index) {
   const MutexLock lock(library_.mutex);
   const std::shared_ptr<const Body> body =
       InstantiateCallee(library_, caller, CalleesOf(caller)[index]);
-  if (caller.role() == Role::kWhile && index == 0) {
+  if (caller.role() == Role::kWhile && !IsFor(caller) && index == 0) {
     Require(body->results.size() == 1, "its condition, function {}, must have one result",
             body->name);
   } else {

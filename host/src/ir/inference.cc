@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "ir/for_loop.h"
 #include "ir/library.h"
 #include "memory/tensor_access.h"
 
@@ -101,12 +102,14 @@ void InferFromBodies(Library& library, Node& node, const std::vector<FunctionRef
 }
 
 void InferWhile(Node& node) {
-  Require(node.inputs.size() == node.outputs.size(), "it must have an output for each input");
+  const size_t first = FirstVariableOf(node);
+  Require(node.inputs.size() == first + node.outputs.size(),
+          "it must have an output for each of its variables");
   std::span<const Shape> shapes;
   if (node.attrs.contains("output_shapes")) shapes = node.attrs.at("output_shapes").shapes();
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     ValueInfo& output = node.outputs[i];
-    if (output.dtype == DType::kResource) CopyKnowledge(node.inputs[i].info(), output);
+    if (output.dtype == DType::kResource) CopyKnowledge(node.inputs[first + i].info(), output);
     if (shapes.size() == node.outputs.size()) output.shape = shapes[i];
   }
 }

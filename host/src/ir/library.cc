@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "base/limits.h"
 #include "ir/export.h"
+#include "ir/for_loop.h"
 #include "ir/import.h"
 
 namespace opdock::internal {
@@ -36,13 +37,15 @@ FunctionRef CalleeOf(const Node& node) {
 
 std::vector<FunctionRef> CalleesOf(const Node& node) {
   if (node.role() != Role::kWhile) return BranchesOf(node);
+  if (IsFor(node)) return {node.FunctionAttr("body")};
   return {node.FunctionAttr("cond"), node.FunctionAttr("body")};
 }
 
 std::shared_ptr<const Body> InstantiateCallee(Library& library, const Node& caller,
                                               const FunctionRef& function) {
-  const size_t selectors = caller.role() == Role::kWhile ? 0 : 1;
+  const size_t selectors = caller.role() == Role::kWhile ? FirstVariableOf(caller) : 1;
   std::vector<ValueInfo> arguments = caller.InputInfos(selectors);
+  if (IsFor(caller)) arguments.insert(arguments.begin(), {.dtype = DType::kInt32});
   for (ValueInfo& argument : arguments) {
     argument.shape = Shape::Unknown();
     argument.held_shape = Shape::Unknown();

@@ -33,6 +33,7 @@ Role RoleOf(const Signature& signature, uint32_t flags) {
       {"If", {kIf, 2, 1, {"then_branch", "else_branch"}}},
       {"Case", {kCase, 2, 1, {"branches"}}},
       {"While", {kWhile, 1, 1, {"cond", "body"}}},
+      {"For", {kWhile, 4, 1, {"body"}}},
   };
   std::string_view name = signature.name;
   for (const std::string_view variety : {"Ref", "Stateful", "Stateless"}) {

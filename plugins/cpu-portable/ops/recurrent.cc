@@ -18,6 +18,26 @@ void Project(od::Call& call, GemmSize size, const float* x, const float* h, int6
               GemmMode::kAdd);
 }
 
+// The weights with which the input, forget and output gates see the state.
+using Peepholes = std::array<const float*, 3>;
+
+Peepholes ReadPeepholes(od::Call& call, int first_input, int64_t cells, bool are_used) {
+  Peepholes peep{};
+  if (!are_used) {
+    peep.fill(ZeroScratch<float>(call, cells).data());
+    return peep;
+  }
+  for (int k = 0; k < 3; ++k) {
+    RequireDims(call.input(first_input + k), Sizes(cells), "each peephole");
+    peep[k] = ElementsAs<float>(call, call.input(first_input + k));
+  }
+  return peep;
+}
+
+void Multiply(od::Call& call, GemmSize size, Factors a, Factors b, float* c) {
+  MultiplyBatch(call, OD_FLOAT32, 1, size, a, b, c);
+}
+
 // BlockLSTM has the number of steps as one more input in front, and a time axis.
 class Lstm {
  public:
@@ -47,10 +67,7 @@ class Lstm {
     const float* hidden = input(2, Sizes(batch, cells), "h_prev");
     const float* weights = input(3, Sizes(width + cells, 4 * cells), "w");
     const float* bias = input(7, Sizes(4 * cells), "b");
-    std::array<const float*, 3> peep{};
-    for (int k = 0; k < 3; ++k)
-      peep[k] = peeps_ ? input(4 + k, Sizes(cells), "each peephole")
-                       : ZeroScratch<float>(call, cells).data();
+    const Peepholes peep = ReadPeepholes(call, first_ + 4, cells, peeps_);
     const auto output = [&](int index) {
       return ResultAs<float>(
           call, call.Output(index, JoinDims(sequence.dims().first(first_ + 1), Sizes(cells))));
@@ -94,6 +111,80 @@ class Lstm {
   bool peeps_;
 };
 
+// What one step of an LSTM had and gave for one element of its state.
+struct CellValues {
+  float before, i, f, o, ci, co;
+};
+// The gradients by the state before the step, and by the sums of its gates.
+struct CellGradients {
+  float before, i, f, o, ci;
+};
+
+// `d_state` and `d_h` arrive at the step's results. `k` is the element's column.
+CellGradients BackThroughCell(const CellValues& values, const Peepholes& peep, int64_t k,
+                              float d_state, float d_h) {
+  const auto [before, i, f, o, ci, co] = values;
+  const float d_o = d_h * co * o * (1 - o);
+  const float d_cs = d_state + d_h * o * (1 - co * co) + d_o * peep[2][k];
+  const float d_i = d_cs * ci * i * (1 - i);
+  const float d_f = d_cs * before * f * (1 - f);
+  return {d_cs * f + d_i * peep[0][k] + d_f * peep[1][k], d_i, d_f, d_o, d_cs * i * (1 - ci * ci)};
+}
+
+// It stops at the gates' sums, and leaves the products to the graph.
+class LstmCellGrad {
+ public:
+  explicit LstmCellGrad(const od::Node& node) : peeps_(node.Bool("use_peephole")) {}
+
+  void operator()(od::Call& call) const {
+    call.input(0).RequireRank(2, "x");
+    call.input(1).RequireRank(2, "cs_prev");
+    const int64_t batch = call.input(0).dim(0);
+    const int64_t cells = call.input(1).dim(1);
+    const int64_t gates = CheckedMultiply(cells, 4);
+    const auto input = [&](int index) {
+      RequireDims(call.input(index), Sizes(batch, cells), "each state, result and gradient");
+      return ElementsAs<float>(call, call.input(index));
+    };
+    const float* before = input(1);
+    RequireDims(call.input(2), Sizes(batch, cells), "h_prev");
+    RequireDims(call.input(3), Sizes(call.input(0).dim(1) + cells, gates), "w");
+    const Peepholes peep = ReadPeepholes(call, 4, cells, peeps_);
+    RequireDims(call.input(7), Sizes(gates), "b");
+    const auto [i, cs, f, o, ci, co, cs_grad, h_grad] = std::array{
+        input(8), input(9), input(10), input(11), input(12), input(13), input(14), input(15)};
+
+    const auto output = [&](int index, od::Dims dims) {
+      return ResultAs<float>(call, call.Output(index, dims));
+    };
+    const std::array results = {output(0, Sizes(batch, cells)), output(1, Sizes(batch, gates)),
+                                output(2, call.input(4).dims()), output(3, call.input(5).dims()),
+                                output(4, call.input(6).dims())};
+    for (const ResultAs<float>& result : results) result.Zero();
+    const auto& [d_before, d_sums, d_wci, d_wcf, d_wco] = results;
+    for (int64_t row = 0, at = 0; at < d_before.size(); ++row) {
+      float* d_row = d_sums.data() + row * gates;
+      for (int64_t k = 0; k < cells; ++k, ++at) {
+        const CellGradients d = BackThroughCell({before[at], i[at], f[at], o[at], ci[at], co[at]},
+                                                peep, k, cs_grad[at], h_grad[at]);
+        d_before[at] = d.before;
+        d_row[k] = d.i;
+        d_row[cells + k] = d.ci;
+        d_row[2 * cells + k] = d.f;
+        d_row[3 * cells + k] = d.o;
+        if (!peeps_) continue;
+        d_wci[k] += d.i * before[at];
+        d_wcf[k] += d.f * before[at];
+        d_wco[k] += d.o * cs[at];
+      }
+    }
+    for (const ResultAs<float>& result : results) result.Finish();
+  }
+
+ private:
+  bool peeps_;
+};
+
 // Goes back through the steps to find the gradients of the gates' sums. Those of x and of the
 // weights are then products over all steps at once.
 class LstmGrad {
@@ -123,11 +214,7 @@ class LstmGrad {
     const float* first_hidden = input(3, Sizes(batch, cells), "h_prev");
     const float* weights = input(4, Sizes(width + cells, gates), "w");
     RequireDims(call.input(8), Sizes(gates), "b");
-    std::array<const float*, 3> peep{};
-    for (int k = 0; k < 3; ++k) {
-      peep[k] = peeps_ ? input(5 + k, Sizes(cells), "each peephole")
-                       : ZeroScratch<float>(call, cells).data();
-    }
+    const Peepholes peep = ReadPeepholes(call, 5, cells, peeps_);
     const auto [i, cs, f, o, ci, co, h] = std::array{series(9),  series(10), series(11), series(12),
                                                      series(13), series(14), series(15)};
     const float* cs_grad = series(16);
@@ -150,21 +237,18 @@ class LstmGrad {
         for (int64_t k = 0; k < cells; ++k) {
           const int64_t cell = row * cells + k;
           const int64_t at = first * cells + cell;
-          const float d_h = d_hidden[cell] + h_grad[at];
-          const float d_o = d_h * co[at] * o[at] * (1 - o[at]);
-          const float d_cs =
-              d_state[cell] + cs_grad[at] + d_h * o[at] * (1 - co[at] * co[at]) + d_o * peep[2][k];
-          const float d_i = d_cs * ci[at] * i[at] * (1 - i[at]);
-          const float d_f = d_cs * state[cell] * f[at] * (1 - f[at]);
-          d_row[k] = d_i;
-          d_row[forget_gate_ * cells + k] = d_f;
-          d_row[(3 - forget_gate_) * cells + k] = d_cs * i[at] * (1 - ci[at] * ci[at]);
-          d_row[3 * cells + k] = d_o;
-          d_state[cell] = d_cs * f[at] + d_i * peep[0][k] + d_f * peep[1][k];
+          const CellGradients d =
+              BackThroughCell({state[cell], i[at], f[at], o[at], ci[at], co[at]}, peep, k,
+                              d_state[cell] + cs_grad[at], d_hidden[cell] + h_grad[at]);
+          d_state[cell] = d.before;
+          d_row[k] = d.i;
+          d_row[forget_gate_ * cells + k] = d.f;
+          d_row[(3 - forget_gate_) * cells + k] = d.ci;
+          d_row[3 * cells + k] = d.o;
           if (!peeps_) continue;
-          d_wci[k] += d_i * state[cell];
-          d_wcf[k] += d_f * state[cell];
-          d_wco[k] += d_o * cs[at];
+          d_wci[k] += d.i * state[cell];
+          d_wcf[k] += d.f * state[cell];
+          d_wco[k] += d.o * cs[at];
         }
         for (int64_t k = 0; k < gates; ++k) d_b[k] += d_row[k];
       }
@@ -183,10 +267,6 @@ class LstmGrad {
   }
 
  private:
-  static void Multiply(od::Call& call, GemmSize size, Factors a, Factors b, float* c) {
-    MultiplyBatch(call, OD_FLOAT32, 1, size, a, b, c);
-  }
-
   int forget_gate_;
   bool peeps_;
 };
@@ -215,6 +295,46 @@ void Gru(od::Call& call, od::In<float> x, od::In<float> before, od::In<float> w_
     c[at] = std::tanh(c[at] + b_c[at % cells]);
     h[at] = u[at] * (before[at] - c[at]) + c[at];
   }
+}
+
+// It gives the gradients by x, by the state before, and by the sums of the candidate and the gates.
+void GruGrad(od::Call& call) {
+  const od::Tensor x = call.input(0);
+  x.RequireRank(2, "x");
+  const int64_t batch = x.dim(0);
+  const int64_t width = x.dim(1);
+  const int64_t cells = call.input(5).size();
+  const auto input = [&](int index, od::Dims dims, std::string_view what) {
+    RequireDims(call.input(index), dims, what);
+    return Elements<float>(call.input(index));
+  };
+  const auto state = [&](int index) {
+    return input(index, Sizes(batch, cells), "each state, result and gradient");
+  };
+  const float* w_ru = input(2, Sizes(width + cells, 2 * cells), "w_ru");
+  const float* w_c = input(3, Sizes(width + cells, cells), "w_c");
+  RequireDims(call.input(4), Sizes(2 * cells), "b_ru");
+  const auto [before, r, u, c, d_h] = std::array{state(1), state(6), state(7), state(8), state(9)};
+  const od::Out<float> d_x = ZeroOutput(call, 0, x.dims());
+  const od::Out<float> d_before = call.Output<float>(1, Sizes(batch, cells));
+  const od::Out<float> d_c = call.Output<float>(2, Sizes(batch, cells));
+  const od::Out<float> d_ru = call.Output<float>(3, Sizes(batch, 2 * cells));
+  if (d_c.size() == 0) return;
+
+  for (int64_t at = 0; at < d_c.size(); ++at) d_c[at] = d_h[at] * (1 - u[at]) * (1 - c[at] * c[at]);
+  float* d_reset = call.Scratch<float>(d_c.size()).data();  // by the state times r
+  Multiply(call, {batch, cells, cells}, {d_c.data()}, {w_c + width * cells, true}, d_reset);
+  for (int64_t at = 0; at < d_c.size(); ++at) {
+    float* gates = d_ru.data() + 2 * at - at % cells;
+    gates[0] = d_reset[at] * before[at] * r[at] * (1 - r[at]);
+    gates[cells] = d_h[at] * (before[at] - c[at]) * u[at] * (1 - u[at]);
+  }
+  Multiply(call, {batch, cells, 2 * cells}, {d_ru.data()}, {w_ru + width * 2 * cells, true},
+           d_before.data());
+  for (int64_t at = 0; at < d_c.size(); ++at) d_before[at] += d_reset[at] * r[at] + d_h[at] * u[at];
+  Multiply(call, {batch, width, 2 * cells}, {d_ru.data()}, {w_ru, true}, d_x.data());
+  Gemm<float>({batch, width, cells}, {d_c.data(), cells}, Matrix<float>{w_c, cells}.Transposed(),
+              d_x.data(), width, GemmMode::kAdd);
 }
 
 class GreedyDecoder {
@@ -264,7 +384,9 @@ class GreedyDecoder {
 void RegisterRecurrent(od::Plugin& plugin) {
   for (const char* op : {"LSTMBlockCell", "BlockLSTM", "BlockLSTMV2"}) plugin.Kernel<Lstm>(op);
   for (const char* op : {"BlockLSTMGrad", "BlockLSTMGradV2"}) plugin.Kernel<LstmGrad>(op);
+  plugin.Kernel<LstmCellGrad>("LSTMBlockCellGrad");
   plugin.Kernel<Gru>("GRUBlockCell");
+  plugin.Kernel<GruGrad>("GRUBlockCellGrad");
   plugin.Kernel<GreedyDecoder>("CTCGreedyDecoder");
 }
 

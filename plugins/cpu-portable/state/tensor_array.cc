@@ -2,6 +2,7 @@
 
 #include "drivers/combine.h"
 #include "drivers/rows.h"
+#include "drivers/variant_math.h"
 
 namespace portable {
 namespace {
@@ -138,18 +139,24 @@ void TensorArray::CheckRepeats(od::Call& call, std::span<const int64_t> indices)
              " twice, but an element is written once");
 }
 
-void TensorArray::Write(int64_t index, od::Tensor value) const {
-  if (record_.Find(ValuePlace(index))) return Copy(index, value.dims(), value.bytes());
+void TensorArray::Write(od::Call& call, int64_t index, od::Tensor value) const {
+  if (record_.Find(ValuePlace(index))) return Copy(call, index, value.dims(), value.bytes());
   LearnShape(value.dims());
   record_.Store(ValuePlace(index), value);
 }
 
-void TensorArray::Copy(int64_t index, od::Dims dims, const std::byte* elements) const {
+void TensorArray::Copy(od::Call& call, int64_t index, od::Dims dims,
+                       const std::byte* elements) const {
   LearnShape(dims);
   const int64_t place = ValuePlace(index);
   const bool adds = record_.Find(place).has_value();
   const od::MutableTensor element =
       adds ? record_.Write(place) : record_.Allocate(place, dtype(), dims);
+  if (adds && dtype() == OD_VARIANT) {
+    const od::MutableTensor addend = call.Temporary(OD_VARIANT, dims);
+    std::copy_n(elements, addend.byte_size(), addend.mutable_bytes());
+    return WriteSum(call, element, addend, element);
+  }
   const RowCombiner combine(adds ? Combiner::kAdd : Combiner::kReplace, dtype(), element.size());
   combine(element.mutable_bytes(), elements);
 }

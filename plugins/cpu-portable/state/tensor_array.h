@@ -55,8 +55,8 @@ class TensorArray {
   void CheckWrite(int64_t index, od::Dims dims) const;
   // Fails if writing at all of `indices` would write an element twice.
   void CheckRepeats(od::Call& call, std::span<const int64_t> indices) const;
-  void Write(int64_t index, od::Tensor value) const;
-  void Copy(int64_t index, od::Dims dims, const std::byte* elements) const;
+  void Write(od::Call& call, int64_t index, od::Tensor value) const;
+  void Copy(od::Call& call, int64_t index, od::Dims dims, const std::byte* elements) const;
 
  private:
   struct State {

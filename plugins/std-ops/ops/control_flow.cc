@@ -161,6 +161,11 @@ void RegisterControlFlow(od::Plugin& plugin) {
        "output_shapes: list(shape) = []; parallel_iterations: int = 10}",
        "Applies body to the values for as long as cond holds for them.");
   plugin.Op(
+      "For(start: int32, limit: int32, delta: int32, input: T) -> (output: T) "
+      "{T: list(type) >= 0; body: func}",
+      {.summary = "Applies body to each index of a range and to the values.",
+       .flags = OD_OP_STATEFUL});
+  plugin.Op(
       "SymbolicGradient(input: Tin) -> (output: Tout) "
       "{Tin: list(type) >= 1; Tout: list(type) >= 1; f: func}",
       {"The gradients of f's inputs, from those inputs and its outputs' gradients."});

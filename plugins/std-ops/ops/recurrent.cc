@@ -16,6 +16,26 @@ void LstmGradShapes(Inference& node) {
   for (int i = 0; i < node.output_count(); ++i) node.Set(i, node.shape(1 + i));
 }
 
+// The gradients by the sums of `gates` gates lie side by side.
+Shape GateSumsShape(const Shape& state, int64_t gates) {
+  return {state.dim(0), MultiplySizes(state.dim(1), gates)};
+}
+
+void LstmCellGradShapes(Inference& node) {
+  const Shape state = WithRank(node.shape(1), 2, "cs_prev");
+  node.Set(0, state);
+  node.Set(1, GateSumsShape(state, 4));
+  for (int i = 2; i < node.output_count(); ++i) node.Set(i, node.shape(2 + i));
+}
+
+void GruCellGradShapes(Inference& node) {
+  const Shape state = WithRank(node.shape(1), 2, "h_prev");
+  node.Set(0, WithRank(node.shape(0), 2, "x"));
+  node.Set(1, state);
+  node.Set(2, state);
+  node.Set(3, GateSumsShape(state, 2));
+}
+
 // One cell is a sequence of one step.
 void LstmGradient(Gradient& g) {
   enum Result : uint8_t { kInputGate, kState, kForgetGate, kHidden = 6, kCount };
@@ -112,6 +132,17 @@ void RegisterRecurrent(od::Plugin& plugin) {
             "b_grad: T) {use_peephole: bool; T: type in [half,float]}"),
         {"The gradient of the BlockLSTM of the same version.", LstmGradShapes});
   }
+  plugin.Op(
+      "LSTMBlockCellGrad(x: T, cs_prev: T, h_prev: T, w: T, wci: T, wcf: T, wco: T, b: T, i: T, "
+      "cs: T, f: T, o: T, ci: T, co: T, cs_grad: T, h_grad: T) -> (cs_prev_grad: T, dicfo: T, "
+      "wci_grad: T, wcf_grad: T, wco_grad: T) {use_peephole: bool; T: type in [half,float]}",
+      {"The gradients of LSTMBlockCell by its state, its gates' sums and its peepholes.",
+       LstmCellGradShapes});
+  plugin.Op(
+      "GRUBlockCellGrad(x: T, h_prev: T, w_ru: T, w_c: T, b_ru: T, b_c: T, r: T, u: T, c: T, "
+      "d_h: T) -> (d_x: T, d_h_prev: T, d_c_bar: T, d_r_bar_u_bar: T) {T: type in [float]}",
+      {"The gradients of GRUBlockCell by x, its state, and the sums of its candidate and gates.",
+       GruCellGradShapes});
   plugin.Op(
       "GRUBlockCell(x: T, h_prev: T, w_ru: T, w_c: T, b_ru: T, b_c: T) -> (r: T, u: T, c: T, "
       "h: T) {T: type in [float]}",

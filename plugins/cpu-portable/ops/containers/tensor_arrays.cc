@@ -119,16 +119,17 @@ void OutputFlow(od::Call& call) { call.Share(0, call.input(call.input_count() - 
 void Write(od::Call& call, od::Tensor /*handle*/, od::In<int32_t> index, od::Tensor value) {
   const TensorArray array = LockArray(call, value.dtype());
   array.CheckWrite(index.Scalar("index"), value.dims());
-  array.Write(index[0], value);
+  array.Write(call, index[0], value);
   OutputFlow(call);
 }
 
-void WriteRows(const TensorArray& array, std::span<const int64_t> indices, od::Tensor value) {
+void WriteRows(od::Call& call, const TensorArray& array, std::span<const int64_t> indices,
+               od::Tensor value) {
   const od::Dims row = value.dims().subspan(1);
   for (const int64_t index : indices) array.CheckWrite(index, row);
   const int64_t width = RowBytes(value);
   for (size_t i = 0; i < indices.size(); ++i)
-    array.Copy(indices[i], row, value.bytes() + i * width);
+    array.Copy(call, indices[i], row, value.bytes() + i * width);
 }
 
 void Scatter(od::Call& call, od::Tensor /*handle*/, od::Tensor indices, od::Tensor value) {
@@ -137,14 +138,14 @@ void Scatter(od::Call& call, od::Tensor /*handle*/, od::Tensor indices, od::Tens
   const TensorArray array = LockArray(call, value.dtype());
   const std::span<const int64_t> targets = AllIndices(call, indices);
   array.CheckRepeats(call, targets);
-  WriteRows(array, targets, value);
+  WriteRows(call, array, targets, value);
   OutputFlow(call);
 }
 
 void Unpack(od::Call& call, od::Tensor /*handle*/, od::Tensor value) {
   RequireMinRank(value, 1, "value");
   const TensorArray array = LockArray(call, value.dtype());
-  WriteRows(array, Iota(call, value.dim(0)), value);
+  WriteRows(call, array, Iota(call, value.dim(0)), value);
   array.SetSplitSize(value.dim(0));
   OutputFlow(call);
 }
@@ -156,7 +157,7 @@ void Split(od::Call& call, od::Tensor /*handle*/, od::Tensor value, od::In<int64
   for (int64_t i = 0; i < lengths.size(); ++i) array.CheckWrite(i, dims(i));
   const std::byte* next = value.bytes();
   for (int64_t i = 0; i < lengths.size(); ++i) {
-    array.Copy(i, dims(i), next);
+    array.Copy(call, i, dims(i), next);
     next += lengths[i] * RowBytes(value);
   }
   array.SetSplitSize(lengths.size());

@@ -1,4 +1,7 @@
-// Encodings within strings: base64, raw numbers and CSV.
+// Encodings within strings: base64, raw numbers, CSV, and Example messages in JSON.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
 #include "drivers/rows.h"
 #include "drivers/text.h"
 
@@ -30,20 +33,25 @@ class EncodeBase64 {
   bool pads_;
 };
 
+// Appends the bytes that `digits` stand for, or returns false.
+bool AppendFromBase64(std::string_view digits, Chars& text) {
+  if (digits.size() % 4 == 0 && digits.ends_with('='))
+    digits.remove_suffix(digits.ends_with("==") ? 2 : 1);
+  uint32_t bits = 0;
+  uint32_t count = 0;
+  for (const char digit : digits) {
+    const size_t value = kBase64.find(digit);
+    if (value == std::string_view::npos) return false;
+    bits = bits << 6U | value;
+    for (count += 6; count >= 8; count -= 8) text += static_cast<char>(bits >> (count - 8));
+  }
+  return digits.size() % 4 != 1;
+}
+
 void DecodeBase64(od::Call& call, Strings input) {
   OutputStrings(call, input.dims(), [&](int64_t i, Chars& text) {
-    std::string_view digits = input[i];
-    if (digits.size() % 4 == 0 && digits.ends_with('='))
-      digits.remove_suffix(digits.ends_with("==") ? 2 : 1);
-    od::Require(digits.size() % 4 != 1, "string ", i, " has a length that base64 cannot have");
-    uint32_t bits = 0;
-    uint32_t count = 0;
-    for (const char digit : digits) {
-      const size_t value = kBase64.find(digit);
-      od::Require(value != std::string_view::npos, "string ", i, " is not base64 with '-' and '_'");
-      bits = bits << 6U | value;
-      for (count += 6; count >= 8; count -= 8) text += static_cast<char>(bits >> (count - 8));
-    }
+    od::Require(AppendFromBase64(input[i], text), "string ", i,
+                " is not base64 with '-' and '_', or has a length that base64 cannot have");
   });
 }
 
@@ -158,6 +166,155 @@ class DecodeCsv {
   od::DimVector columns_;
 };
 
+// Turns the events of a JSON parser into an Example on protobuf's wire. The JSON has the form
+//   {"features": {"feature": {NAME: {"floatList": {"value": [1.5, ...]}}, ...}}}
+// As in TensorFlow, the features keep their order, and numbers are not packed.
+class JsonExampleWriter final : public nlohmann::json::json_sax_t {
+ public:
+  JsonExampleWriter(int64_t example, Chars& wire) : example_(example), wire_(wire) {}
+
+  bool start_object(size_t /*size*/) override {
+    if (place_ >= kList) Refuse("an object");
+    if (place_ == kMap) {
+      entry_start_ = wire_.size();
+      wire_ += name_;
+      Wrap(1, entry_start_);
+      kind_ = kNoKind;
+    }
+    place_ = static_cast<Place>(place_ + 1);
+    starts_[place_] = wire_.size();
+    return true;
+  }
+  bool end_object() override {
+    if (place_ == kList) Wrap(kind_, starts_[place_]);
+    if (place_ == kFeature) Wrap(2, starts_[place_]);
+    if (place_ == kFeature) Wrap(1, entry_start_);
+    if (place_ == kFeatures) Wrap(1, starts_[place_]);
+    place_ = static_cast<Place>(place_ - 1);
+    return true;
+  }
+  bool key(std::string& key) override {
+    if (place_ == kMap) {
+      name_ = key;
+    } else if (place_ == kFeature && kind_ == kNoKind && KindOf(key) != kNoKind) {
+      kind_ = KindOf(key);
+    } else if (!(place_ == kExample && key == "features") &&
+               !(place_ == kFeatures && key == "feature") && !(place_ == kList && key == "value")) {
+      Refuse(od::Text("the key '", key, "'"));
+    }
+    return true;
+  }
+  bool start_array(size_t /*size*/) override {
+    if (place_ != kList) Refuse("a list");
+    place_ = kValues;
+    return true;
+  }
+  bool end_array() override {
+    place_ = kList;
+    return true;
+  }
+
+  // A field that is null is absent.
+  bool null() override {
+    if (place_ == kOutside || place_ == kMap || place_ == kValues) Refuse("null");
+    if (place_ == kFeature) kind_ = kNoKind;
+    return true;
+  }
+  bool boolean(bool /*value*/) override { Refuse("a bool"); }
+  bool binary(binary_t& /*value*/) override { Refuse("binary data"); }
+  bool number_integer(int64_t value) override { return AppendNumber(std::to_string(value)); }
+  bool number_unsigned(uint64_t value) override { return AppendNumber(std::to_string(value)); }
+  bool number_float(double /*value*/, const std::string& text) override {
+    return AppendNumber(text);
+  }
+  bool string(std::string& text) override {
+    if (place_ != kValues) Refuse("a string");
+    if (kind_ != kBytes) return AppendNumber(text);
+    std::ranges::replace(text, '+', '-');
+    std::ranges::replace(text, '/', '_');
+    const size_t start = wire_.size();
+    if (!AppendFromBase64(text, wire_)) Refuse("a string that is not base64");
+    Wrap(1, start);
+    return true;
+  }
+  bool parse_error(size_t position, const std::string& /*token*/,
+                   const nlohmann::json::exception& /*error*/) override {
+    od::Fail(OD_INVALID_ARGUMENT, "string ", example_, " is not JSON, at byte ", position);
+  }
+
+ private:
+  // From the outside in.
+  enum Place : uint8_t { kOutside, kExample, kFeatures, kMap, kFeature, kList, kValues };
+  // The fields of a Feature, by their numbers.
+  enum Kind : uint8_t { kNoKind, kBytes, kFloats, kIntegers };
+
+  static Kind KindOf(std::string_view key) {
+    if (key == "bytesList" || key == "bytes_list") return kBytes;
+    if (key == "floatList" || key == "float_list") return kFloats;
+    if (key == "int64List" || key == "int64_list") return kIntegers;
+    return kNoKind;
+  }
+
+  static std::string Varint(uint64_t value) {
+    std::string bytes;
+    for (; value >= 0x80; value >>= 7U) bytes += static_cast<char>(value | 0x80U);
+    return bytes + static_cast<char>(value);
+  }
+
+  // An integer may be written like 1e3, as long as a double holds it exactly.
+  static bool ParseInteger(std::string_view text, int64_t& integer) {
+    if (ParseNumber(text, OD_INT64, &integer)) return true;
+    double real = 0;
+    if (!ParseNumber(text, OD_FLOAT64, &real) || !(std::abs(real) < 0x1p53)) return false;
+    integer = static_cast<int64_t>(real);
+    return real == std::floor(real);
+  }
+
+  [[noreturn]] void Refuse(std::string_view thing) const {
+    od::Fail(OD_INVALID_ARGUMENT, "string ", example_, " has ", thing,
+             R"( where an Example cannot. The form is {"features": {"feature": {"NAME": )"
+             R"({"floatList": {"value": [1.5]}}}}}, or the same with int64List or bytesList)");
+  }
+
+  // Makes all bytes from `start` on into one field of this number.
+  void Wrap(uint32_t field, size_t start) {
+    constexpr uint32_t kLengthPrefixed = 2;
+    wire_.insert(start, Varint(field << 3U | kLengthPrefixed) + Varint(wire_.size() - start));
+  }
+
+  bool AppendNumber(std::string_view text) {
+    constexpr char kFloatTag = 0x0d;
+    constexpr char kIntegerTag = 0x08;
+    float real = 0;
+    int64_t integer = 0;
+    if (place_ == kValues && kind_ == kFloats && ParseNumber(text, OD_FLOAT32, &real)) {
+      wire_ += kFloatTag;
+      wire_.append(reinterpret_cast<const char*>(&real), sizeof real);
+    } else if (place_ == kValues && kind_ == kIntegers && ParseInteger(text, integer)) {
+      wire_ += kIntegerTag;
+      wire_ += Varint(integer);
+    } else {
+      Refuse(od::Text("the value '", text, "'"));
+    }
+    return true;
+  }
+
+  int64_t example_;
+  Chars& wire_;
+  Place place_ = kOutside;
+  std::array<size_t, kValues> starts_{};  // of the bytes of each object that is open
+  size_t entry_start_ = 0;                // of the feature's name
+  std::string name_;
+  Kind kind_ = kNoKind;
+};
+
+void DecodeJsonExample(od::Call& call, Strings input) {
+  OutputStrings(call, input.dims(), [&](int64_t i, Chars& wire) {
+    JsonExampleWriter writer(i, wire);
+    nlohmann::json::sax_parse(input[i].view(), &writer);
+  });
+}
+
 }  // namespace
 
 void RegisterParsingEncodings(od::Plugin& plugin) {
@@ -166,6 +323,7 @@ void RegisterParsingEncodings(od::Plugin& plugin) {
   plugin.Kernel<DecodeRaw>("DecodeRaw");
   plugin.Kernel<DecodeRaw>("DecodePaddedRaw");
   plugin.Kernel<DecodeCsv>("DecodeCSV");
+  plugin.Kernel<DecodeJsonExample>("DecodeJSONExample");
 }
 
 }  // namespace portable

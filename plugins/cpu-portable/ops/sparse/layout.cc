@@ -205,12 +205,16 @@ void OutputBox(od::Call& call, const SparseIndices& entries, od::Tensor values, 
 
 void Slice(od::Call& call, od::Tensor indices, od::Tensor values, od::Tensor shape,
            od::Tensor begin, od::Tensor extent) {
-  const SparseIndices entries(call, indices, values, shape);
+  // Entries may lie outside the shape: this is how feature columns drop the id -1.
+  const SparseIndices entries(call, indices);
+  RequireDims(values, Sizes(entries.size()), "the sparse values");
+  const od::DimVector dims = IndexVector(shape, "the sparse shape", entries.rank());
   const od::DimVector start = IndexVector(begin, "start", entries.rank());
   od::DimVector size = IndexVector(extent, "size", entries.rank());
   for (size_t axis = 0; axis < size.size(); ++axis) {
-    od::Require(start[axis] >= 0 && size[axis] >= 0, "start and size must not be negative");
-    size[axis] = std::clamp<int64_t>(entries.dims()[axis] - start[axis], 0, size[axis]);
+    od::Require(dims[axis] >= 0 && start[axis] >= 0 && size[axis] >= 0,
+                "the shape, start and size must not be negative");
+    size[axis] = std::clamp<int64_t>(dims[axis] - start[axis], 0, size[axis]);
   }
   OutputBox(call, entries, values, start, size, 0, 1);
 }

@@ -22,6 +22,9 @@ void RegisterParsingEncodings(od::Plugin& plugin) {
             {"Encodes each string as base64 that is safe in URLs.", SameShape, NoGradient});
   plugin.Op("DecodeBase64(input: string) -> (output: string)",
             {"The inverse of EncodeBase64.", SameShape, NoGradient});
+  plugin.Op("DecodeJSONExample(json_examples: string) -> (binary_examples: string)",
+            {"Turns Example messages from protobuf's JSON form into the binary one.", SameShape,
+             NoGradient});
   plugin.Op(
       "DecodeRaw(bytes: string) -> (output: out_type) "
       "{out_type: type in [floats,signed,complex,uint16,uint8,bool]; little_endian: bool = true}",

@@ -193,15 +193,16 @@ void AddRecordEntries(od_host& host) {
       if (value && TensorAccess::BufferOf(value)->is_exposed) {
         value = TensorAccess::Clone(*tensor, &call.cache_);
       }
-      // A variable's value stays in whatever memory it is, and so do a list's elements on one
-      // device.
-      const Device* home = DeviceOf(value);
-      const bool joins_list =
-          record->is_list && (record->device == nullptr || record->device == home);
-      const bool stays = home != nullptr && (record->is_variable || joins_list);
+      // A variable's value stays in whatever memory it is. So does what a container holds, directly
+      // or through other containers, as long as that is one device.
+      const Record* inner = value ? RecordIn(value, DType::kVariant) : nullptr;
+      const Device* home = inner != nullptr ? inner->device : DeviceOf(value);
+      const bool joins = record->is_container && home != nullptr &&
+                         (record->device == nullptr || record->device == home);
+      const bool stays = joins || (record->is_variable && inner == nullptr);
       if (value && !stays) value = CopyTo(value, nullptr, call.run_->turns, &call.cache_);
       std::swap(call.Place(record, index), value);
-      if (stays && joins_list) record->device = home;
+      if (joins) record->device = home;
       TensorAccess::Recycle(value, call.cache_);
     });
   };

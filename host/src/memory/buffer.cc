@@ -85,8 +85,10 @@ void Buffer::Unpin() {
 
 void Buffer::Release() {
   assert(references_ > 0 && !is_idle());
-  const bool is_last = references_.load(std::memory_order_acquire) == 1;
-  if (!is_last && references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  const uint32_t references = references_.load(std::memory_order_acquire);
+  // Copies that lasted into the next run would change where a device puts that run's tensors.
+  if (references == kPinned + 1) Forget();
+  if (references != 1 && references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   const std::shared_ptr<BufferPool> pool = home_.lock();
   if (pool == nullptr) return Free();
   references_.store(1, std::memory_order_relaxed);

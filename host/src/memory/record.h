@@ -57,8 +57,9 @@ struct od_record : std::enable_shared_from_this<od_record> {
   const std::string type;
   const std::string name;
   const bool is_variable = type == OD_VARIABLE_TYPE;
-  // Only the bundled plugins know a list's layout, and so that its elements may be on a device.
-  const bool is_list = type == "list";
+  // Only the bundled plugins know the layout of these, and so that their tensors may be on a
+  // device.
+  const bool is_container = type == "list" || type == "optional";
   bool is_scratch = false;  // it belongs to a rehearsal, which may change no other
 
   std::atomic<uint64_t> version = 0;  // changed under the lock, and readable without

@@ -15,13 +15,14 @@ Tensor Like(const Tensor& source, Device* device, BufferCache* cache) {
 }
 
 // A variant is a value that other runs may be reading, so its record is copied and not changed.
-Tensor ListFor(const Tensor& variant, const Device* device, DeviceTurns& turns) {
-  const Record* list = RecordIn(variant, DType::kVariant);
-  if (list == nullptr || list->device == nullptr || list->device == device) return variant;
-  std::vector<Tensor> elements(list->tensors.begin(), list->tensors.end());
+Tensor ContainerFor(const Tensor& variant, const Device* device, DeviceTurns& turns) {
+  const Record* container = RecordIn(variant, DType::kVariant);
+  if (container == nullptr || container->device == nullptr || container->device == device)
+    return variant;
+  std::vector<Tensor> elements(container->tensors.begin(), container->tensors.end());
   DownloadAll(elements, turns);
-  const auto copy = std::make_shared<Record>(list->type, list->name);
-  copy->CopyContents(*list);
+  const auto copy = std::make_shared<Record>(container->type, container->name);
+  copy->CopyContents(*container);
   copy->tensors.assign(elements.begin(), elements.end());
   copy->device = nullptr;
   Tensor result = Like(variant, nullptr, nullptr);
@@ -33,7 +34,7 @@ Tensor ListFor(const Tensor& variant, const Device* device, DeviceTurns& turns) 
 }  // namespace
 
 Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCache* cache) {
-  if (HasPointees(source.dtype())) return ListFor(source, device, turns);
+  if (HasPointees(source.dtype())) return ContainerFor(source, device, turns);
   Device* home = DeviceOf(source);
   if (home == device) return source;
   if (home != nullptr && device != nullptr) {
@@ -58,7 +59,7 @@ Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCa
 void DownloadAll(std::span<Tensor> tensors, DeviceTurns& turns) {
   for (size_t first = 0; first < tensors.size(); ++first) {
     if (tensors[first].dtype() == DType::kVariant)
-      tensors[first] = ListFor(tensors[first], nullptr, turns);
+      tensors[first] = ContainerFor(tensors[first], nullptr, turns);
     Device* device = DeviceOf(tensors[first]);
     if (device == nullptr) continue;
     turns.Take(device);

@@ -7,8 +7,8 @@
 namespace opdock::internal {
 
 // A tensor with the same elements in that memory. The copy stays attached to its source until that
-// is written or freed, so constants and weights cross once. A list's elements come to the host,
-// unless they are on that very device.
+// is written or freed, so constants and weights cross once. What a list or an optional holds
+// comes to the host, unless it is on that very device.
 Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCache* cache);
 
 // Replaces those of the tensors that are on a device by host copies, with one wait for each device.

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/errors.h"
+#include "memory/tensor_access.h"
 
 namespace opdock::internal {
 namespace {
@@ -23,10 +24,12 @@ std::vector<size_t> ArgumentsOf(const Item& item, const std::vector<ArgSpec>& ar
   return arguments;
 }
 
-// A kernel that carries all its inputs, and whose outputs cannot have their types, shares none.
+// A kernel that carries all its inputs, and whose outputs can neither have their types nor hold
+// them, shares none.
 bool ReadsOnlyShapes(const Item& item, const Residence& residence) {
   const Signature& signature = item.node->op->signature;
   return item.fusion == nullptr && !item.inputs.empty() &&
+         std::ranges::none_of(item.outputs, HasPointees) &&
          std::ranges::count(residence.inputs, Memory::kAny) == std::ssize(item.inputs) &&
          std::ranges::all_of(signature.inputs, [&](const ArgSpec& input) {
            return !input.type_attr.empty() &&

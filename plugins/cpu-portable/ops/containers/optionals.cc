@@ -47,10 +47,12 @@ class GetValue {
 }  // namespace
 
 void RegisterContainersOptionals(od::Plugin& plugin) {
-  plugin.Kernel<MakeOptional>("OptionalFromValue");
+  // They only pass tensors on, and so serve every device.
+  constexpr od::Residence kCarries{.carried_inputs = od::Args(0)};
+  plugin.Kernel<MakeOptional>("OptionalFromValue", {}, kCarries);
   plugin.Kernel<MakeOptional>("OptionalNone");
-  plugin.Kernel<HasValue>("OptionalHasValue");
-  plugin.Kernel<GetValue>("OptionalGetValue");
+  plugin.Kernel<HasValue>("OptionalHasValue", {}, kCarries);
+  plugin.Kernel<GetValue>("OptionalGetValue", {}, kCarries);
 }
 
 }  // namespace portable

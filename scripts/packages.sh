@@ -9,7 +9,7 @@ BUILD_PACKAGES=(
 )
 DEMO_PACKAGES=(dataset-fashion-mnist)
 SERVE_PACKAGES=(libgrpc++-dev libsimdjson-dev libssl-dev pkgconf prometheus-cpp-dev)
-TEST_PACKAGES=(libgmock-dev libgtest-dev locales pkgconf wordnet-base)
+TEST_PACKAGES=(libboost-context-dev libgmock-dev libgtest-dev locales pkgconf wordnet-base)
 TEST_PACKAGES+=("${SERVE_PACKAGES[@]}" openssl)
 TEST_PACKAGES+=(ocl-icd-opencl-dev opencl-headers pocl-opencl-icd)
 TEST_PACKAGES+=(libpthreadpool-dev libxnnpack-dev)

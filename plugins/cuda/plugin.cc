@@ -2,15 +2,15 @@
 #include <opdock/plugin/tuning.h>
 
 #include "device/device.h"
-#include "drivers/basics.h"
+#include "fusion/fusions.h"
 #include "gpu/op_files.h"
 
 namespace gpu {
 namespace {
 
 void Register(od::Plugin& plugin) {
-  const od::Attrs options = plugin.Options(
-      {"devices", "memory_limit_mb", "tf32", "graphs", "cudnn_pooling", "cudnn", "cublas"});
+  const od::Attrs options = plugin.Options({"devices", "memory_limit_mb", "tf32", "graphs", "arena",
+                                            "cudnn_pooling", "cudnn", "cublas"});
   const auto flag = [&](const char* name, bool unset) {
     return options.Has(name) ? options.Bool(name) : unset;
   };
@@ -20,7 +20,8 @@ void Register(od::Plugin& plugin) {
   const od::DimVector indices =
       options.Has("devices") ? od::DimVector(options.Ints("devices")) : od::DimVector{0};
   od::Require(!indices.empty(), "the option 'devices' lists no GPU");
-  DeviceOptions device_options{.memory_limit = UINT64_MAX, .graphs = flag("graphs", true)};
+  DeviceOptions device_options{
+      .memory_limit = UINT64_MAX, .graphs = flag("graphs", true), .arena = flag("arena", true)};
   if (options.Has("memory_limit_mb")) {
     const int64_t limit = options.Int("memory_limit_mb");
     od::Require(limit > 0 && limit <= INT32_MAX, "the option 'memory_limit_mb' cannot be ", limit);
@@ -41,7 +42,9 @@ void Register(od::Plugin& plugin) {
     RegisterDevice(plugin, ordinal++, static_cast<int>(index), device_options, blas, dnn);
   }
 
-  RegisterOps(plugin, plugin.Keep(settings));
+  const Settings& kept = plugin.Keep(std::move(settings));
+  RegisterOps(plugin, kept);
+  RegisterFusions(plugin, kept);
 }
 
 }  // namespace

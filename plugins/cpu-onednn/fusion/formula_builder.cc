@@ -3,6 +3,7 @@
 #include <numbers>
 #include <set>
 
+#include "common/static_shapes.h"
 #include "fusion/summaries.h"
 
 namespace tuned {
@@ -40,19 +41,6 @@ bool OwnsComparison(const Fuser& fuser, int select) {
   const std::optional<od::Tensor> threshold = graph.node(mask.node).input(1).constant();
   return graph.node(select).op() == "SelectV2" ||
          (threshold && threshold->rank() == 0 && (is_compared(1) || is_compared(2)));
-}
-
-// A guess from static shapes: whether the other inputs of a node broadcast this one to more
-// elements.
-bool LooksEnlarged(const od::Node& node, int input) {
-  const od::Shape own = node.input(input).shape();
-  const od::Shape result = node.output(0).shape();
-  if (!own.has_rank() || !result.has_rank()) return false;
-  if (own.rank() != result.rank()) return true;
-  for (int axis = 0; axis < own.rank(); ++axis) {
-    if (own.dim(axis) == 1 && result.dim(axis) != 1) return true;
-  }
-  return false;
 }
 
 }  // namespace
@@ -247,7 +235,7 @@ std::vector<int> FindEpilogue(const Fuser& fuser, int node, const std::vector<bo
     for (int i = 0; i < view.input_count(); ++i) {
       if (!taken.contains(graph.source(next, i).node)) continue;
       --open_reads;
-      is_enlarged |= LooksEnlarged(view, i);
+      is_enlarged |= common::LooksEnlarged(view, i);
     }
     if (is_enlarged) break;
     if (!is_comparison) nodes.push_back(next);

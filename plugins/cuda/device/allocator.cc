@@ -1,50 +1,93 @@
 #include "device/allocator.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace gpu {
+namespace {
+
+constexpr uint64_t kLargestSmallBlock = 256 << 10;
+constexpr uint64_t kSmallSlab = 1 << 20;
+constexpr uint64_t kLeastLargeSlab = 4 << 20;
+constexpr uint64_t kMostSpareBytes = 1 << 30;
+
+uint64_t RoundUp(uint64_t bytes) {
+  return (bytes + Allocator::kAlignment - 1) / Allocator::kAlignment * Allocator::kAlignment;
+}
+
+}  // namespace
 
 Allocator::~Allocator() {
-  for (const auto& [block, size] : sizes_) source_.free(block);
+  for (const auto& [slab, size] : slabs_) source_.free(slab);
 }
 
-uint64_t Allocator::RoundUp(uint64_t bytes) {
-  const uint64_t step = std::max<uint64_t>(512, std::bit_floor(bytes) / 8);
-  return std::max(bytes, (bytes + step - 1) / step * step);  // the sum may wrap around
-}
-
-void* Allocator::Allocate(const void* stream, uint64_t bytes) {
+void* Allocator::Allocate(uint64_t bytes) {
   const uint64_t size = RoundUp(bytes);
+  if (size < bytes) return nullptr;  // it has wrapped around
+  const Pool pool = size <= kLargestSmallBlock ? Pool::kSmall : Pool::kLarge;
   const std::lock_guard lock(mutex_);
-  if (std::vector<void*>& cached = cached_[{stream, size}]; !cached.empty()) {
-    std::ranges::pop_heap(cached, std::greater());
-    void* block = cached.back();
-    cached.pop_back();
-    return block;
+  auto found = TakeGap(pool, size);
+  if (found == blocks_.end()) found = AddSlab(pool, size);
+  if (found == blocks_.end()) return nullptr;
+
+  auto& [first, block] = *found;
+  if (block.size > size) {
+    const Block rest{block.slab, block.size - size, pool, true};
+    gaps_.insert(GapOf(blocks_.emplace(first + size, rest).first));
   }
-  void* block = size <= limit_ - held_ ? source_.allocate(size) : nullptr;
-  if (block == nullptr) return nullptr;
-  sizes_[block] = size;
-  held_ += size;
-  return block;
+  block.size = size;
+  block.is_gap = false;
+  return first;
 }
 
-void Allocator::Release(const void* stream, void* block) {
-  const std::lock_guard lock(mutex_);
-  std::vector<void*>& cached = cached_[{stream, sizes_.at(block)}];
-  cached.push_back(block);
-  std::ranges::push_heap(cached, std::greater());
+Allocator::Blocks::iterator Allocator::TakeGap(Pool pool, uint64_t size) {
+  const auto gap = gaps_.lower_bound({pool, size, nullptr});
+  if (gap == gaps_.end()) return blocks_.end();
+  const auto [its_pool, its_size, first] = *gap;
+  if (its_pool != pool || (!shares_slabs_ && its_size != size)) return blocks_.end();
+  gaps_.erase(gap);
+  return blocks_.find(first);
 }
 
-void Allocator::Trim(const void* stream) {
+// Slabs grow with the arena, so that there are few of them.
+Allocator::Blocks::iterator Allocator::AddSlab(Pool pool, uint64_t size) {
+  const uint64_t usual = pool == Pool::kSmall
+                             ? kSmallSlab
+                             : std::clamp(RoundUp(held_ / 2), kLeastLargeSlab, kMostSpareBytes);
+  for (const uint64_t wanted : {shares_slabs_ ? std::max(size, usual) : size, size}) {
+    if (wanted > limit_ - held_) continue;
+    auto* slab = static_cast<std::byte*>(source_.allocate(wanted));
+    if (slab == nullptr) continue;
+    slabs_[slab] = wanted;
+    held_ += wanted;
+    return blocks_.emplace(slab, Block{slab, wanted, pool, true}).first;
+  }
+  return blocks_.end();
+}
+
+void Allocator::Release(void* block) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(cached_, [&](const auto& entry) {
-    if (entry.first.first != stream) return false;
-    for (void* block : entry.second) {
-      held_ -= sizes_.extract(block).mapped();
-      source_.free(block);
-    }
+  auto gap = blocks_.find(static_cast<std::byte*>(block));
+  gap->second.is_gap = true;
+  if (gap->first != gap->second.slab && std::prev(gap)->second.is_gap) gaps_.erase(GapOf(--gap));
+  for (auto next = std::next(gap);
+       next != blocks_.end() && next->second.slab == gap->second.slab && next->second.is_gap;
+       next = blocks_.erase(next)) {
+    gaps_.erase(GapOf(next));
+    gap->second.size += next->second.size;
+  }
+  gaps_.insert(GapOf(gap));
+}
+
+void Allocator::Trim() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(slabs_, [&](const auto& entry) {
+    const auto& [slab, size] = entry;
+    const auto first = blocks_.find(slab);
+    if (!first->second.is_gap || first->second.size != size) return false;
+    gaps_.erase(GapOf(first));
+    blocks_.erase(first);
+    held_ -= size;
+    source_.free(slab);
     return true;
   });
 }

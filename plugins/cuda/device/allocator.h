@@ -1,48 +1,71 @@
-// A caching, stream-ordered allocator with a limit. It makes no CUDA call of its own.
+// The arena of one stream: it cuts a few large slabs of device memory into the blocks of tensors.
+// It makes no CUDA call of its own.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <mutex>
-#include <unordered_map>
-#include <vector>
+#include <set>
 
 namespace gpu {
 
-// Thread-safe. A released block is reused only on the stream that released it, whose order makes
-// that safe without a wait. Of the blocks that fit, the lowest is taken, so a run that repeats its
-// requests gets the same addresses again, and can be replayed.
+// Thread-safe. A released block is reused at once, which the stream's order makes safe. A request
+// takes the smallest gap that fits, and a release joins neighbouring gaps. So the gaps depend only
+// on what is in use, and a run that repeats its requests gets the same addresses again.
 class Allocator {
  public:
+  static constexpr uint64_t kAlignment = 512;
+
   struct Source {
     std::function<void*(uint64_t bytes)> allocate;  // null if there is no memory left
-    std::function<void(void* block)> free;
+    std::function<void(void* slab)> free;
   };
 
-  Allocator(Source source, uint64_t limit) : source_(std::move(source)), limit_(limit) {}
+  // Unless it `shares_slabs`, each block is a slab, whose bounds a memory checker can see.
+  Allocator(Source source, uint64_t limit, bool shares_slabs = true)
+      : source_(std::move(source)), limit_(limit), shares_slabs_(shares_slabs) {}
   ~Allocator();
 
-  // A request's size class, which wastes at most an eighth beyond the smallest, 512 bytes.
-  static uint64_t RoundUp(uint64_t bytes);
-
   // Null if the limit or the source refuses.
-  void* Allocate(const void* stream, uint64_t bytes);
-  void Release(const void* stream, void* block);
-  // Gives a stream's cached blocks back to the source. The stream must be idle.
-  void Trim(const void* stream);
+  void* Allocate(uint64_t bytes);
+  void Release(void* block);
+  // Gives the unused slabs back to the source. The stream must be idle.
+  void Trim();
 
   uint64_t limit() const { return limit_; }
-  uint64_t held() const;  // in use or cached
+  uint64_t held() const;  // the bytes of all slabs
 
  private:
+  // Small blocks have slabs of their own, so that one that lasts cannot split a large gap.
+  enum class Pool : uint8_t { kSmall, kLarge };
+
+  struct Block {
+    std::byte* slab;
+    uint64_t size;
+    Pool pool;
+    bool is_gap;
+  };
+  using Blocks = std::map<std::byte*, Block>;
+  using Gap = std::tuple<Pool, uint64_t, std::byte*>;
+
+  static Gap GapOf(Blocks::iterator block) {
+    return {block->second.pool, block->second.size, block->first};
+  }
+  // Both give a gap that is no longer listed, or the end.
+  Blocks::iterator TakeGap(Pool pool, uint64_t size);
+  Blocks::iterator AddSlab(Pool pool, uint64_t size);
+
   const Source source_;
   const uint64_t limit_;
+  const bool shares_slabs_;
 
   mutable std::mutex mutex_;  // guards the rest
+  std::map<std::byte*, uint64_t> slabs_;
   uint64_t held_ = 0;
-  std::unordered_map<void*, uint64_t> sizes_;
-  std::map<std::pair<const void*, uint64_t>, std::vector<void*>> cached_;  // heaps, lowest on top
+  Blocks blocks_;
+  std::set<Gap> gaps_;
 };
 
 }  // namespace gpu

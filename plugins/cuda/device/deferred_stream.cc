@@ -1,12 +1,15 @@
 #include "device/deferred_stream.h"
 
+#include "device/handles.h"
+
 namespace gpu {
 namespace {
 
 constexpr size_t kMebibyte = 1 << 20;
 constexpr size_t kStagingBytes = 4 * kMebibyte;
 constexpr size_t kBlasWorkspaceBytes = 32 * kMebibyte;  // what cuBLAS advises for Hopper
-constexpr int kMaxCommands = 512;                       // so that the GPU starts on a long run
+// A training step fits, and so is one graph, but the GPU gets to start on a long loop.
+constexpr int kMaxCommands = 8192;
 
 struct CopyBytes {
   void* target;
@@ -18,6 +21,28 @@ void IssueCopy(const Command& /*command*/, const void* args, cudaStream_t stream
   const auto& copy = *static_cast<const CopyBytes*>(args);
   Check(cudaMemcpyAsync(copy.target, copy.source, copy.bytes, cudaMemcpyDeviceToDevice, stream),
         "copy a tensor");
+}
+
+Allocator::Source MemoryOf(int index) {
+  return {.allocate = [index](uint64_t bytes) -> void* {
+            Check(cudaSetDevice(index), "select the GPU");
+            void* block = nullptr;
+            const cudaError_t status = cudaMalloc(&block, bytes);
+            if (status == cudaErrorMemoryAllocation) {
+              cudaGetLastError();  // clears it
+              return nullptr;
+            }
+            Check(status, "allocate memory");
+            return block;
+          },
+          .free = [](void* block) { Warn(cudaFree(block)); }};
+}
+
+SpareHandles<cublasHandle_t>::Kind KindOf(const Blas& blas, int gpu) {
+  return {reinterpret_cast<const void*>(blas.cublasCreate_v2), gpu};
+}
+SpareHandles<cudnnHandle_t>::Kind KindOf(const Dnn& dnn, int gpu) {
+  return {reinterpret_cast<const void*>(dnn.cudnnCreate), gpu};
 }
 
 void* NewDeviceMemory(size_t bytes) {
@@ -41,7 +66,12 @@ DeferredStream::Event NewEvent() {
 }  // namespace
 
 DeferredStream::DeferredStream(const Device& device)
-    : device_(device), replayer_(device.load), blas_(device.blas), dnn_(device.dnn) {
+    : device_(device),
+      allocator_(std::make_shared<Allocator>(MemoryOf(device.index), device.options.memory_limit,
+                                             device.options.arena)),
+      replayer_(device.load),
+      blas_(device.blas),
+      dnn_(device.dnn) {
   device_.Select();
   cudaStream_t stream = nullptr;
   Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
@@ -57,18 +87,13 @@ DeferredStream::DeferredStream(const Device& device)
 }
 
 DeferredStream::~DeferredStream() {
-  // At exit, the libraries may be gone already.
   if (cudaSetDevice(device_.index) == cudaErrorCudartUnloading) return;
-  const auto attempt = [&](const auto& step) {
-    if (od_status* status = od::Guard(step)) {
-      od::Host().log(device_.load, OD_LOG_WARNING, od::Host().status_message(status));
-      od::Host().free_status(status);
-    }
-  };
-  attempt([&] { Synchronize(); });
-  if (blas_.handle) attempt([&] { blas_.Check(blas_.cublasDestroy_v2(blas_.handle), "stop"); });
-  if (dnn_.handle) attempt([&] { dnn_.Check(dnn_.cudnnDestroy(dnn_.handle), "stop"); });
-  device_.allocator->Trim(this);
+  if (od_status* status = od::Guard([&] { Synchronize(); })) {
+    od::Host().log(device_.load, OD_LOG_WARNING, od::Host().status_message(status));
+    od::Host().free_status(status);
+  }
+  SpareHandles<cublasHandle_t>::Leave(KindOf(blas_, device_.index), blas_.handle);
+  SpareHandles<cudnnHandle_t>::Leave(KindOf(dnn_, device_.index), dnn_.handle);
 }
 
 void DeferredStream::Append(const Command& command, const void* args) {
@@ -87,10 +112,27 @@ const void* DeferredStream::Stage(std::span<const std::byte> bytes) {
   return queue_.Stage(bytes);
 }
 
+std::shared_ptr<Packed> DeferredStream::FindPacked(const Packed::Key& key, size_t bytes) {
+  if (const auto found = packed_.find(key); found != packed_.end()) {
+    if (std::shared_ptr<Packed> packed = found->second.lock()) return packed;
+  }
+  std::erase_if(packed_, [](const auto& entry) { return entry.second.expired(); });
+  const auto release = [allocator = allocator_](Packed* packed) {
+    allocator->Release(packed->memory);
+    delete packed;
+  };
+  auto* memory = static_cast<std::byte*>(Allocate(bytes));
+  std::shared_ptr<Packed> packed(new Packed{memory}, release);
+  packed_[key] = packed;
+  return packed;
+}
+
 const Blas& DeferredStream::blas() {
   if (blas_workspace_) return blas_;
   device_.Select();
   DeviceMemory workspace(NewDeviceMemory(kBlasWorkspaceBytes));
+  if (blas_.handle == nullptr)
+    blas_.handle = SpareHandles<cublasHandle_t>::Take(KindOf(blas_, device_.index));
   if (blas_.handle == nullptr) blas_.Check(blas_.cublasCreate_v2(&blas_.handle), "start");
   // Setting the stream resets the workspace. With its own, cuBLAS allocates nothing in a capture.
   blas_.Check(blas_.cublasSetStream_v2(blas_.handle, stream_.get()), "take the stream");
@@ -105,26 +147,28 @@ const Blas& DeferredStream::blas() {
 
 const Dnn& DeferredStream::dnn() {
   device_.Select();  // an op asks cuDNN for algorithms at once
-  if (dnn_.handle != nullptr) return dnn_;
-  // A handle without the stream would work on the default one, so only a whole one is kept.
-  cudnnHandle_t handle = nullptr;
-  dnn_.Check(dnn_.cudnnCreate(&handle), "start");
-  std::unique_ptr<cudnnContext, decltype(dnn_.cudnnDestroy)> owned(handle, dnn_.cudnnDestroy);
-  dnn_.Check(dnn_.cudnnSetStream(handle, stream_.get()), "take the stream");
-  dnn_.handle = owned.release();
+  if (dnn_has_stream_) return dnn_;
+  if (dnn_.handle == nullptr)
+    dnn_.handle = SpareHandles<cudnnHandle_t>::Take(KindOf(dnn_, device_.index));
+  if (dnn_.handle == nullptr) {
+    cudnnHandle_t handle = nullptr;  // a failure may leave anything here
+    dnn_.Check(dnn_.cudnnCreate(&handle), "start");
+    dnn_.handle = handle;
+  }
+  dnn_.Check(dnn_.cudnnSetStream(dnn_.handle, stream_.get()), "take the stream");
+  dnn_has_stream_ = true;
   return dnn_;
 }
 
 void* DeferredStream::Allocate(uint64_t bytes) {
-  Allocator& allocator = *device_.allocator;
-  if (void* block = allocator.Allocate(this, bytes)) return block;
+  if (void* block = allocator_->Allocate(bytes)) return block;
   Synchronize();
   replayer_.Forget();
-  allocator.Trim(this);
-  if (void* block = allocator.Allocate(this, bytes)) return block;
-  const bool is_limited = Allocator::RoundUp(bytes) > allocator.limit() - allocator.held();
+  allocator_->Trim();
+  if (void* block = allocator_->Allocate(bytes)) return block;
+  const bool is_limited = bytes > allocator_->limit() - allocator_->held();
   od::Fail(OD_RESOURCE_EXHAUSTED, "GPU ", device_.index, " has no room for ",
-           (bytes - 1) / kMebibyte + 1, " MiB beside the ", allocator.held() / kMebibyte,
+           (bytes - 1) / kMebibyte + 1, " MiB beside the ", allocator_->held() / kMebibyte,
            " MiB in use; use a smaller batch or model",
            is_limited ? ", or raise the option 'memory_limit_mb'" : "");
 }
@@ -186,6 +230,10 @@ void DeferredStream::Flush() {
     Issue();
   } catch (...) {
     ResetQueue();
+    // The commands that were to fill these may be lost.
+    for (const auto& [key, entry] : packed_) {
+      if (const std::shared_ptr<Packed> packed = entry.lock()) packed->stamp = 0;
+    }
     throw;
   }
   ResetQueue();
@@ -202,7 +250,7 @@ void DeferredStream::Issue() {
     // This waits only when the host has run several queues ahead of the GPU.
     Check(cudaEventSynchronize(staging_[current_].copied.get()), "finish its work");
   }
-  if (device_.graphs && replayer_.Replay(queue_, stream)) return;
+  if (device_.options.graphs && replayer_.Replay(queue_, stream)) return;
 
   // After a failure the flag stops the updates. The rest goes on, for the host counts on its
   // copies.

@@ -2,12 +2,13 @@
 // that updates can merge first, and a run that repeats can go out as one graph.
 #pragma once
 
+#include "device/allocator.h"
 #include "device/device.h"
 #include "device/replay.h"
 
 namespace gpu {
 
-// It needs no lock: the host never overlaps two calls on one stream.
+// It needs no lock: the host never overlaps two calls on one stream, other than Release.
 class DeferredStream final : public Stream {
  public:
   using Event = Owned<cudaEvent_t, cudaEventDestroy>;
@@ -21,12 +22,14 @@ class DeferredStream final : public Stream {
                   const Footprint& footprint) override;
   const void* Stage(std::span<const std::byte> bytes) override;
   void Upload(std::byte* target, std::span<const std::byte> source) override;
+  std::shared_ptr<Packed> FindPacked(const Packed::Key& key, size_t bytes) override;
   const int* fault_flag() const override { return static_cast<const int*>(fault_flag_.get()); }
   const Blas& blas() override;
   const Dnn& dnn() override;
 
   // See od_device.
   void* Allocate(uint64_t bytes);
+  void Release(void* block) { allocator_->Release(block); }
   void Download(void* target, const void* source, size_t bytes);
   void Copy(void* target, const void* source, size_t bytes);
   Event Record();
@@ -50,6 +53,8 @@ class DeferredStream final : public Stream {
   void Synchronize();
 
   const Device& device_;
+  const std::shared_ptr<Allocator> allocator_;
+  std::map<Packed::Key, std::weak_ptr<Packed>> packed_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Queue queue_;
   Replayer replayer_;
@@ -64,6 +69,7 @@ class DeferredStream final : public Stream {
   Blas blas_;
   DeviceMemory blas_workspace_;
   Dnn dnn_;
+  bool dnn_has_stream_ = false;
 };
 
 }  // namespace gpu

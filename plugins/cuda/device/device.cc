@@ -7,21 +7,6 @@ namespace {
 
 std::string VersionText(int version) { return od::Text(version / 1000, ".", version % 1000 / 10); }
 
-Allocator::Source MemoryOf(int index) {
-  return {.allocate = [index](uint64_t bytes) -> void* {
-            Check(cudaSetDevice(index), "select the GPU");
-            void* block = nullptr;
-            const cudaError_t status = cudaMalloc(&block, bytes);
-            if (status == cudaErrorMemoryAllocation) {
-              cudaGetLastError();  // clears it
-              return nullptr;
-            }
-            Check(status, "allocate memory");
-            return block;
-          },
-          .free = [](void* block) { Warn(cudaFree(block)); }};
-}
-
 const Device& DeviceOf(void* data) { return *static_cast<const Device*>(data); }
 DeferredStream& StreamOf(void* stream) {
   return static_cast<DeferredStream&>(*static_cast<Stream*>(stream));
@@ -32,9 +17,7 @@ od_status* Allocate(void* /*data*/, void* stream, uint64_t bytes, void** out_han
   return od::Guard([&] { *out_handle = StreamOf(stream).Allocate(bytes); });
 }
 
-void Release(void* data, void* stream, void* handle) {
-  DeviceOf(data).allocator->Release(&StreamOf(stream), handle);
-}
+void Release(void* /*data*/, void* stream, void* handle) { StreamOf(stream).Release(handle); }
 
 od_status* Upload(void* /*data*/, void* stream, void* handle, uint64_t offset, const void* source,
                   uint64_t bytes) {
@@ -121,9 +104,7 @@ cudaDeviceProp DescribeGpu(int64_t index) {
 void RegisterDevice(od::Plugin& plugin, int ordinal, int index, const DeviceOptions& options,
                     const Blas& blas, const Dnn& dnn) {
   const cudaDeviceProp gpu = DescribeGpu(index);
-  const Device& device =
-      plugin.Keep(Device{plugin.load(), index, options.graphs, blas, dnn,
-                         std::make_unique<Allocator>(MemoryOf(index), options.memory_limit)});
+  const Device& device = plugin.Keep(Device{plugin.load(), index, options, blas, dnn});
   plugin.Device({
       .struct_size = sizeof(od_device),
       .name = kDeviceName,

@@ -3,7 +3,6 @@
 
 #include <opdock/plugin/registration.hpp>
 
-#include "device/allocator.h"
 #include "device/libraries.h"
 #include "device/status.h"
 
@@ -12,6 +11,7 @@ namespace gpu {
 struct DeviceOptions {
   uint64_t memory_limit;
   bool graphs;
+  bool arena;
 };
 
 struct Device {
@@ -20,10 +20,9 @@ struct Device {
 
   const od_load* load;
   int index;  // CUDA's
-  bool graphs;
+  DeviceOptions options;
   Blas blas;
   Dnn dnn;
-  std::unique_ptr<Allocator> allocator;
 };
 
 // Both fail with OD_UNAVAILABLE and the cure.

@@ -5,16 +5,17 @@
 #include <cublas_v2.h>
 #include <cudnn.h>
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
 // clang-format off
 #define OD_CUBLAS_FUNCTIONS(X)                                                                     \
-  X(cublasCreate_v2) X(cublasDestroy_v2) X(cublasGetStatusString) X(cublasSetStream_v2)            \
+  X(cublasCreate_v2) X(cublasGetStatusString) X(cublasSetStream_v2)                                \
   X(cublasSetWorkspace_v2) X(cublasSetMathMode) X(cublasGemmStridedBatchedEx_64)
 
 #define OD_CUDNN_FUNCTIONS(X)                                                                      \
-  X(cudnnCreate) X(cudnnDestroy) X(cudnnGetErrorString) X(cudnnSetStream)                          \
+  X(cudnnCreate) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnSetStream)               \
   X(cudnnCreateTensorDescriptor) X(cudnnDestroyTensorDescriptor) X(cudnnSetTensor4dDescriptor)     \
   X(cudnnCreateFilterDescriptor) X(cudnnDestroyFilterDescriptor) X(cudnnSetFilter4dDescriptor)     \
   X(cudnnCreatePoolingDescriptor) X(cudnnDestroyPoolingDescriptor) X(cudnnSetPooling2dDescriptor)  \
@@ -35,6 +36,10 @@
 
 namespace gpu {
 
+// Some of the libraries' kernels give each member of a batch a row of their grid, which has 65,535
+// at most. A larger batch goes in parts of this size, which keeps their addresses aligned.
+inline constexpr int64_t kMaxLibraryBatch = 63 * 1024;
+
 // Each holds a library's functions and, in a stream's copy, the handle for that stream.
 // The constructors take a file, or "" to search, and fail with OD_UNAVAILABLE.
 
@@ -54,8 +59,9 @@ struct Dnn {
   cudnnHandle_t handle = nullptr;
 };
 
-// The files of this name in NVIDIA's wheels, for each Python environment on a search path.
-std::vector<std::string> FindInWheels(const std::string& name, std::string_view search_path);
+// The `nvidia` folders that hold NVIDIA's wheels: those of the running Python, of the active
+// environment, and of each Python on PATH.
+std::vector<std::filesystem::path> FindWheelFolders();
 
 // The factors 1 and 0, in the type that both libraries want for a dtype.
 inline const void* Factor(int value, bool is_double) {

@@ -7,6 +7,7 @@ namespace {
 
 constexpr int kMinCommands = 4;  // fewer are launched as quickly one by one
 constexpr size_t kMaxEntries = 64;
+constexpr size_t kMaxBytes = 64 << 20;  // of all entries' commands
 
 }  // namespace
 
@@ -19,8 +20,8 @@ bool Replayer::Replay(const Queue& queue, cudaStream_t stream) {
   });
   if (entry == recent_.end()) {
     // This first time also lets the libraries load their kernels, which a capture may not do.
-    if (recent_.size() == kMaxEntries) recent_.pop_back();
     recent_.push_front({encoded});
+    DropOldEntries();
     return false;
   }
   recent_.splice(recent_.begin(), recent_, entry);
@@ -36,6 +37,15 @@ bool Replayer::Replay(const Queue& queue, cudaStream_t stream) {
     cudaGetLastError();  // clears it
     return false;
   }
+}
+
+void Replayer::DropOldEntries() {
+  size_t count = 0;
+  size_t bytes = 0;
+  recent_.remove_if([&](const Entry& entry) {
+    bytes += entry.encoded.size();
+    return ++count > kMaxEntries || bytes > kMaxBytes;
+  });
 }
 
 Replayer::Executable Replayer::Capture(const Queue& queue, cudaStream_t stream) {

@@ -28,6 +28,7 @@ class Replayer {
     bool has_failed = false;
   };
 
+  void DropOldEntries();
   static Executable Capture(const Queue& queue, cudaStream_t stream);
 
   const od_load* load_;

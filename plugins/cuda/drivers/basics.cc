@@ -1,7 +1,5 @@
 #include "drivers/basics.h"
 
-#include <numeric>
-
 #include "device/status.h"
 
 namespace gpu {
@@ -17,6 +15,16 @@ struct ZeroBytes {
 
 }  // namespace
 
+Lanes LanesFor(od_dtype dtype, int64_t run, std::span<const Array> arrays) {
+  if (dtype == OD_FLOAT64) return Lanes::kOneDouble;
+  const auto is_aligned = [](Array array) {
+    return array.data == nullptr ||
+           IsAligned(array.data, kLanes * od::SizeOf(static_cast<od_dtype>(array.dtype)));
+  };
+  return run % kLanes == 0 && std::ranges::all_of(arrays, is_aligned) ? Lanes::kFloats
+                                                                      : Lanes::kOneFloat;
+}
+
 Stream& StreamOf(const od::Call& call) {
   Stream& stream = *static_cast<Stream*>(call.stream());
   if (stream.version() != Stream::kVersion) {
@@ -31,7 +39,8 @@ Stream& StreamOf(const od::Call& call) {
 void IssueLaunch(const Command& command, const void* args, cudaStream_t stream) {
   void* parameter = const_cast<void*>(args);
   const dim3 grid(static_cast<unsigned>(command.blocks), static_cast<unsigned>(command.items));
-  Check(cudaLaunchKernel(command.kernel, grid, dim3(kThreads), &parameter, 0, stream),
+  Check(cudaLaunchKernel(command.kernel.entry, grid, dim3(kThreads), &parameter,
+                         command.kernel.shared_bytes, stream),
         "launch a kernel");
 }
 
@@ -39,24 +48,10 @@ void Zero(const od::Call& call, od::Tensor tensor) {
   if (tensor.size() > 0) Defer(call, ZeroBytes{Address(tensor), tensor.byte_size()});
 }
 
-void CopyStrided(const od::Call& call, od_dtype dtype, od::Dims dims, const View& source,
-                 const View& target) {
-  CopyArgs args{.source = source.first, .target = target.first, .count = od::Product(dims)};
-  if (args.count == 0) return;
-  // Neighbouring threads write neighbouring elements.
-  od::DimVector order(dims.size(), 0);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int64_t axis) { return target.strides[axis]; });
-  for (const int64_t axis : order) {
-    AddAxis(args.walk, dims[axis], {source.strides[axis], target.strides[axis]});
-  }
-  Launch(call, CopyKernel(od::SizeOf(dtype)), BlocksFor(args.count), args);
-}
-
-void CopyBroadcast(const od::Call& call, od::Tensor source, od::Tensor target) {
-  const View from{Address(source), BroadcastStrides(source.dims(), target.rank())};
-  CopyStrided(call, target.dtype(), target.dims(), from,
-              {Address(target), DenseStrides(target.dims())});
+od::Tensor Upload(const od::Call& call, od::Tensor tensor) {
+  const od::Tensor copy = call.Temporary(tensor.dtype(), tensor.dims());
+  if (copy.size() > 0) StreamOf(call).Upload(Address(copy), {tensor.bytes(), tensor.byte_size()});
+  return copy;
 }
 
 od::Tensor UploadIndices(const od::Call& call, od::Tensor indices, int64_t limit,
@@ -66,9 +61,7 @@ od::Tensor UploadIndices(const od::Call& call, od::Tensor indices, int64_t limit
     if (index < 0 || index >= limit)
       od::Fail(OD_INVALID_ARGUMENT, what, "[", i, "] = ", index, " is not in [0, ", limit, ")");
   }
-  const od::Tensor copy = call.Temporary(indices.dtype(), indices.dims());
-  if (copy.size() > 0) StreamOf(call).Upload(Address(copy), {indices.bytes(), indices.byte_size()});
-  return copy;
+  return Upload(call, indices);
 }
 
 }  // namespace gpu

@@ -3,6 +3,8 @@
 
 #include <opdock/plugin/registration.hpp>
 
+#include <map>
+
 #include "common/arguments.h"
 #include "device/stream.h"
 
@@ -13,13 +15,17 @@ using common::BroadcastStrides, common::BroadcastsTo, common::DenseStrides, comm
 using common::ForwardRef, common::LockVariable, common::ReadVariable;
 using common::RequireDims, common::RequireMinRank;
 
+using MapOps = std::map<std::string, MapOp, std::less<>>;
+
 struct Settings {
   bool tf32;
   bool cudnn_pooling;
   bool has_bfloat16;  // whether the libraries do, on every GPU in use
+  // The element-wise ops, which the families enter for the fusions to find.
+  std::unique_ptr<MapOps> map_ops = std::make_unique<MapOps>();
 };
 
-// No op takes int32 as its T, so that arithmetic on shapes stays on the host.
+// No op takes integers as its T, so that shapes and indices stay on the host.
 inline constexpr od_constraint kFloats = od::Where("T", od::kFloats);
 
 constexpr od::Residence OnGpu(uint64_t host_inputs = 0) {
@@ -35,18 +41,28 @@ inline Array ArrayOf(od::Tensor tensor) { return {Address(tensor), tensor.dtype(
 inline bool IsAligned(const void* address, size_t bytes) {
   return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }
-inline bool AllowsVectors(Array array) {
-  return IsAligned(array.data, kLanes * od::SizeOf(static_cast<od_dtype>(array.dtype)));
+// Vectors serve if `run` elements lie side by side in each array that is set, and start aligned.
+Lanes LanesFor(od_dtype dtype, int64_t run, std::span<const Array> arrays);
+inline Lanes LanesFor(od_dtype dtype, int64_t run, std::initializer_list<Array> arrays) {
+  return LanesFor(dtype, run, std::span(arrays));
 }
-// Elements of 8 bytes fill the bus well enough without vector loads.
-inline bool HasVectorKernels(od_dtype dtype) {
-  return dtype == OD_FLOAT32 || dtype == OD_FLOAT16 || dtype == OD_BFLOAT16;
-}
+
+// A dense tensor, or some memory seen as one.
+struct Operand {
+  Operand(od::Tensor tensor) : array(ArrayOf(tensor)), dims(tensor.dims()) {}
+  Operand(od::Tensor tensor, od::Dims seen_as) : array(ArrayOf(tensor)), dims(seen_as) {}
+  Operand(Array memory, od::Dims seen_as) : array(memory), dims(seen_as) {}
+
+  od_dtype dtype() const { return static_cast<od_dtype>(array.dtype); }
+
+  Array array;
+  od::Dims dims;
+};
 
 template <size_t N>
 void AddAxis(Walk<N>& walk, int64_t size, const typename Walk<N>::Offsets& strides) {
   if (walk.AddAxis(size, strides)) return;
-  od::Fail(OD_UNIMPLEMENTED, "the GPU walks at most ", Walk<N>::kMaxRank,
+  od::Fail(OD_UNIMPLEMENTED, "the GPU walks at most ", kMaxWalkRank,
            " axes that do not merge; place this node on cpu-portable");
 }
 
@@ -81,14 +97,8 @@ void Defer(const od::Call& call, const Args& args) {
 
 void Zero(const od::Call& call, od::Tensor tensor);
 
-struct View {
-  std::byte* first;
-  od::DimVector strides;  // in elements
-};
-void CopyStrided(const od::Call& call, od_dtype dtype, od::Dims dims, const View& source,
-                 const View& target);
-// `source` must broadcast to the target's shape.
-void CopyBroadcast(const od::Call& call, od::Tensor source, od::Tensor target);
+// A copy on the device of a tensor in the host's memory.
+od::Tensor Upload(const od::Call& call, od::Tensor tensor);
 
 // Copies indices from the host's memory to the device, and fails unless each is in [0, limit).
 // Kernels thus never meet a bad index, and its node fails before any later one runs.

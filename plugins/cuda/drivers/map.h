@@ -1,31 +1,25 @@
-// Element-wise ops with broadcasting. kernels/map.cu has the maths of each MapOp.
+// Single element-wise ops.
 #pragma once
 
-#include "drivers/basics.h"
+#include "drivers/formula.h"
 
 namespace gpu {
 
-struct Operand {
-  Operand(od::Tensor tensor) : array(ArrayOf(tensor)), dims(tensor.dims()) {}
-  Operand(od::Tensor tensor, od::Dims seen_as) : array(ArrayOf(tensor)), dims(seen_as) {}
-  Array array;
-  od::Dims dims;
-};
+// The operands must broadcast to the output.
+void Map(const od::Call& call, MapOp op, std::initializer_list<Operand> operands,
+         od::Tensor output);
+void FillWith(const od::Call& call, float number, od::Tensor output);
 
-// The operands must broadcast to the output. `dtype` decides the type to compute in.
-void Map(const od::Call& call, MapOp op, od_dtype dtype, std::initializer_list<Operand> operands,
-         od::Tensor output, float alpha = 0);
+// Of the ops that are nothing but a MapOp, the gradients alone want inputs of one shape.
+inline bool Broadcasts(const od::Node& node) { return !node.op().ends_with("Grad"); }
+inline bool IgnoresBadShapes(const od::Node& node) {
+  return node.Has("incompatible_shape_error") && !node.Bool("incompatible_shape_error");
+}
+// Applies a node's op to its inputs, and then to its attribute `alpha` if it has one.
+Formula::Value ApplyNode(Formula& formula, MapOp op, const od::Node& node,
+                         std::span<const Formula::Value> inputs);
 
-// An op of one or two inputs that is nothing but a MapOp.
-struct MapEntry {
-  const char* name;
-  MapOp op;
-  uint64_t dtypes = kFloats.dtypes;
-};
-
-// Enough of int64 for counters of steps and for labels.
-inline constexpr uint64_t kWithInt64 = kFloats.dtypes | OD_DTYPE_BIT(OD_INT64);
-
-void RegisterMaps(od::Plugin& plugin, std::initializer_list<MapEntry> entries);
+void RegisterMaps(od::Plugin& plugin, const Settings& settings,
+                  std::initializer_list<std::pair<const char*, MapOp>> entries);
 
 }  // namespace gpu

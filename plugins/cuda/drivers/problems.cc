@@ -70,18 +70,4 @@ std::optional<WindowProblem> PlanPooling(const od::WindowGeometry& geometry, od_
   return problem;
 }
 
-GemmProblem PlanGemm(od::Dims a, bool transpose_a, od::Dims b, bool transpose_b) {
-  const auto size = [](od::Dims dims, bool last) { return dims[dims.size() - (last ? 1 : 2)]; };
-  const int64_t depth = size(a, !transpose_a);
-  od::Require(depth == size(b, transpose_b), "the inner sizes of shapes ", a, " and ", b,
-              " differ: ", depth, " and ", size(b, transpose_b));
-  return {.transpose_first = transpose_b,
-          .transpose_second = transpose_a,
-          .m = size(b, !transpose_b),
-          .n = size(a, transpose_a),
-          .k = depth,
-          .first_leading = b.back(),
-          .second_leading = a.back()};
-}
-
 }  // namespace gpu

@@ -1,5 +1,4 @@
-// From an op's shapes and attributes to the numbers that cuDNN and cuBLAS take. No library is
-// called here.
+// From an op's shapes and attributes to the numbers that cuDNN takes. It is not called here.
 #pragma once
 
 #include <optional>
@@ -43,15 +42,5 @@ ConvolutionPlan PlanConvolution(const od::WindowGeometry& geometry, od_dtype dty
 
 // Nothing if cuDNN cannot describe it. Zeros cannot stand in for a pooling's padding.
 std::optional<WindowProblem> PlanPooling(const od::WindowGeometry& geometry, od_dtype dtype);
-
-// cuBLAS is column-major, and so sees each matrix transposed: it is asked for C' = B' A'. These are
-// its arguments, in which the first factor is B.
-struct GemmProblem {
-  int64_t transpose_first, transpose_second;
-  int64_t m, n, k;
-  int64_t first_leading, second_leading;
-};
-// From the last two sizes of each input. Fails if the inner sizes differ.
-GemmProblem PlanGemm(od::Dims a, bool transpose_a, od::Dims b, bool transpose_b);
 
 }  // namespace gpu

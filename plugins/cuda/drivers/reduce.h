@@ -1,12 +1,16 @@
-// Folding axes away, in one launch or two.
+// Folding axes away, and sharing rows out among threads.
 #pragma once
 
 #include "drivers/basics.h"
 
 namespace gpu {
 
-// Folds the axes that `reduced` marks, and divides by `divisor`.
-void Reduce(const od::Call& call, ReduceOp op, od::Tensor x, od::Dims reduced, od::Tensor output,
-            int64_t divisor = 1);
+// Folds the axes that `reduced` marks.
+void Reduce(const od::Call& call, const Fold& fold, const Operand& x, od::Dims reduced,
+            Array output);
+
+// Those of a tensor's last axis, which must not be empty.
+Rows RowsOf(od::Tensor tensor, Lanes lanes);
+inline int64_t BlocksFor(const Rows& rows) { return BlocksFor(rows.count, kThreads / rows.width); }
 
 }  // namespace gpu

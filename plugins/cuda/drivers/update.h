@@ -1,10 +1,8 @@
 // Changing variables in place, for the optimizers, assignments and scatters.
 #pragma once
 
-#include <bit>
-
 #include "common/update_loop.h"
-#include "drivers/basics.h"
+#include "drivers/sort.h"
 
 namespace gpu {
 
@@ -56,38 +54,10 @@ class UpdateBuilder {
                           .position_bits = sorted.position_bits,
                           .width = od::Product(var_dims.subspan(1)),
                           .gradient_step = repeats_scalar ? 0 : 1};
-    Launch(call, kernel, BlocksFor(args.rows * args.width), args);
+    Launch(call, kernel, BlocksFor(args.rows * args.width.value()), args);
   }
 
  private:
-  // A bitonic sort of keys that hold an index above its position. Equal indices thus end up
-  // together, in their old order. Steps within a tile share one launch, and each longer step has
-  // its own.
-  static SortArgs Sort(const od::Call& call, od::Tensor indices, int64_t limit) {
-    const int64_t bits = std::bit_width<uint64_t>(indices.size() - 1);
-    if (bits + std::bit_width<uint64_t>(limit) > 64) {
-      od::Fail(OD_UNIMPLEMENTED, "the GPU cannot sort ", indices.size(), " indices into ", limit,
-               " rows; place this node on cpu-portable");
-    }
-    const int64_t padded = int64_t{1} << bits;
-    const int64_t tile = std::min(padded, kSortTile);
-    SortArgs args{
-        .indices = ArrayOf(indices),
-        .keys = reinterpret_cast<uint64_t*>(Address(call.Temporary(OD_UINT64, std::array{padded}))),
-        .count = indices.size(),
-        .position_bits = bits,
-        .size = tile};
-    Launch(call, SortTilesKernel(), padded / tile, args);
-    args.indices = {};
-    for (args.size = 2 * tile; args.size <= padded; args.size *= 2) {
-      for (args.stride = args.size / 2; args.stride >= tile; args.stride /= 2) {
-        Launch(call, SortStepKernel(), BlocksFor(padded / 2), args);
-      }
-      Launch(call, SortTilesKernel(), padded / tile, args);
-    }
-    return args;
-  }
-
   Update update_;
   std::array<const void*, update::kMaxStates> written_{};
   std::array<const void*, update::kMaxScalars + 1> read_;

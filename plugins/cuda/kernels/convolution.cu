@@ -82,10 +82,11 @@ struct Resum {
     return sum;
   }
 
-  OD_KERNEL static void Run(const Args& args, Block block) {
+  OD_KERNEL static void Run(const Args& args, const Thread& thread) {
+    if (args.witness != nullptr && std::isfinite(*args.witness)) return;
     const Strided& goal =
         args.goal == Goal::kInput ? args.x : (args.goal == Goal::kFilter ? args.w : args.y);
-    block.ForEachIndex(args.count, [&](int64_t i) {
+    thread.ForEachIndex(args.count, [&](int64_t i) {
       if (!std::isnan(Load<Wide>(goal.array, i))) return;
       const auto along = [&](int axis) { return i / goal.strides[axis] % args.dims[axis]; };
       Wide sum = 0;

@@ -12,10 +12,10 @@ struct Dense {
   static constexpr int N = sizeof(Stored) == 8 ? 2 : kLanes;
   using Vector = Pack<Stored, N>;
 
-  OD_KERNEL static void Run(const Args& args, Block block) {
-    const Update& update = static_cast<const Update*>(args.items)[block.item];
+  OD_KERNEL static void Run(const Args& args, const Thread& thread) {
+    const Update& update = static_cast<const Update*>(args.items)[thread.item];
     const int64_t count = update.count;
-    if (*args.fault_flag != 0 || block.index * kThreads * N >= count) return;
+    if (*args.fault_flag != 0 || thread.block * kThreads * N >= count) return;
     const Bound rule(update);
     const int dtype = update.dtype;
 
@@ -27,7 +27,7 @@ struct Dense {
       address_bits |= reinterpret_cast<uintptr_t>(arrays[a]);
     }
 
-    block.ForEachIndex(CeilDiv(count, N), [&](int64_t i) {
+    thread.ForEachIndex(CeilDiv(count, N), [&](int64_t i) {
       const int64_t at = i * N;
       const bool is_vector = address_bits % alignof(Vector) == 0 && at + N <= count;
       // All loads come before any arithmetic, so that they are in flight together.
@@ -63,6 +63,15 @@ struct Dense {
   }
 };
 
+struct Count {
+  using Args = CountArgs;
+
+  OD_KERNEL static void Run(const Args& args, const Thread& thread) {
+    if (thread.index != 0 || (args.fault_flag != nullptr && *args.fault_flag != 0)) return;
+    *args.result = *args.count + (args.increment != nullptr ? *args.increment : 0);
+  }
+};
+
 template <template <class> class Rule>
 Kernel Find(od_dtype dtype) {
   switch (dtype) {
@@ -70,12 +79,6 @@ Kernel Find(od_dtype dtype) {
     case OD_FLOAT64: return KernelOf<Dense<Rule, double, double>>();
     default: return KernelOf<Dense<Rule, uint16_t, float>>();
   }
-}
-
-// Integers are unsigned here, so that they wrap around.
-template <template <class> class Rule>
-Kernel FindWithInt64(od_dtype dtype) {
-  return dtype == OD_INT64 ? KernelOf<Dense<Rule, uint64_t, uint64_t>>() : Find<Rule>(dtype);
 }
 
 template <template <class> class... Rules>
@@ -87,7 +90,8 @@ std::span<const RuleKernel> List(update::RuleList<Rules...> /*rules*/) {
 }  // namespace
 
 std::span<const RuleKernel> DenseRules() { return List(update::AllRules()); }
-Kernel AssignAddKernel(od_dtype dtype) { return FindWithInt64<Add>(dtype); }
-Kernel AssignSubKernel(od_dtype dtype) { return FindWithInt64<Subtract>(dtype); }
+Kernel CountKernel() { return KernelOf<Count>(); }
+Kernel AssignAddKernel(od_dtype dtype) { return Find<Add>(dtype); }
+Kernel AssignSubKernel(od_dtype dtype) { return Find<Subtract>(dtype); }
 
 }  // namespace gpu

@@ -20,6 +20,14 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   T lanes[N];
 };
 
+template <int N, class T>
+OD_KERNEL Pack<T, N> Repeat(T value) {
+  Pack<T, N> values;
+  OD_UNROLL
+  for (int lane = 0; lane < N; ++lane) values[lane] = value;
+  return values;
+}
+
 template <class To, class From>
 OD_KERNEL To BitCast(From value) {
   To result;
@@ -54,6 +62,12 @@ OD_KERNEL Stored Narrow(Wide value, [[maybe_unused]] int64_t dtype) {
   } else {
     return static_cast<Stored>(value);
   }
+}
+
+// To the nearest number of a 16-bit dtype.
+template <class Wide>
+OD_KERNEL Wide RoundTo(int64_t dtype, Wide value) {
+  return Widen<Wide>(Narrow<uint16_t>(value, dtype), dtype);
 }
 
 // Calls `body` with a value of the type in which `dtype` is stored. Only dtypes that fit in Wide
@@ -120,8 +134,14 @@ OD_KERNEL T Smaller(T a, T b) {
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
-constexpr bool IsFloat(int64_t dtype) {
-  return dtype == OD_FLOAT32 || dtype == OD_FLOAT64 || dtype == OD_FLOAT16 || dtype == OD_BFLOAT16;
+// One of the three builds of a kernel that computes in floats: see Lanes.
+template <template <class, int> class Body>
+Kernel KernelFor(Lanes lanes, size_t shared_bytes = 0) {
+  switch (lanes) {
+    case Lanes::kOneDouble: return KernelOf<Body<double, 1>>(shared_bytes);
+    case Lanes::kOneFloat: return KernelOf<Body<float, 1>>(shared_bytes);
+    default: return KernelOf<Body<float, kLanes>>(shared_bytes);
+  }
 }
 
 }  // namespace gpu

@@ -39,11 +39,11 @@ struct Random {
     return values;
   }
 
-  OD_KERNEL static void Run(const Args& args, Block block) {
+  OD_KERNEL static void Run(const Args& args, const Thread& thread) {
     const int64_t dtype = args.output.dtype;
     const int bits = dtype == OD_FLOAT16 ? 10 : dtype == OD_BFLOAT16 ? 7 : 23;
     const bool truncates = args.distribution == Distribution::kTruncatedNormal;
-    block.ForEachIndex(CeilDiv(args.count, kPerBlock), [&](int64_t group) {
+    thread.ForEachIndex(CeilDiv(args.count, kPerBlock), [&](int64_t group) {
       int64_t at = group * kPerBlock;
       const int64_t end = std::min(at + kPerBlock, args.count);
       // Rejection takes an unknown number of blocks, so there each group has its own stretch.

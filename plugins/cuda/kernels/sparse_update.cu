@@ -10,22 +10,22 @@ struct Sparse {
   using Args = SparseArgs;
   using Bound = BoundRule<Rule, Wide>;
 
-  OD_KERNEL static void Run(const Args& args, Block block) {
+  OD_KERNEL static void Run(const Args& args, const Thread& thread) {
     if (*args.fault_flag != 0) return;
     const Update& update = *args.update;
     const Bound rule(update);
     const int64_t dtype = std::is_same_v<Wide, double> ? OD_FLOAT64 : update.dtype;
+    const int64_t width = args.width.value();
     const auto row_of = [&](int64_t k) { return args.keys[k] >> args.position_bits; };
-    block.ForEachIndex(args.rows * args.width, [&](int64_t i) {
-      int64_t k = i / args.width;
-      const int64_t column = i % args.width;
+    thread.ForEachIndex(args.rows * width, [&](int64_t i) {
+      auto [k, column] = args.width.Divide(i);
       const uint64_t row = row_of(k);
       if (k > 0 && row_of(k - 1) == row) return;
-      const int64_t at = row * args.width + column;
+      const int64_t at = row * width + column;
       OD_NO_UNROLL
       for (; k < args.rows && row_of(k) == row; ++k) {
         const int64_t position = args.keys[k] - (row << args.position_bits);
-        const int64_t source = (position * args.width + column) * args.gradient_step;
+        const int64_t source = (position * width + column) * args.gradient_step;
         typename Bound::State state;
         OD_UNROLL
         for (int a = 0; a < Bound::kStates; ++a)

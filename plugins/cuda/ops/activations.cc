@@ -3,10 +3,10 @@
 
 namespace gpu {
 
-void RegisterActivations(od::Plugin& plugin, const Settings& /*settings*/) {
+void RegisterActivations(od::Plugin& plugin, const Settings& settings) {
   using enum MapOp;
   // clang-format off
-  RegisterMaps(plugin, {
+  RegisterMaps(plugin, settings, {
       {"Tanh", kTanh}, {"TanhGrad", kTanhGrad}, {"Sigmoid", kSigmoid},
       {"SigmoidGrad", kSigmoidGrad}, {"Relu", kRelu}, {"ReluGrad", kReluGrad}, {"Relu6", kRelu6},
       {"Relu6Grad", kRelu6Grad}, {"LeakyRelu", kLeakyRelu}, {"LeakyReluGrad", kLeakyReluGrad},

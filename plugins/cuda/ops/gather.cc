@@ -1,6 +1,6 @@
 // Picking slices by index.
 #include "common/op_shapes.h"
-#include "drivers/basics.h"
+#include "drivers/copy.h"
 
 namespace gpu {
 namespace {
@@ -21,23 +21,18 @@ class Gather {
     const od::Tensor picks = UploadIndices(call, indices, params.dim(gather.axis), "indices");
     if (output.size() == 0) return;
 
-    // Rows move in the widest pieces that their size and addresses allow.
     const size_t row_bytes =
         od::Product(params.dims().subspan(gather.axis + 1)) * od::SizeOf(dtype_);
-    size_t piece = 16;
-    while (row_bytes % piece != 0 || !IsAligned(Address(params), piece) ||
-           !IsAligned(Address(output), piece)) {
-      piece /= 2;
-    }
+    const size_t unit = WidestUnit(row_bytes | BitsOf(Address(params)) | BitsOf(Address(output)));
     const GatherArgs args{.source = Address(params),
                           .target = Address(output),
                           .indices = ArrayOf(picks),
                           .rows = params.dim(gather.axis),
                           .picks = gather.picks_per_batch,
-                          .inner = static_cast<int64_t>(row_bytes / piece),
+                          .inner = static_cast<int64_t>(row_bytes / unit),
                           .outer_per_batch = gather.slabs_per_batch,
-                          .count = static_cast<int64_t>(output.byte_size() / piece)};
-    Launch(call, GatherKernel(piece), BlocksFor(args.count), args);
+                          .count = static_cast<int64_t>(output.byte_size() / unit)};
+    Launch(call, GatherKernel(unit), BlocksFor(args.count), args);
   }
 
  private:

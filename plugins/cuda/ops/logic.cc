@@ -7,22 +7,22 @@ namespace {
 
 void Select(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
   const od::DimVector aligned = common::AlignCondition(condition, t, e);
-  Map(call, MapOp::kSelect, t.dtype(), {{condition, aligned}, t, e}, call.Output(0, t.dims()));
+  Map(call, MapOp::kSelect, {{condition, aligned}, t, e}, call.Output(0, t.dims()));
 }
 
 void SelectV2(od::Call& call, od::Tensor condition, od::Tensor t, od::Tensor e) {
   const od::DimVector dims =
       od::BroadcastDims(condition.dims(), od::BroadcastDims(t.dims(), e.dims()));
-  Map(call, MapOp::kSelect, t.dtype(), {condition, t, e}, call.Output(0, dims));
+  Map(call, MapOp::kSelect, {condition, t, e}, call.Output(0, dims));
 }
 
 }  // namespace
 
-void RegisterLogic(od::Plugin& plugin, const Settings& /*settings*/) {
+void RegisterLogic(od::Plugin& plugin, const Settings& settings) {
   using enum MapOp;
   // clang-format off
-  RegisterMaps(plugin, {
-      {"Equal", kEqual, kWithInt64}, {"NotEqual", kNotEqual, kWithInt64}, {"Less", kLess},
+  RegisterMaps(plugin, settings, {
+      {"Equal", kEqual}, {"NotEqual", kNotEqual}, {"Less", kLess}, {"IsNan", kIsNan},
       {"LessEqual", kLessEqual}, {"Greater", kGreater}, {"GreaterEqual", kGreaterEqual},
   });
   // clang-format on

@@ -36,6 +36,25 @@ struct CudnnPooling {
   void* result;
 };
 
+// With the plugin's own kernels.
+void Pool(const od::Call& call, PoolOp op, const od::WindowGeometry& geometry, od::Tensor source,
+          od::Tensor result, void* winners = nullptr) {
+  const bool is_gradient = op == PoolOp::kAverageGrad || op == PoolOp::kMaxGrad;
+  const PoolArgs args{.source = ArrayOf(source),
+                      .result = ArrayOf(result),
+                      .winners = static_cast<uint32_t*>(winners),
+                      .rows = ExtentOf(geometry.rows),
+                      .cols = ExtentOf(geometry.cols),
+                      .row_stride = geometry.rows.stride,
+                      .col_stride = geometry.cols.stride,
+                      .height = is_gradient ? geometry.rows.input : geometry.rows.output,
+                      .width = is_gradient ? geometry.cols.input : geometry.cols.output,
+                      .channels = geometry.channels_first ? 1 : geometry.in_channels,
+                      .count = result.size()};
+  const Lanes lanes = LanesFor(source.dtype(), args.channels.value(), {args.source, args.result});
+  Launch(call, PoolKernel(op, lanes), BlocksFor(args.count / CountOf(lanes)), args);
+}
+
 template <PoolOp kOp>
 class Pooling {
  public:
@@ -68,18 +87,13 @@ class Pooling {
                                         Address(result)});
       }
     }
-    const PoolArgs args{.x = kOp == PoolOp::kAverageGrad ? Array() : ArrayOf(first),
-                        .dy = kIsGradient ? ArrayOf(source) : Array(),
-                        .result = ArrayOf(result),
-                        .rows = ExtentOf(geometry.rows),
-                        .cols = ExtentOf(geometry.cols),
-                        .channels = geometry.channels_first ? 1 : geometry.in_channels,
-                        .count = result.size()};
-    const bool vectors = kOp != PoolOp::kMaxGrad && HasVectorKernels(result.dtype()) &&
-                         args.channels % kLanes == 0 && AllowsVectors(ArrayOf(source)) &&
-                         AllowsVectors(args.result);
-    Launch(call, PoolKernel(kOp, result.dtype(), vectors),
-           BlocksFor(args.count / (vectors ? kLanes : 1)), args);
+    if (kOp != PoolOp::kMaxGrad) return Pool(call, kOp, geometry, source, result);
+
+    if (geometry.rows.input * geometry.cols.input > UINT32_MAX)
+      od::Fail(OD_UNIMPLEMENTED, "an image has 2^32 cells or more; place this node on the CPU");
+    const od::Tensor winners = call.Temporary(OD_UINT32, source.dims());
+    Pool(call, PoolOp::kWinners, geometry, first, winners, Address(winners));
+    Pool(call, kOp, geometry, source, result, Address(winners));
   }
 
  private:

@@ -5,7 +5,11 @@
 namespace gpu {
 namespace {
 
-template <Distribution kDistribution>
+struct Keyed : common::KeyedStream {
+  explicit Keyed(const od::Node& /*node*/) {}
+};
+
+template <Distribution kDistribution, class Source = common::RandomStream>
 class Random {
  public:
   explicit Random(const od::Node& node) : stream_(node) {}
@@ -22,17 +26,23 @@ class Random {
   }
 
  private:
-  common::RandomStream stream_;
+  Source stream_;
 };
 
 }  // namespace
 
 void RegisterRandom(od::Plugin& plugin, const Settings& /*settings*/) {
+  using enum Distribution;
   constexpr od_constraint kTypes = od::Where("dtype", od::kFloats);
   constexpr od::Residence kResidence = OnGpu(od::Args(0));
-  plugin.Kernel<Random<Distribution::kUniform>>("RandomUniform", {kTypes}, kResidence);
-  plugin.Kernel<Random<Distribution::kNormal>>("RandomStandardNormal", {kTypes}, kResidence);
-  plugin.Kernel<Random<Distribution::kTruncatedNormal>>("TruncatedNormal", {kTypes}, kResidence);
+  plugin.Kernel<Random<kUniform>>("RandomUniform", {kTypes}, kResidence);
+  plugin.Kernel<Random<kNormal>>("RandomStandardNormal", {kTypes}, kResidence);
+  plugin.Kernel<Random<kTruncatedNormal>>("TruncatedNormal", {kTypes}, kResidence);
+
+  constexpr od::Residence kKeyed = OnGpu(od::Args(0, 1, 2, 3));
+  plugin.Kernel<Random<kUniform, Keyed>>("StatelessRandomUniformV2", {kTypes}, kKeyed);
+  plugin.Kernel<Random<kNormal, Keyed>>("StatelessRandomNormalV2", {kTypes}, kKeyed);
+  plugin.Kernel<Random<kTruncatedNormal, Keyed>>("StatelessTruncatedNormalV2", {kTypes}, kKeyed);
 }
 
 }  // namespace gpu

@@ -1,5 +1,6 @@
-// Broadcasts and transposes.
-#include "drivers/basics.h"
+// Broadcasts, tiles and transposes.
+#include "drivers/copy.h"
+#include "drivers/map.h"
 
 namespace gpu {
 namespace {
@@ -9,7 +10,11 @@ void BroadcastTo(od::Call& call, od::Tensor input, od::Tensor shape) {
   if (od::SameDims(input.dims(), dims)) return call.Share(0, input);
   od::Require(BroadcastsTo(input.dims(), dims), "shape ", input.dims(), " does not broadcast to ",
               dims);
-  CopyBroadcast(call, input, call.Output(0, dims));
+  Map(call, MapOp::kCopy, {input}, call.Output(0, dims));
+}
+
+void Tile(od::Call& call, od::Tensor x, od::Tensor multiples) {
+  OutputExcerpt(call, x, common::ExcerptOfTile(x, multiples));
 }
 
 void Transpose(od::Call& call, od::Tensor x, od::Tensor perm) {
@@ -17,20 +22,21 @@ void Transpose(od::Call& call, od::Tensor x, od::Tensor perm) {
   const od::DimVector strides = DenseStrides(x.dims());
   od::DimVector seen(x.rank(), 0);
   od::DimVector dims;
-  View source{Address(x)};
+  common::Layout source;
   for (const int64_t listed : perm.Indices()) {
     const int axis = Axis(listed, x.rank(), "axis");
     od::Require(seen[axis]++ == 0, "perm is no permutation: it holds ", axis, " twice");
     dims.push_back(x.dim(axis));
     source.strides.push_back(strides[axis]);
   }
-  CopyStrided(call, x.dtype(), dims, source, {Address(call.Output(0, dims)), DenseStrides(dims)});
+  OutputExcerpt(call, x, {source, dims, dims});
 }
 
 }  // namespace
 
 void RegisterRearrange(od::Plugin& plugin, const Settings& /*settings*/) {
   plugin.Kernel<BroadcastTo>("BroadcastTo", {kFloats}, OnGpu(od::Args(1)));
+  plugin.Kernel<Tile>("Tile", {kFloats}, OnGpu(od::Args(1)));
   plugin.Kernel<Transpose>("Transpose", {kFloats}, OnGpu(od::Args(1)));
 }
 

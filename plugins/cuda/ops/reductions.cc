@@ -18,8 +18,8 @@ class Reduction {
   void operator()(od::Call& call, od::Tensor x, od::Tensor axes) const {
     const common::ReducedShape shape(x.dims(), axes, keep_dims_);
     if (shape.terms == 1) return call.Share(0, x, shape.result);
-    Reduce(call, op_, x, shape.is_reduced, call.Output(0, shape.result),
-           averages_ ? shape.terms : 1);
+    Reduce(call, {.op = op_, .divisor = averages_ ? shape.terms : 1}, x, shape.is_reduced,
+           ArrayOf(call.Output(0, shape.result)));
   }
 
  private:
@@ -29,7 +29,8 @@ class Reduction {
 };
 
 void L2Loss(od::Call& call, od::Tensor x) {
-  Reduce(call, ReduceOp::kSumOfSquares, x, od::DimVector(x.rank(), 1), call.Output(0, {}), 2);
+  Reduce(call, {.squares = 1, .divisor = 2}, x, od::DimVector(x.rank(), 1),
+         ArrayOf(call.Output(0, {})));
 }
 
 }  // namespace

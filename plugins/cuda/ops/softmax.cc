@@ -1,8 +1,7 @@
 // Softmax over the last axis, and the cross entropies built on it.
-#include <bit>
-
 #include <opdock/plugin/broadcast.hpp>
-#include "drivers/basics.h"
+#include "drivers/map.h"
+#include "drivers/reduce.h"
 
 namespace gpu {
 namespace {
@@ -10,11 +9,12 @@ namespace {
 void LaunchSoftmax(const od::Call& call, SoftmaxOp op, od::Tensor logits, od::Tensor output,
                    Array labels = {}, Array losses = {}) {
   if (logits.size() == 0) return;
-  const int64_t classes = logits.dims().back();
-  const int64_t rows = logits.size() / classes;
-  const int64_t width = std::bit_ceil(std::min<uint64_t>(classes / 4, kThreads));
-  Launch(call, SoftmaxKernel(logits.dtype()), BlocksFor(rows, kThreads / width),
-         SoftmaxArgs{op, ArrayOf(logits), labels, ArrayOf(output), losses, rows, classes, width});
+  const Array dense_labels = op == SoftmaxOp::kCrossEntropy ? labels : Array();
+  const Lanes lanes = LanesFor(logits.dtype(), logits.dims().back(),
+                               {ArrayOf(logits), ArrayOf(output), dense_labels});
+  const Rows rows = RowsOf(logits, lanes);
+  Launch(call, SoftmaxKernel(lanes), BlocksFor(rows),
+         SoftmaxArgs{op, ArrayOf(logits), labels, ArrayOf(output), losses, rows});
 }
 
 template <SoftmaxOp kOp>
@@ -30,7 +30,7 @@ void CrossEntropy(od::Call& call, od::Tensor features, od::Tensor labels) {
   const auto expand = [&](od::Tensor x) -> od::Tensor {
     if (od::SameDims(x.dims(), dims)) return x;
     const od::Tensor expanded = call.Temporary(x.dtype(), dims);
-    CopyBroadcast(call, x, expanded);
+    Map(call, MapOp::kCopy, {x}, expanded);
     return expanded;
   };
   const od::Tensor losses = call.Output(0, od::Dims(dims).first(1));

@@ -18,11 +18,9 @@ void Assign(od::Call& call, od::Tensor /*handle*/, od::Tensor value) {
 }  // namespace
 
 void RegisterVariables(od::Plugin& plugin, const Settings& /*settings*/) {
-  constexpr auto kCounts = od::kFloats + od::Types<int64_t>{};
-  constexpr od_constraint kRef = od::Where("T", kCounts);
-  constexpr od_constraint kResource = od::Where("dtype", kCounts);
-  plugin.Kernel<Assign<AssignAddKernel>>("AssignAdd", {kRef}, OnGpu());
-  plugin.Kernel<Assign<AssignSubKernel>>("AssignSub", {kRef}, OnGpu());
+  constexpr od_constraint kResource = od::Where("dtype", od::kFloats);
+  plugin.Kernel<Assign<AssignAddKernel>>("AssignAdd", {kFloats}, OnGpu());
+  plugin.Kernel<Assign<AssignSubKernel>>("AssignSub", {kFloats}, OnGpu());
   plugin.Kernel<Assign<AssignAddKernel>>("AssignAddVariableOp", {kResource}, OnGpu());
   plugin.Kernel<Assign<AssignSubKernel>>("AssignSubVariableOp", {kResource}, OnGpu());
 }

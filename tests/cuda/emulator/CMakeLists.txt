@@ -4,7 +4,9 @@ set(OPDOCK_PLUGIN_DIR "${CMAKE_CURRENT_BINARY_DIR}")
 set(plugin_source "${PROJECT_SOURCE_DIR}/plugins/cuda")
 add_compile_options(-O1 -fno-strict-aliasing)
 
-add_library(cuda-emulator SHARED runtime.cc cublas.cc cudnn.cc)
+find_package(Boost REQUIRED COMPONENTS context)
+add_library(cuda-emulator SHARED blocks.cc runtime.cc cublas.cc cudnn.cc)
+target_link_libraries(cuda-emulator PRIVATE Boost::context)
 target_include_directories(cuda-emulator PRIVATE $<TARGET_PROPERTY:cuda-host,INCLUDE_DIRECTORIES>)
 target_include_directories(cuda-emulator SYSTEM PRIVATE
   $<TARGET_PROPERTY:cuda-host,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)

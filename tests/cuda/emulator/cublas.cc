@@ -50,11 +50,6 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
-  delete handle;
-  return CUBLAS_STATUS_SUCCESS;
-}
-
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
   return CUBLAS_STATUS_SUCCESS;
@@ -88,8 +83,11 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
       factor(beta) != 0 || is_double != (c_type == CUDA_R_64F)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
+  // Some of the real library's kernels have a row of their grid for each product.
+  if (count > 65535) return CUBLAS_STATUS_EXECUTION_FAILED;
   emulator::TheMachine().counts.tf32_calls += compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? 1 : 0;
   const cudaError_t queued = emulator::Enqueue(handle->stream, [=] {
+    if (!emulator::TheMachine().computes) return;
     for (int64_t i = 0; i < count * m * n; ++i) {
       const int64_t batch = i / m / n;
       double sum = 0;

@@ -1,6 +1,7 @@
 // cuDNN's convolution and average pooling, from their definitions.
 #include <cudnn.h>
 
+#include <cstdio>
 #include <vector>
 
 #include "emulator.h"
@@ -70,6 +71,7 @@ struct cudnnPoolingStruct {
 namespace {
 
 constexpr size_t kWorkspace = 1000;
+constexpr int64_t kMostImages = 65535;  // the rows of a grid, which some real algorithms need
 constexpr int kSoundAlgorithm = 1;
 // In each of the three families, these two are by FFT or by Winograd's method.
 constexpr std::array kMixingAlgorithms = {4, 5};
@@ -79,16 +81,18 @@ cudnnStatus_t Status(bool is_valid) {
 }
 
 // The factors are doubles for double tensors, and else floats.
+double FactorFor(const Tensor& tensor, const void* factor) {
+  return tensor.type == CUDNN_DATA_DOUBLE ? *static_cast<const double*>(factor)
+                                          : *static_cast<const float*>(factor);
+}
+
 bool AreOneAndZero(const Tensor& tensor, const void* alpha, const void* beta) {
-  const auto value = [&](const void* factor) {
-    return tensor.type == CUDNN_DATA_DOUBLE ? *static_cast<const double*>(factor)
-                                            : *static_cast<const float*>(factor);
-  };
-  return value(alpha) == 1 && value(beta) == 0;
+  return FactorFor(tensor, alpha) == 1 && FactorFor(tensor, beta) == 0;
 }
 
 cudnnStatus_t Enqueue(cudnnHandle_t handle, std::function<void()> work) {
   ++TheMachine().counts.cudnn_calls;
+  if (!TheMachine().computes) work = [] {};
   return Status(emulator::Enqueue(handle->stream, std::move(work)) == cudaSuccess);
 }
 
@@ -101,22 +105,35 @@ struct Convolution {
     const bool is_double = x.type == CUDNN_DATA_DOUBLE;
     return x.type == w.type && x.type == y.type && x.format == w.format && x.format == y.format &&
            setup.compute == (is_double ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT) &&
-           (!is_double || x.format == CUDNN_TENSOR_NCHW) && x.n == y.n &&
+           (!is_double || x.format == CUDNN_TENSOR_NCHW) && x.n == y.n && x.n <= kMostImages &&
            x.c == w.c * setup.groups && y.c == w.n && y.h == setup.rows.Outputs(x.h, w.h) &&
            y.w == setup.cols.Outputs(x.w, w.w);
   }
 
+  // The sound algorithm works only with this, which for 16-bit floats only the ranking tells.
+  cudnnMathType_t MathOfSound() const {
+    const bool has_16_bits = x.type == CUDNN_DATA_HALF || x.type == CUDNN_DATA_BFLOAT16;
+    return has_16_bits ? CUDNN_DEFAULT_MATH : setup.math;
+  }
+
   // The best are not direct, the next is not supported, and the next does not repeat bit for bit.
+  // Where tensor cores are allowed, one that rounds floats to 16 bits comes before the sound one.
   template <class Ranked>
   cudnnStatus_t Rank(int room, int* count, Ranked* ranking) const {
-    using Algorithm = decltype(ranking->algo);
-    if (room < 5 || !IsValid()) return CUDNN_STATUS_BAD_PARAM;
+    if (room < 6 || !IsValid()) return CUDNN_STATUS_BAD_PARAM;
+    *count = 0;
+    const auto add = [&](int algorithm, cudnnStatus_t status, cudnnDeterminism_t determinism,
+                         cudnnMathType_t math) {
+      ranking[(*count)++] = {decltype(ranking->algo)(algorithm), status, 0, 0, determinism, math};
+    };
     for (const int mixing : kMixingAlgorithms)
-      *ranking++ = {Algorithm(mixing), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC};
-    ranking[0] = {Algorithm(2), CUDNN_STATUS_NOT_SUPPORTED, 0, 0, CUDNN_DETERMINISTIC};
-    ranking[1] = {Algorithm(0), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_NON_DETERMINISTIC};
-    ranking[2] = {Algorithm(kSoundAlgorithm), CUDNN_STATUS_SUCCESS, 0, 0, CUDNN_DETERMINISTIC};
-    *count = 5;
+      add(mixing, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC, setup.math);
+    add(2, CUDNN_STATUS_NOT_SUPPORTED, CUDNN_DETERMINISTIC, setup.math);
+    add(0, CUDNN_STATUS_SUCCESS, CUDNN_NON_DETERMINISTIC, setup.math);
+    if (setup.math == CUDNN_TENSOR_OP_MATH)
+      add(kSoundAlgorithm, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC,
+          CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION);
+    add(kSoundAlgorithm, CUDNN_STATUS_SUCCESS, CUDNN_DETERMINISTIC, MathOfSound());
     return CUDNN_STATUS_SUCCESS;
   }
 
@@ -130,18 +147,22 @@ struct Convolution {
                     const void* workspace, size_t bytes, const void* alpha,
                     const void* beta) const {
     if (!IsValid() || !x.Fits(data[0]) || !w.Fits(data[1]) || !y.Fits(data[2]) ||
-        algorithm != kSoundAlgorithm || bytes < kWorkspace ||
-        !emulator::IsDeviceMemory(workspace, bytes) || !AreOneAndZero(x, alpha, beta)) {
+        algorithm != kSoundAlgorithm || setup.math != MathOfSound() ||
+        setup.math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION || bytes < kWorkspace ||
+        !emulator::IsDeviceMemory(workspace, bytes) || FactorFor(x, alpha) != 1) {
       return CUDNN_STATUS_BAD_PARAM;
     }
     TheMachine().counts.tf32_calls += x.type == CUDNN_DATA_FLOAT && setup.math != CUDNN_FMA_MATH;
-    return Enqueue(handle, [*this, goal, data] { Compute(goal, data); });
+    return Enqueue(handle,
+                   [*this, goal, data, kept = FactorFor(x, beta)] { Compute(goal, data, kept); });
   }
 
   // Like a product with the patches, it multiplies zeros for padding. In the input's gradient, any
   // weight may meet such a zero.
-  void Compute(int goal, std::array<const void*, 3> data) const {
+  void Compute(int goal, std::array<const void*, 3> data, double kept) const {
     std::vector<double> sums(std::array{x, w, y}[goal].size());
+    for (size_t i = 0; kept != 0 && i < sums.size(); ++i)
+      sums[i] = kept * gpu::Load<double>(x.Over(data[goal]), i);
     const int one = (goal + 1) % 3;
     const int other = (goal + 2) % 3;
     const gpu::Array first = x.Over(data[one]);
@@ -224,11 +245,13 @@ using Setup = cudnnConvolutionDescriptor_t;
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) {
   return "the emulator refused the call";
 }
+void cudnnGetLastErrorString(char* message, size_t size) {
+  std::snprintf(message, size, "%s", TheMachine().cudnn_has_room ? "" : "no room for a handle");
+}
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   return TheMachine().cudnn_has_room ? Create(handle)
                                      : CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
 }
-cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return Destroy(handle); }
 cudnnStatus_t cudnnCreateTensorDescriptor(Images* x) { return Create(x); }
 cudnnStatus_t cudnnDestroyTensorDescriptor(Images x) { return Destroy(x); }
 cudnnStatus_t cudnnCreateFilterDescriptor(Filter* w) { return Create(w); }

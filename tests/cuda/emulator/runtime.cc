@@ -180,6 +180,7 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
       emulator::IsDeviceMemory(target, bytes) == is_down) {
     return cudaErrorInvalidValue;
   }
+  TheMachine().counts.uploads += is_up ? 1 : 0;
   TheMachine().counts.bytes_up += is_up ? bytes : 0;
   TheMachine().counts.bytes_down += is_down ? bytes : 0;
   return emulator::Enqueue(stream, [=] { std::memcpy(target, source, bytes); });
@@ -191,18 +192,18 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t 
 }
 
 cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** parameters,
-                             size_t /*shared_bytes*/, cudaStream_t stream) {
+                             size_t shared_bytes, cudaStream_t stream) {
   const auto lock = Lock();
-  if (block.x != gpu::kThreads || grid.x == 0 || grid.y == 0 || grid.y > 65535) {
+  const auto* kernel = static_cast<const gpu::HostKernel*>(function);
+  if (block.x != gpu::kThreads || grid.x == 0 || grid.y == 0 || grid.y > 65535 ||
+      shared_bytes > 48 << 10 || kernel->args_size > 4096) {
     return cudaErrorInvalidConfiguration;
   }
-  const auto* kernel = static_cast<const gpu::HostKernel*>(function);
   const auto* first = static_cast<const std::byte*>(parameters[0]);
   TheMachine().counts.launches += stream->capture ? 0 : 1;
   return emulator::Enqueue(stream, [=, args = std::vector(first, first + kernel->args_size)] {
-    for (int64_t i = int64_t{grid.x} * grid.y; i-- > 0;) {
-      kernel->run(args.data(), {i % grid.x, grid.x, i / grid.x});
-    }
+    ++TheMachine().counts.kernels;
+    if (TheMachine().computes) emulator::RunGrid(function, args.data(), grid, shared_bytes);
   });
 }
 

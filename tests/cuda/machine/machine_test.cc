@@ -1,24 +1,8 @@
 // What the plugin asks of the machine, and how it meets a machine that fails it.
-#include "cuda/emulator/emulator.h"
-#include "cuda/models.h"
+#include "cuda/machine/fixture.h"
 
 namespace opdock::testing {
 namespace {
-
-using emulator::Machine;
-
-class Emulated : public ::testing::Test {
- protected:
-  ~Emulated() override { machine = {}; }
-
-  Machine::Counts CountsOf(const std::function<void()>& action) {
-    machine.counts = {};
-    action();
-    return machine.counts;
-  }
-
-  Machine& machine = emulator::TheMachine();
-};
 
 TEST_F(Emulated, AWarmStepIsOneGraphAndOneWaitAndMovesOnlyItsFeedsAndFetch) {
   DeviceModel model(Runtime(EmulatedConfig()), ConvolveAndPool);
@@ -69,6 +53,27 @@ TEST_F(Emulated, SmallUpdatesAreOneLaunchAndNeedNoWait) {
   for (int i = 3; i <= 10; ++i) step(static_cast<float>(i));
   for (const Tensor& x : session.Run({}, {variables.all().begin(), variables.all().end()})) {
     EXPECT_THAT(ToDoubles(x), ::testing::Each(-55));
+  }
+}
+
+TEST_F(Emulated, AFilterIsPackedOnceForEachVersion) {
+  const Scope scope((Runtime(EmulatedConfig())));
+  train::Variables variables;
+  const Tensor ones = FromDoubles(DType::kFloat32, {2, 2, 2, 2}, std::vector(16, 1.0));
+  const train::Variable filter = variables.Add(scope, "filter", ones);
+  const Output x = ops::Placeholder(scope, DType::kFloat32);
+  const Output y = ops::Conv2D(scope, x, filter, {1, 1, 1, 1}, "VALID");
+  const Operation grow = ops::AssignAddVariableOp(scope, filter.handle, ones);
+  Session session(scope.graph());
+  session.Run({}, {}, variables.initializers());
+  for (const double wanted : {8, 16, 24}) {
+    const auto run = [&] {
+      EXPECT_THAT(ToDoubles(session.Run({{x, ones}}, {y})[0]), ::testing::Each(wanted));
+    };
+    EXPECT_GT(CountsOf(run).kernels, 0);
+    run();
+    EXPECT_EQ(CountsOf(run).kernels, 0);
+    session.Run({}, {}, {grow});
   }
 }
 
@@ -123,9 +128,12 @@ TEST_F(Emulated, ALibraryThatFailsStopsTheRunsUpdates) {
 }
 
 TEST_F(Emulated, CudnnMayLackMemoryAndStartLater) {
-  DeviceModel model(Runtime(EmulatedConfig()), ConvolveAndPool);
+  // No other test leaves a handle for this GPU.
+  DeviceModel model(Runtime(EmulatedConfig({{"devices", std::vector<int64_t>{1}}})),
+                    ConvolveAndPool);
   machine.cudnn_has_room = false;
-  EXPECT_TRUE(Fails(Code::kResourceExhausted, {"cuDNN"}, [&] { model.Train(0, 1); }));
+  EXPECT_TRUE(Fails(Code::kResourceExhausted, {"cuDNN", "no room for a handle"},
+                    [&] { model.Train(0, 1); }));
   machine.cudnn_has_room = true;
   model.Train(0, 1);
 }

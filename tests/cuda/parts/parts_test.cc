@@ -1,7 +1,7 @@
 // The parts of the plugin that are plain code: the allocator, the queue and the problems.
 #include <dlfcn.h>
 
-#include <set>
+#include <random>
 
 #include "device/allocator.h"
 #include "device/libraries.h"
@@ -14,43 +14,88 @@ namespace {
 
 using ::testing::ElementsAre;
 
+constexpr uint64_t kMiB = 1 << 20;
+
+// Its slabs are neighbours, so that a block which strays over a slab's end would show.
 class Allocating : public ::testing::Test {
  protected:
-  std::set<void*> live;
-  std::array<char, 64> addresses{};
-  size_t next = 0;
-  const int streams[2] = {};
-  Allocator allocator{{.allocate = [&](uint64_t) { return *live.insert(&addresses[next++]).first; },
-                       .free = [&](void* block) { EXPECT_EQ(live.erase(block), 1); }},
-                      4096};
+  Allocator::Source Source() {
+    const auto allocate = [this](uint64_t bytes) -> void* {
+      std::byte* slab = &memory[next];
+      next += bytes;
+      slabs[slab] = bytes;
+      return slab;
+    };
+    return {allocate,
+            [this](void* slab) { EXPECT_EQ(slabs.erase(static_cast<std::byte*>(slab)), 1); }};
+  }
+
+  std::unique_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(1024 * kMiB);
+  uint64_t next = 0;
+  std::map<std::byte*, uint64_t> slabs;
 };
 
-TEST_F(Allocating, GivesTheSameAddressesWhateverTheOrderOfRelease) {
-  void* first = allocator.Allocate(streams, 100);
-  void* second = allocator.Allocate(streams, 512);
-  for (const auto& [a, b] : {std::pair{first, second}, {second, first}}) {
-    allocator.Release(streams, a);
-    allocator.Release(streams, b);
-    EXPECT_EQ(allocator.Allocate(streams, 1), first);
-    EXPECT_EQ(allocator.Allocate(streams, 1), second);
-  }
+TEST_F(Allocating, BlocksLieApartWithinSlabsAndARepeatedRunGetsTheSameAddresses) {
+  Allocator allocator(Source(), 1024 * kMiB);
+  const auto run = [&] {
+    std::mt19937 random(1);
+    std::map<std::byte*, uint64_t> live;
+    std::vector<void*> addresses;
+    for (int i = 0; i < 3000; ++i) {
+      const uint64_t bytes = 1 + random() % (uint64_t{1} << random() % 23);
+      auto* block = static_cast<std::byte*>(allocator.Allocate(bytes));
+      const auto [slab, slab_bytes] = *std::prev(slabs.upper_bound(block));
+      EXPECT_LE(block + bytes, slab + slab_bytes);
+      const auto after = live.lower_bound(block);
+      EXPECT_TRUE(after == live.end() || block + bytes <= after->first);
+      EXPECT_TRUE(after == live.begin() ||
+                  std::prev(after)->first + std::prev(after)->second <= block);
+      live[block] = bytes;
+      addresses.push_back(block);
+      if (live.size() > 40)
+        allocator.Release(live.extract(std::next(live.begin(), random() % 40)).key());
+    }
+    for (const auto& [block, bytes] : live) allocator.Release(block);
+    return addresses;
+  };
+  for (uint64_t held = 1; held != allocator.held(); run()) held = allocator.held();
+  EXPECT_EQ(run(), run());
+  EXPECT_LT(allocator.held(), 64 * kMiB);
+  allocator.Trim();
+  EXPECT_TRUE(slabs.empty());
 }
 
-TEST_F(Allocating, KeepsABlockFromOtherStreamsUntilItIsTrimmed) {
-  allocator.Release(&streams[0], allocator.Allocate(&streams[0], 3000));
-  EXPECT_EQ(allocator.Allocate(&streams[1], 3000), nullptr);
-  allocator.Trim(&streams[1]);
-  EXPECT_EQ(allocator.held(), 3072);
-  allocator.Trim(&streams[0]);
-  EXPECT_TRUE(live.empty());
-  EXPECT_NE(allocator.Allocate(&streams[1], 4096), nullptr);
-  EXPECT_EQ(allocator.Allocate(&streams[1], UINT64_MAX), nullptr);
+TEST_F(Allocating, OneSlabServesBlocksOfOtherSizesAndTheLimitHolds) {
+  Allocator allocator(Source(), 10 * kMiB);
+  allocator.Release(allocator.Allocate(8 * kMiB));
+  void* kept = allocator.Allocate(3 * kMiB);
+  EXPECT_NE(allocator.Allocate(5 * kMiB), nullptr);
+  EXPECT_EQ(allocator.held(), 8 * kMiB);
+  allocator.Release(kept);
+  allocator.Trim();
+  EXPECT_EQ(allocator.Allocate(4 * kMiB), nullptr);
+  EXPECT_EQ(allocator.Allocate(UINT64_MAX), nullptr);
 }
 
-TEST(SizeClasses, WasteAtMostAnEighth) {
-  for (uint64_t bytes = 4096; bytes < uint64_t{1} << 50U; bytes += bytes / 7) {
-    EXPECT_GE(Allocator::RoundUp(bytes), bytes);
-    EXPECT_LE(Allocator::RoundUp(bytes), bytes + bytes / 8);
+TEST_F(Allocating, WithoutSharingEachBlockIsASlab) {
+  Allocator allocator(Source(), 10 * kMiB, false);
+  allocator.Release(allocator.Allocate(2048));
+  EXPECT_EQ(slabs[static_cast<std::byte*>(allocator.Allocate(1000))], 1024);
+  EXPECT_EQ(slabs[static_cast<std::byte*>(allocator.Allocate(2000))], 2048);
+  EXPECT_EQ(slabs.size(), 2);
+}
+
+TEST(Divisors, AgreeWithDivision) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 200000; ++i) {
+    const auto near_power_of_two = [&] {
+      const auto spread = static_cast<int64_t>(i % 2 == 0 ? 3 : random() >> 30U);
+      return (int64_t{1} << random() % 40) + static_cast<int64_t>(random() % (spread + 1)) - 1;
+    };
+    const int64_t divisor = std::max<int64_t>(near_power_of_two(), 1);
+    const int64_t dividend = near_power_of_two();
+    const auto [quotient, remainder] = Divisor(divisor).Divide(dividend);
+    ASSERT_EQ(std::pair(quotient, remainder), std::pair(dividend / divisor, dividend % divisor));
   }
 }
 
@@ -60,7 +105,7 @@ class Queuing : public ::testing::Test {
 
   void Add(int kernel, int written, int read, int64_t blocks = 1) {
     const std::array<const void*, 2> memory = {&things[written], &things[read]};
-    queue.AppendItem({nullptr, &things[kernel], blocks, 1, sizeof(BatchArgs)}, item,
+    queue.AppendItem({nullptr, {&things[kernel]}, blocks, 1, sizeof(BatchArgs)}, item,
                      {std::span(memory).first(1), std::span(memory).last(1)}, nullptr);
   }
   std::vector<int64_t> Batches() const {
@@ -121,13 +166,6 @@ TEST(Problems, TensorsPastAnIntDoNotReachCudnn) {
   EXPECT_FALSE(PlanPooling(many_images, OD_FLOAT32));
 }
 
-TEST(Problems, AProductIsTransposedForCublas) {
-  const GemmProblem p = PlanGemm(od::DimVector{7, 5}, true, od::DimVector{7, 3}, false);
-  EXPECT_EQ(std::tuple(p.transpose_first, p.transpose_second), std::tuple(0, 1));
-  EXPECT_EQ(std::tuple(p.m, p.n, p.k, p.first_leading, p.second_leading),
-            std::tuple(3, 5, 7, 3, 5));
-}
-
 // NVIDIA's own libraries load, and describe problems, without a GPU.
 TEST(Libraries, TheRealCudnnTakesTheDescriptorsAndExpectsTheSameOutput) {
   std::optional<Dnn> dnn;
@@ -146,7 +184,7 @@ TEST(Libraries, TheRealCudnnTakesTheDescriptorsAndExpectsTheSameOutput) {
   for (const od_dtype dtype : {OD_FLOAT32, OD_FLOAT64, OD_FLOAT16, OD_BFLOAT16}) {
     for (const od::WindowAxis& rows : cases) {
       const WindowProblem problem = PlanConvolution(Geometry(rows), dtype).problem;
-      const ConvolutionDescriptors d(*dnn, problem, false);
+      const ConvolutionDescriptors d(*dnn, problem, CUDNN_FMA_MATH);
       std::array<int, 4> dims{};
       ASSERT_EQ(output_dims(d.convolution.get(), d.x.get(), d.w.get(), &dims[0], &dims[1], &dims[2],
                             &dims[3]),
@@ -156,16 +194,29 @@ TEST(Libraries, TheRealCudnnTakesTheDescriptorsAndExpectsTheSameOutput) {
   }
 }
 
-TEST(Libraries, AreFoundInTheWheelsOfAPythonOnThePath) {
+TEST(Libraries, AreFoundInTheWheelsOfEachKindOfEnvironment) {
   const opdock::testing::TempFolder folder;
-  const std::string wheel = "lib/python3.12/site-packages/nvidia/cudnn/lib";
-  create_directories(folder.path() / wheel);
-  create_directories(folder.path() / "bin");
-  const auto file = folder.Write(wheel + "/libcudnn.so.9", "");
-  const auto found =
-      FindInWheels("libcudnn.so.9", "::/nowhere:" + (folder.path() / "bin").string());
-  ASSERT_EQ(found.size(), 1);
-  EXPECT_TRUE(equivalent(file, found[0]));
+  const std::filesystem::path prefix = folder.path() / "[an] environment";
+  const std::filesystem::path wheels = prefix / "lib/python3.12/site-packages/nvidia";
+  create_directories(wheels);
+  create_directories(prefix / "bin");
+  create_directories(folder.path() / "links");
+  folder.Write("[an] environment/bin/python3", "");
+  create_symlink(prefix / "bin/python3", folder.path() / "links/python3");
+
+  const auto is_found_with = [&](const char* variable, const std::string& value) {
+    const char* set = std::getenv(variable);
+    const std::string before = set != nullptr ? set : "";
+    setenv(variable, value.c_str(), 1);
+    const bool is_found = std::ranges::count(FindWheelFolders(), wheels) > 0;
+    setenv(variable, before.c_str(), 1);
+    return is_found;
+  };
+  EXPECT_FALSE(is_found_with("PATH", "::/nowhere"));
+  EXPECT_TRUE(is_found_with("PATH", "::/nowhere:" + (prefix / "bin").string()));
+  EXPECT_TRUE(is_found_with("PATH", folder.path() / "links"));
+  EXPECT_TRUE(is_found_with("VIRTUAL_ENV", prefix));
+  EXPECT_TRUE(is_found_with("CONDA_PREFIX", prefix));
 }
 
 }  // namespace

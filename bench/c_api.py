@@ -125,7 +125,9 @@ class Graph:
                 case [str(), *_]:
                     texts = [str(text).encode() for text in value]
                     sizes = array(c.c_size_t, [len(text) for text in texts])
-                    lib.TF_SetAttrStringList(node, name, array(c.c_char_p, texts), sizes, len(texts))
+                    lib.TF_SetAttrStringList(
+                        node, name, array(c.c_char_p, texts), sizes, len(texts)
+                    )
                 case [float(), *_]:
                     lib.TF_SetAttrFloatList(node, name, array(c.c_float, value), len(value))
                 case list():
@@ -202,13 +204,18 @@ class Graph:
 
         return run
 
-    def floats(self, output: Output) -> Array:
-        """Runs the session for one float32 output, and returns its elements."""
-        parts: list[bytes] = []
+    def fetch(self, output: Output) -> Array:
+        """Runs the session for one output of numbers."""
+        results: list[Array] = []
 
         def copy(tensor: c.c_void_p) -> None:
+            dtype = next(
+                name for name, code in DTYPES.items() if code == self.lib.TF_TensorType(tensor)
+            )
+            dims = [self.lib.TF_Dim(tensor, axis) for axis in range(self.lib.TF_NumDims(tensor))]
             size = self.new("TF_TensorByteSize", tensor).value or 0
-            parts.append(c.string_at(self.new("TF_TensorData", tensor), size))
+            elements = c.string_at(self.new("TF_TensorData", tensor), size)
+            results.append(np.frombuffer(elements, dtype).reshape(dims))
 
         self.runner([output], look=copy)()
-        return np.frombuffer(parts[0], np.float32)
+        return results[0]

@@ -203,7 +203,12 @@ def main() -> None:
     add("--library", type=os.path.abspath, default=str(BENCH / "../build/lib/libtensorflow.so.2"))
     add("--rounds", type=int, default=5, help="the turns that each engine gets")
     add("--seconds", type=float, default=0.15, help="the length of a turn")
+    add("--export", nargs="+", choices=MODEL_GROUPS, help="only export these groups of models")
     options = parser.parse_args()
+    if options.export:
+        for group in options.export:
+            workloads_of(group)
+        return
     if not os.path.exists(options.library):
         parser.error(f"there is no {options.library}; build opdock first")
 

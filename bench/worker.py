@@ -35,7 +35,7 @@ def c_api(library: ctypes.CDLL, workload: Path, feed: dict[str, Any]) -> Runners
     else:
         graph = Graph(library)
         run, result = GROUPS[workload.parent.name][workload.name](graph)
-    return run, lambda: graph.floats(result)
+    return run, lambda: graph.fetch(result).ravel()
 
 
 def onnxruntime(folder: Path, x: Any) -> Callable[[], Any]:
@@ -78,20 +78,13 @@ def litert(folder: Path, x: Any) -> Callable[[], Any]:
 def pytorch(folder: Path, x: Any, labels: Any) -> Callable[[], Any]:
     """Gives no result to compare, since its weights are its own."""
     import torch
-    from torch_models import MODELS
+    from torch_models import runner
 
     torch.set_flush_denormal(True)
-    build, features, rule = MODELS[folder.name]
-    model = torch.nn.Sequential(*build(), torch.nn.Linear(features, 10))
-    x, labels = torch.from_numpy(x), torch.from_numpy(labels).long()
-    if x.ndim == 4:
-        model, x = model.to(memory_format=torch.channels_last), x.permute(0, 3, 1, 2)
-    optimizer = rule(model.parameters())
+    step = runner(folder.name, "cpu", x, labels)
 
     def run() -> Any:
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(x), labels).backward()
-        optimizer.step()
+        step()
         return []
 
     return run

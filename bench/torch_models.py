@@ -144,7 +144,7 @@ INFERENCE: dict[str, Callable[[], list[nn.Module]]] = {
     "recommender": lambda: [*recommender(), nn.Linear(256, 10)],
 }
 
-# For training: the layers before the last dense one, the features that they give, and the optimizer.
+# For training: the layers before the last, how many features they give, the optimizer.
 MODELS: dict[str, tuple[Callable[[], list[nn.Module]], int, Any]] = {
     "resnet20": (resnet20, 64, partial(optim.SGD, lr=0.01, momentum=0.9, fused=True)),
     "separable": (separable, 256, partial(optim.RMSprop, lr=0.001)),

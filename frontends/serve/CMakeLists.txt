@@ -28,20 +28,22 @@ if(OPDOCK_SANITIZE MATCHES "thread")
   target_compile_options(opdock-serve-messages PUBLIC -U__SANITIZE_THREAD__)
 endif()
 
-# All but the command line. The fuzzer and the benchmark link it too.
-file(GLOB sources CONFIGURE_DEPENDS */*.cc)
-add_library(opdock-serving STATIC ${sources} monitoring.cc server.cc)
+# These spend their time in the compiler, on templates, and none on a request that runs a model.
+set(unoptimized flags.cc monitoring.cc server.cc rest/json_reports.cc
+  models/config_files.cc models/loader.cc models/manager.cc models/model_versions.cc)
+set_source_files_properties(${unoptimized} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+file(GLOB optimized CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.cc)
+list(REMOVE_ITEM optimized ${unoptimized})
+
+# The fuzzer links this too.
+add_library(opdock-serving STATIC ${optimized} ${unoptimized})
 target_link_libraries(opdock-serving
   PUBLIC opdock-io Threads::Threads
-  PRIVATE opdock-serve-messages PkgConfig::SERVE_LIBRARIES Boost::headers
+  PRIVATE opdock-serve-messages PkgConfig::SERVE_LIBRARIES Boost::headers CLI11::CLI11
           nlohmann_json::nlohmann_json ZLIB::ZLIB "${UNISTRING_LIBRARY}")
 opdock_precompile(opdock-serving <opdock/model.h> <fmt/core.h>
   <condition_variable> <functional> <list> <set> <thread>)
 
-add_executable(opdock-serve flags.cc main.cc)
-target_link_libraries(opdock-serve PRIVATE opdock-serving CLI11::CLI11)
-
-# These spend their time in the compiler, on templates, and none on a request that runs a model.
-set_source_files_properties(flags.cc main.cc monitoring.cc server.cc rest/json_reports.cc
-  models/config_files.cc models/loader.cc models/manager.cc models/model_versions.cc
-  PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+# The linker keeps the first copy of each template, so it must take the files in their order.
+add_executable(opdock-serve main.cc)
+target_link_libraries(opdock-serve PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,opdock-serving>")

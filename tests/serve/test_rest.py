@@ -84,6 +84,24 @@ def test_random_tensors_survive_any_layout(server):
         np.testing.assert_array_equal(np.float32(reply[reply_key]), bits, strict=True)
 
 
+def test_decimals_round_as_doubles_do_also_next_to_a_tie(server):
+    draw, texts = random.Random(0), ["0", "-0", "0.0", "16777217", "999999999", "1234567890"]
+    for _ in range(2000):
+        low = np.float32(draw.uniform(-1, 1) * 10 ** draw.randint(-12, 10))
+        tie = (float(low) + float(np.nextafter(low, np.float32(math.inf)))) / 2
+        for number in (low, tie, math.nextafter(tie, 0), tie * (1 + 1e-13)):
+            texts.append(f"{number:.{draw.randint(0, 30)}f}")
+    body = f'{{"signature_name": "float32", "inputs": [0, {", ".join(texts)}]}}'
+    outputs = server.post("m:predict", body.encode())[1]["outputs"][1:]
+    assert np.float32(outputs).tobytes() == np.float32([float(it) for it in texts]).tobytes()
+
+
+@pytest.mark.parametrize("number", ["-", "1e", "--1", "+1", "1.5x", "1.2.3", "0x10", "1e999"])
+def test_what_is_no_number_is_refused(server, number):
+    status, reply = server.post("m:predict", f'{{"inputs": [0, {number}]}}'.encode())
+    assert status == 400 and "JSON Parse error" in reply["error"]
+
+
 def test_a_body_may_come_in_any_wrapping(server):
     def post(body, **headers):
         response = server.request("POST", "/v1/models/m:predict", body, headers)

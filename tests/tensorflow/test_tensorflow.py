@@ -106,3 +106,11 @@ def test_tensorflow_gives_the_same_predictions_from_exports(recorded: Path, tmp_
     for name, expected in wanted.items():
         for result in np.load(tmp_path / f"{name}.outputs.npz").values():
             np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_tensorflow_servings_client_works_unchanged(tmp_path: Path) -> None:
+    python = os.environ["TENSORFLOW_PYTHON"]
+    if subprocess.run([python, "-c", "import tensorflow_serving"], check=False).returncode != 0:
+        pytest.skip("this needs the package tensorflow-serving-api")
+    client = Path(__file__).with_name("serving_client.py")
+    subprocess.run([python, "-B", client, tmp_path], check=True)

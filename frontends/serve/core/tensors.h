@@ -12,7 +12,7 @@ inline Tensor TensorOfElements(DType dtype, const Shape& shape,
     return Tensor::Of(shape, std::span(strings, elements.size() / sizeof(String)));
   }
   Tensor tensor(dtype, shape);
-  std::ranges::copy(elements, tensor.mutable_bytes().begin());
+  std::copy_n(elements.data(), elements.size(), tensor.mutable_bytes().data());
   return tensor;
 }
 

@@ -18,7 +18,7 @@ class FeatureReader {
   void Read(json::Value& value) {
     if (!json::IsList(value)) return Add(value);
     for (auto item : json::Checked(value.get_array())) {
-      json::Value element = json::Checked(item);
+      json::Value& element = json::Checked(item);
       Add(element);
     }
   }
@@ -33,11 +33,11 @@ class FeatureReader {
     }
     const std::string_view text = json::TextOf(value);
     if (text == "true" || text == "false") return AddInteger(text == "true" ? 1 : 0);
-    if (int64_t integer = 0; value.get(integer) == simdjson::SUCCESS) return AddInteger(integer);
-    if (uint64_t large = 0; value.get(large) == simdjson::SUCCESS) {
+    if (const auto integer = json::ReadNumber<int64_t>(value)) return AddInteger(*integer);
+    if (json::ReadNumber<uint64_t>(value)) {
       Refuse("Feature: {} has uint64_t element. Only int64_t is supported.", name_);
     }
-    const std::optional<double> number = json::ReadNumber(value);
+    const std::optional<double> number = json::ReadNumber<double>(value);
     if (!number) RefuseType(json::TypeOf(value));
     RequireKind(Feature::kFloats);
     feature_.mutable_floats()->add_values(static_cast<float>(*number));
@@ -75,7 +75,7 @@ std::string ReadExample(json::Value& value) {
   }
   wire::Example example;
   for (auto member : json::Checked(value.get_object())) {
-    json::Field field = json::Checked(std::move(member));
+    json::Field& field = json::Checked(member);
     wire::Example::NamedFeature& entry = *example.mutable_features()->add_entries();
     entry.set_key(std::string(json::Checked(field.unescaped_key())));
     FeatureReader(entry.key(), *entry.mutable_value()).Read(field.value());
@@ -93,7 +93,7 @@ Tensor ReadExamples(json::Document& document, const Limits& limits) {
     if (!json::IsList(value)) document.RefuseForm("Expecting 'examples' value to be an list/array");
     examples.emplace();
     for (auto item : json::Checked(value.get_array())) {
-      json::Value example = json::Checked(item);
+      json::Value& example = json::Checked(item);
       examples->push_back(ReadExample(example));
     }
   });

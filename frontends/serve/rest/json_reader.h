@@ -8,7 +8,7 @@
 #include <absl/strings/escaping.h>
 #include <simdjson.h>
 
-#include <limits>
+#include <charconv>
 #include <optional>
 
 #include "serve/core/status.h"
@@ -28,9 +28,15 @@ struct SyntaxError {
 };
 
 template <class T>
-T Checked(simdjson::simdjson_result<T> result) {
+T& Checked(simdjson::simdjson_result<T>& result) {
   if (result.error() != simdjson::SUCCESS) throw SyntaxError{result.error()};
-  return std::move(result).value_unsafe();
+  T&& value = std::move(result).value_unsafe();  // not all results give an lvalue
+  return static_cast<T&>(value);
+}
+
+template <class T>
+T Checked(simdjson::simdjson_result<T>&& result) {
+  return Checked(result);
 }
 
 inline char FirstCharOf(Value& value) { return value.raw_json_token()[0]; }
@@ -48,16 +54,15 @@ inline std::string_view TextOf(Value& value) {
 
 inline std::string_view Quote(Value& value) { return TextOf(value).substr(0, kLongestQuote); }
 
-// Also NaN and the infinities, in the spellings of TensorFlow Serving and its documentation.
-inline std::optional<double> ReadNumber(Value& value) {
-  double number = 0;
-  if (value.get(number) == simdjson::SUCCESS) return number;
-  std::string_view word = TextOf(value);
-  const double sign = word.starts_with('-') ? -1 : 1;
-  if (sign < 0) word.remove_prefix(1);
-  if (word == "NaN" || word == "Nan") return std::numeric_limits<double>::quiet_NaN();
-  if (word == "Infinity" || word == "Inf") return sign * std::numeric_limits<double>::infinity();
-  return std::nullopt;
+// Gives nothing unless the value is a number that T can hold. NaN and Infinity count for a double.
+// simdjson's own parser lacks those, and in version 3.0 misreads a long fraction that starts "0.".
+template <class T>
+std::optional<T> ReadNumber(Value& value) {
+  const std::string_view text = TextOf(value);
+  T number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
 }
 
 // As TensorFlow Serving's errors name it. Throws if the token is no value at all.
@@ -69,7 +74,7 @@ inline std::string_view TypeOf(Value& value) {
   if (text == "true") return "True";
   if (text == "false") return "False";
   if (text == "null") return "Null";
-  if (ReadNumber(value)) return "Number";
+  if (ReadNumber<double>(value)) return "Number";
   throw SyntaxError{simdjson::TAPE_ERROR};
 }
 
@@ -77,7 +82,7 @@ inline std::string_view TypeOf(Value& value) {
 inline bool IsBinary(Object& object) {
   bool is_binary = false;
   for (auto member : object) {
-    Field field = Checked(std::move(member));
+    Field& field = Checked(member);
     is_binary = !is_binary && field.key() == "b64" && IsString(field.value());
     if (!is_binary) break;
   }
@@ -112,7 +117,7 @@ class Document {
       document_.rewind();
       Object root = Checked(document_.get_object());
       for (auto member : root) {
-        Field field = Checked(std::move(member));
+        Field& field = Checked(member);
         read(Checked(field.unescaped_key()), field.value());
       }
     } catch (const SyntaxError& error) {

@@ -21,7 +21,7 @@ class InputReader {
   Tensors ReadRows(json::Array instances) {
     int64_t rows = 0;
     for (auto item : instances) {
-      json::Value instance = json::Checked(item);
+      json::Value& instance = json::Checked(item);
       ReadRow(instance, rows++);
     }
     Tensors tensors;
@@ -91,7 +91,7 @@ class InputReader {
 
   void ReadNamedRow(json::Object& instance, int64_t row) {
     for (auto member : instance) {
-      json::Field field = json::Checked(std::move(member));
+      json::Field& field = json::Checked(member);
       const std::string_view key = json::Checked(field.unescaped_key());
       try {
         const auto found = builders_.find(key);
@@ -114,7 +114,7 @@ class InputReader {
   // Keys that name no input are ignored.
   void ReadNamedColumns(json::Object& inputs) {
     for (auto member : inputs) {
-      json::Field field = json::Checked(std::move(member));
+      json::Field& field = json::Checked(member);
       const auto found = builders_.find(json::Checked(field.unescaped_key()));
       if (found == builders_.end()) continue;
       if (found->second.blocks() > 0) Refuse("'inputs' has the key '{}' twice", found->first);

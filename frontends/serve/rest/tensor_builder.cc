@@ -1,9 +1,9 @@
 #include "serve/rest/tensor_builder.h"
 
 #include <numeric>
-#include <utility>
 
 #include "serve/core/tensors.h"
+#include "serve/rest/quick_float.h"
 
 namespace opdock::serve {
 
@@ -21,7 +21,7 @@ void TensorBuilder::AddBinary(json::Object& object) {
 }
 
 void TensorBuilder::Read(json::Value& value, size_t level) {
-  if (json::IsList(value)) return ReadList(json::Checked(value.get_array()), level);
+  if (json::IsList(value)) return ReadList(value, level);
   if (rank_ == kOpenRank) rank_ = level;
   if (level != rank_) {
     Refuse("JSON Value: {} found at incorrect level: {} in the JSON DOM. Expected at level: {}",
@@ -30,23 +30,23 @@ void TensorBuilder::Read(json::Value& value, size_t level) {
   ReadElement(value);
 }
 
-void TensorBuilder::ReadList(json::Array list, size_t level) {
+void TensorBuilder::ReadList(json::Value& list, size_t level) {
   if (level >= rank_)
     Refuse("Encountered list at unexpected level: {} expected < {}", level, rank_);
   if (level >= kDeepestList) Refuse("lists nest deeper than the limit of {}", kDeepestList);
   if (level == dims_.size()) dims_.push_back(Shape::kUnknown);
 
   int64_t size = 0;
-  for (auto item : list) {
+  for (auto item : json::Checked(list.get_array())) {
     ++size;
-    // Nearly all the time goes here.
-    double number = 0;
-    if (dtype_ == DType::kFloat32 && level + 1 == rank_ && item.get(number) == simdjson::SUCCESS) {
-      Append(static_cast<float>(number));
-      continue;
+    json::Value& value = json::Checked(item);
+    const char* const text = value.raw_json_token().data();
+    float number = 0;
+    if (level + 1 == rank_ && dtype_ == DType::kFloat32 && ReadFloatQuickly(text, number)) {
+      Append(number);
+    } else {
+      Read(value, level + 1);
     }
-    json::Value value = json::Checked(item);
-    Read(value, level + 1);
   }
 
   if (rank_ == kOpenRank) rank_ = level + 1;
@@ -60,18 +60,18 @@ void TensorBuilder::ReadList(json::Array list, size_t level) {
 void TensorBuilder::ReadElement(json::Value& value) {
   using enum DType;
   switch (dtype_) {
-    case kFloat32: return ReadFloat<float>(value);
-    case kFloat64: return ReadFloat<double>(value);
-    case kFloat16: return ReadFloat<Half>(value);
-    case kBFloat16: return ReadFloat<BFloat16>(value);
-    case kInt8: return ReadInteger<int8_t>(value);
-    case kInt16: return ReadInteger<int16_t>(value);
-    case kInt32: return ReadInteger<int32_t>(value);
-    case kInt64: return ReadInteger<int64_t>(value);
-    case kUInt8: return ReadInteger<uint8_t>(value);
-    case kUInt16: return ReadInteger<uint16_t>(value);
-    case kUInt32: return ReadInteger<uint32_t>(value);
-    case kUInt64: return ReadInteger<uint64_t>(value);
+    case kFloat32: return ReadNumber<float>(value);
+    case kFloat64: return ReadNumber<double>(value);
+    case kFloat16: return ReadNumber<Half>(value);
+    case kBFloat16: return ReadNumber<BFloat16>(value);
+    case kInt8: return ReadNumber<int8_t>(value);
+    case kInt16: return ReadNumber<int16_t>(value);
+    case kInt32: return ReadNumber<int32_t>(value);
+    case kInt64: return ReadNumber<int64_t>(value);
+    case kUInt8: return ReadNumber<uint8_t>(value);
+    case kUInt16: return ReadNumber<uint16_t>(value);
+    case kUInt32: return ReadNumber<uint32_t>(value);
+    case kUInt64: return ReadNumber<uint64_t>(value);
     case kString: return ReadString(value);
     case kBool: {
       bool truth = false;
@@ -85,20 +85,10 @@ void TensorBuilder::ReadElement(json::Value& value) {
 }
 
 template <class T>
-void TensorBuilder::ReadFloat(json::Value& value) {
-  const std::optional<double> number = json::ReadNumber(value);
+void TensorBuilder::ReadNumber(json::Value& value) {
+  const auto number = json::ReadNumber<std::conditional_t<std::is_integral_v<T>, T, double>>(value);
   if (!number) RefuseType(value);
   Append(static_cast<T>(*number));
-}
-
-template <class T>
-void TensorBuilder::ReadInteger(json::Value& value) {
-  std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t> number = 0;
-  if (value.get(number) != simdjson::SUCCESS) RefuseType(value);
-  if (!std::in_range<T>(number)) {
-    Refuse("JSON Value: {} Type: Number is not of expected type: {}", number, NameOf(dtype_));
-  }
-  Append(static_cast<T>(number));
 }
 
 void TensorBuilder::ReadString(json::Value& value) {

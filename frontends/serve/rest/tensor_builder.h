@@ -29,12 +29,10 @@ class TensorBuilder {
   static constexpr size_t kOpenRank = -1;
 
   void Read(json::Value& value, size_t level);
-  void ReadList(json::Array list, size_t level);
+  void ReadList(json::Value& list, size_t level);
   void ReadElement(json::Value& value);
   template <class T>
-  void ReadFloat(json::Value& value);
-  template <class T>
-  void ReadInteger(json::Value& value);
+  void ReadNumber(json::Value& value);
   void ReadString(json::Value& value);
   [[noreturn]] void RefuseType(json::Value& value) const;
   void EndBlock();

@@ -20,7 +20,8 @@ int64_t Product(Dims dims) {
 }
 
 void Append(Bytes bytes, int64_t copies, std::vector<std::byte>& out) {
-  for (int64_t i = 0; i < copies; ++i) out.insert(out.end(), bytes.begin(), bytes.end());
+  for (int64_t i = 0; i < copies; ++i)
+    out.insert(out.end(), bytes.data(), bytes.data() + bytes.size());
 }
 
 // Appends a block of the sizes `dims` as one of the sizes `padded`, with `filler` in the gaps.

@@ -2,8 +2,8 @@
 //
 // Kernels cut their work for the configured number of threads, but here one thread runs and times
 // every task. The model then gives each task to the worker that is free first, as the pool does.
-// What lies between sets of tasks stays serial. It knows nothing of shared caches or of the memory's
-// bandwidth, nor of branches that run side by side.
+// What lies between sets of tasks stays serial. It knows nothing of shared caches or of the
+// memory's bandwidth, nor of branches that run side by side.
 
 #include <fmt/core.h>
 #include <opdock/model.h>
@@ -30,7 +30,8 @@ using Timing = std::vector<std::vector<double>>;
 class Runner {
  public:
   Runner(const std::filesystem::path& folder, int threads)
-      : model_(Runtime({.threads = threads}), folder), inputs_{{"x", io::ReadNpy(folder / "x.npy")}} {
+      : model_(Runtime({.threads = threads}), folder),
+        inputs_{{"x", io::ReadNpy(folder / "x.npy")}} {
     for (int i = 0; i < 4; ++i) Time();
   }
 

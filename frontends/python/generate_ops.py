@@ -44,6 +44,12 @@ def identifier(name: str) -> str:
     return name + "_" if keyword.iskeyword(name) or name == "scope" else name
 
 
+def builder_name(op: OpInfo) -> str:
+    """TensorFlow's inner ops, such as _FusedMatMul, keep their underscore."""
+    is_inner = op.name.startswith("_") and op.name[1:2].isupper()
+    return op.name if is_inner and op.name not in PREAMBLE else identifier(op.name)
+
+
 def field_name(output: ArgSpec) -> str:
     name = identifier(output.name)
     return name + "_" if hasattr(tuple, name) else name
@@ -98,7 +104,7 @@ def builder(op: OpInfo) -> str:
         result = output_type(op.outputs[0]) if op.outputs else "_opdock.Operation"
         call = f"_typing.cast({result!r}, {call})"
     return (
-        f"{text}\n\ndef {identifier(op.name)}({', '.join(parameters)}) -> {result}:\n"
+        f"{text}\n\ndef {builder_name(op)}({', '.join(parameters)}) -> {result}:\n"
         f"    {op.summary or op.signature!r}\n"
         f"    return {call}\n"
     )

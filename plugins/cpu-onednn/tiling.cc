@@ -17,8 +17,8 @@ constexpr int64_t kCachedFloats = 128 << 10;
 constexpr double kMoveCost = 35;
 // Cores differ in speed from moment to moment, so the others wait for this part of a task.
 constexpr double kJitter = 0.5;
-// A B that no cache holds comes from memory while the task multiplies. That takes this long for each
-// element, and so much more for each piece of a row.
+// A B that no cache holds comes from memory while the task multiplies. That takes this long for
+// each element, and so much more for each piece of a row.
 constexpr double kStreamCost = 24;
 constexpr double kStreamCostOfPiece = 700;
 
@@ -27,7 +27,8 @@ double CostOfTask(int64_t rows, int64_t cols, int64_t k, bool streams_b) {
   const auto width = static_cast<double>(CeilDiv(cols, kMaxLanes) * kMaxLanes);
   // A narrow tile loads more for each multiply-add.
   const double slowness = cols <= kMaxLanes ? 1.4 : cols < 3 * kMaxLanes ? 1.15 : 1;
-  const double multiplying = slowness * height * width + kLoadCostOfA * height + kLoadCostOfB * width;
+  const double multiplying =
+      slowness * height * width + kLoadCostOfA * height + kLoadCostOfB * width;
   const double streaming = streams_b ? kStreamCost * width + kStreamCostOfPiece : 0;
   return kTaskCost + static_cast<double>(k) * std::max(multiplying, streaming);
 }
@@ -47,7 +48,8 @@ Tiling::Tiling(const Problem& problem) : problem_(problem), grain_(problem.batch
     for (const int64_t rounds : {1, 2, 3, 4, 6, 8, 12, 16}) {
       const int64_t down = std::min(CeilDiv(rounds * threads, across * batch), m);
       const int64_t rows = CeilDiv(m, down) * row_size + overlap * (down - 1) / down;
-      const double task = CostOfTask(rows, std::min(CeilDiv(units, across) * col_unit, n), k, streams_b);
+      const double task =
+          CostOfTask(rows, std::min(CeilDiv(units, across) * col_unit, n), k, streams_b);
       const auto turns = static_cast<double>(CeilDiv(batch * down * across, threads));
       const bool keeps_rows = batch * down % threads == 0 || across == 1;
       // A thread that keeps its rows meets all of B, and else its own columns.

@@ -7,8 +7,8 @@
 //     graph.Claim<Swish>("Swish", match->Select({"x"}), 0);
 //   }
 //
-// A name that appears twice stands for one tensor. The host refuses the claim if a tensor inside the
-// match is read elsewhere too.
+// A name that appears twice stands for one tensor. The host refuses the claim if a tensor inside
+// the match is read elsewhere too.
 #pragma once
 
 #include <opdock/plugin/subgraph.hpp>

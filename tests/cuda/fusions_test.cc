@@ -24,6 +24,7 @@ int64_t Compare(const Builder& build, const std::vector<std::vector<Shape>>& run
     Session session(scope.graph());
     for (size_t run = 0; run < runs.size(); ++run) {
       std::vector<Feed> feeds;
+      feeds.reserve(inputs.size());
       for (size_t i = 0; i < inputs.size(); ++i)
         feeds.push_back({inputs[i], Random(dtype, runs[run][i], i + 1)});
       trace.clear();

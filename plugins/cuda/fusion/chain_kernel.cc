@@ -67,6 +67,7 @@ void ChainKernel::operator()(od::Call& call) const {
     if (rules[input].kind == ShapeRule::kInput) reusable |= od::Reuse(rules[input].input);
   }
   std::vector<Array> results;
+  results.reserve(outputs.size());
   for (int i = 0; i < std::ssize(outputs); ++i)
     results.push_back(ArrayOf(call.Output(i, dims, reusable)));
   for (const od::Record& record : records) results.push_back(ArrayOf(record.Write()));

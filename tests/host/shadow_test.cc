@@ -67,6 +67,24 @@ TEST(Shadow, NamesTheFirstWrongNodeAndTouchesNoState) {
   EXPECT_THAT(shadowed.runtime.Status(), HasSubstr(R"("node": "first")"));
 }
 
+TEST(Shadow, TrialRepeatsTheRunThatDiverged) {
+  const Runtime runtime(
+      {.plugins = {Tagger("ONE")}, .shadow = ShadowConfig{"tagger", Tagger("WRONG").path, 1}});
+  Graph graph(runtime);
+  const Output x = Input(graph);
+  const Output y = graph.Add("Square", {x}, {}, "y");
+  Session session(graph);
+  session.Run({{x, Floats({0, 0, 0})}}, {y});  // the plan's first run, which hides the fault
+  for (int i = 0; i < 6000 && !runtime.ShadowReport().divergence; ++i) {
+    session.Run({{x, Floats({1, 2, 3})}}, {y});
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  runtime.Apply({.plugins = {Tagger("ONE")}});
+  EXPECT_TRUE(Fails(Code::kFailedPrecondition, {"failed its trial", "node 'y'"},
+                    [&] { runtime.Swap("tagger", Tagger("WRONG").path, {.trial = true}); }));
+  runtime.Swap("tagger", Tagger("TWO").path, {.trial = true});
+}
+
 TEST(Shadow, CompareWritesACaseThatRepeatsTheFault) {
   const TempFolder folder;
   Trainer trainer({.plugins = {Tagger("ONE")}}, folder.path() / "never");

@@ -35,7 +35,8 @@ class WatchedRun final : public RunObserver {
 
 class SessionServices final : public SessionObserver {
  public:
-  explicit SessionServices(RuntimeState& runtime) : runtime_(runtime) {}
+  explicit SessionServices(RuntimeState& runtime)
+      : runtime_(runtime), sampler_(runtime.recent_runs) {}
 
   void OnFallback(const FallbackNote& fallback) override { runtime_.journal.AddFallback(fallback); }
 
@@ -47,15 +48,16 @@ class SessionServices final : public SessionObserver {
     }
     const Config& config = run.plans.generation()->config();
     if (!config.shadow && config.profile.empty()) return nullptr;
+    session_ = &run.session;
     return std::make_unique<WatchedRun>(runtime_, sampler_, run, plan, arguments);
   }
 
   void OnSwitch() override { sampler_.DropPlans(); }
 
   void OnClose() override {
+    sampler_.Wait();
     if (const SessionState* session = session_.exchange(nullptr))
       runtime_.recent_runs.Forget(*session);
-    sampler_.Wait();
     runtime_.profile.Write();
   }
 

@@ -40,6 +40,16 @@ bool AreAlike(const Feed& a, const Feed& b) {
 
 }  // namespace
 
+RecentRuns::Run::Run(SessionState& owner, const RunArguments& arguments)
+    : session(&owner),
+      fetches(arguments.fetches.begin(), arguments.fetches.end()),
+      targets(arguments.targets.begin(), arguments.targets.end()),
+      bytes(BytesOf(arguments.feeds)) {
+  for (const Feed& feed : arguments.feeds) {
+    feeds.push_back({feed.output, TensorAccess::Clone(*TensorAccess::Raw(feed.value)), feed.paths});
+  }
+}
+
 void RecentRuns::Keep(RunContext& run, const Plan& plan, const RunArguments& arguments) {
   const bool watches = WatchesBuilds(run.plans.generation()->config());
   Slot& slot = slots_[plan.id % slots_.size()];
@@ -48,15 +58,8 @@ void RecentRuns::Keep(RunContext& run, const Plan& plan, const RunArguments& arg
 
   if (plan.needs_others || plan.restores || !std::ranges::all_of(arguments.feeds, CanKeep)) return;
   const size_t limit = watches ? kMostFeedBytesWhenWatching : kMostFeedBytes;
-  Run kept{.session = &run.session,
-           .fetches = {arguments.fetches.begin(), arguments.fetches.end()},
-           .targets = {arguments.targets.begin(), arguments.targets.end()},
-           .bytes = BytesOf(arguments.feeds)};
-  if (kept.bytes > limit) return;
-  for (const Feed& feed : arguments.feeds) {
-    kept.feeds.push_back(
-        {feed.output, TensorAccess::Clone(*TensorAccess::Raw(feed.value)), feed.paths});
-  }
+  if (BytesOf(arguments.feeds) > limit) return;
+  Run kept(run.session, arguments);
 
   const MutexLock lock(mutex_);
   runs_.remove_if([&](const Run& older) {
@@ -72,10 +75,20 @@ void RecentRuns::Keep(RunContext& run, const Plan& plan, const RunArguments& arg
   });
 }
 
+void RecentRuns::KeepDiverged(SessionState& session, const RunArguments& arguments) {
+  if (!std::ranges::all_of(arguments.feeds, CanKeep)) return;
+  Run kept(session, arguments);
+  const MutexLock lock(mutex_);
+  diverged_.remove_if([&](const Run& older) { return older.session == &session; });
+  diverged_.push_front(std::move(kept));
+}
+
 void RecentRuns::Forget(const SessionState& session) {
   const MutexLock unused(rehearsing_);
   const MutexLock lock(mutex_);
-  runs_.remove_if([&](const Run& run) { return run.session == &session; });
+  const auto is_its = [&](const Run& run) { return run.session == &session; };
+  runs_.remove_if(is_its);
+  diverged_.remove_if(is_its);
 }
 
 std::vector<Replay> RecentRuns::Rehearse(const std::shared_ptr<const Generation>& active) {
@@ -83,7 +96,8 @@ std::vector<Replay> RecentRuns::Rehearse(const std::shared_ptr<const Generation>
   std::list<Run> runs;
   {
     const MutexLock lock(mutex_);
-    runs = runs_;
+    runs = diverged_;
+    runs.insert(runs.end(), runs_.begin(), runs_.end());
   }
   std::map<SessionState*, Rehearsal> rehearsals;
   std::vector<Replay> replays;

@@ -1,7 +1,8 @@
 // The feeds of a few recent runs of a runtime, for a trial to replay.
 //
 // Each plan's first run is kept. Where builds are watched, so is one every two seconds after that,
-// and feeds may be larger. The state is not kept: a trial takes it as it is then.
+// and feeds may be larger. So is each session's last run on which a shadow diverged. The state is
+// not kept: a trial takes it as it is then.
 #pragma once
 
 #include <list>
@@ -24,10 +25,12 @@ class RecentRuns {
     return due != Clock::time_point::max() && Clock::now() >= due;
   }
   void Keep(RunContext& run, const Plan& plan, const RunArguments& arguments);
+  void KeepDiverged(SessionState& session, const RunArguments& arguments);
   // Comes before the session ends.
   void Forget(const SessionState& session);
 
-  // Runs them again on the active builds, the latest first. Those that fail are left out.
+  // Runs them again on the active builds: those that diverged, and then the latest first. Those
+  // that fail are left out.
   std::vector<Replay> Rehearse(const std::shared_ptr<const Generation>& active);
 
  private:
@@ -38,6 +41,8 @@ class RecentRuns {
     std::atomic<Clock::time_point> due = Clock::time_point::max();
   };
   struct Run {
+    Run(SessionState& owner, const RunArguments& arguments);
+
     SessionState* session;
     std::vector<Feed> feeds;
     std::vector<Output> fetches;
@@ -49,6 +54,7 @@ class RecentRuns {
   Mutex rehearsing_;            // held while the sessions of `runs_` are used; before `mutex_`
   Mutex mutex_;
   std::list<Run> runs_ OPDOCK_GUARDED_BY(mutex_);  // the latest first
+  std::list<Run> diverged_ OPDOCK_GUARDED_BY(mutex_);
 };
 
 }  // namespace opdock::internal

@@ -16,14 +16,16 @@ std::unique_ptr<Sample> Sampler::Take(Shadow& shadow, const RecordTable& live,
   return std::make_unique<Sample>(live, arguments);
 }
 
-void Sampler::Sides::Compare(const Sample& sample) {
+void Sampler::Sides::Compare(const Sample& sample, RecentRuns& recent_runs) {
   try {
     if (!candidate || !candidate->is_running()) candidate.emplace(shadow->MakeSetup());
   } catch (const Error& error) {
-    return shadow->End(
-        {.difference = std::numeric_limits<double>::infinity(), .detail = error.what()});
+    shadow->End({.difference = std::numeric_limits<double>::infinity(), .detail = error.what()});
+    return;
   }
   Comparison comparison = candidate->Compare(active.RunWarm(sample)).comparison;
+  // Before it is reported, since whoever reads the report may start a trial.
+  if (comparison.divergence) recent_runs.KeepDiverged(session, sample.arguments());
   if (!candidate->is_running()) return shadow->End(comparison.divergence.value());
   shadow->Add(std::move(comparison));
 }
@@ -40,7 +42,7 @@ void Sampler::Compare(SessionState& session, const std::shared_ptr<Shadow>& shad
   job_.Start([this, &sides = *sides_, owned = std::move(sample)]() mutable {
     const ForkBarrier barrier;
     try {
-      sides.Compare(*owned);
+      sides.Compare(*owned, recent_runs_);
     } catch (const std::exception& error) {
       Log(LogLevel::kDetail,
           fmt::format("the shadow drops a run that cannot be repeated: {}", error.what()));

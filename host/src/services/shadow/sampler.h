@@ -4,6 +4,7 @@
 
 #include "base/fork.h"
 #include "services/replay/candidate.h"
+#include "services/replay/recent_runs.h"
 #include "services/replay/rehearsal.h"
 #include "services/shadow/shadow.h"
 
@@ -12,6 +13,9 @@ namespace opdock::internal {
 // Thread-safe. A live run never waits for it.
 class Sampler {
  public:
+  // A sample that diverges is left with `recent_runs`, so that later trials repeat it.
+  explicit Sampler(RecentRuns& recent_runs) : recent_runs_(recent_runs) {}
+
   // Before a live run. Null unless it is one to sample, and the last sample is done.
   std::unique_ptr<Sample> Take(Shadow& shadow, const RecordTable& live,
                                const RunArguments& arguments);
@@ -25,10 +29,11 @@ class Sampler {
 
  private:
   struct Sides {
-    Sides(SessionState& session, std::shared_ptr<Shadow> owner)
-        : shadow(std::move(owner)), active(session, shadow->active()) {}
-    void Compare(const Sample& sample);
+    Sides(SessionState& live, std::shared_ptr<Shadow> owner)
+        : session(live), shadow(std::move(owner)), active(session, shadow->active()) {}
+    void Compare(const Sample& sample, RecentRuns& recent_runs);
 
+    SessionState& session;
     const std::shared_ptr<Shadow> shadow;
     Rehearsal active;
     std::optional<Candidate> candidate;  // from the first sample on
@@ -37,6 +42,7 @@ class Sampler {
   bool IsBusy() const OPDOCK_REQUIRES(mutex_) { return is_comparing_ && job_.is_started(); }
   void WaitLocked() OPDOCK_REQUIRES(mutex_);
 
+  RecentRuns& recent_runs_;
   Mutex mutex_;
   std::unique_ptr<Sides> sides_ OPDOCK_GUARDED_BY(mutex_);
   std::atomic<bool> is_comparing_ = false;

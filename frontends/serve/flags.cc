@@ -74,6 +74,9 @@ class Flags {
       if (app_.count(flag.name) == 0) continue;
       Log(LogLevel::kNotice, std::string(flag.name) + " is ignored: " + flag.reason);
     }
+    if (!settings_.model_config_file.empty() && !settings_.model_base_path.empty()) {
+      Log(LogLevel::kNotice, "--model_base_path is ignored: --model_config_file lists the models");
+    }
     return settings_;
   }
 

@@ -51,6 +51,9 @@ def write_kinds(folder):
         "distinct": ({"x": x}, {"y": ops.Unique(scope, x)[0]}),
         "batch_size": ({"x": ids}, {"y": ids * 0 + ops.Size(scope, ids)}),
         "width": ({"x": grid}, {"y": ops.Sum(scope, ops.OnesLike(scope, grid), 1)}),
+        "pairs": ({"x": x}, {"y": x[:, None] * x[None, :]}),
+        "one_hot": ({"x": ids}, {"y": ops.OneHot(scope, ids, ops.Max(scope, ids, 0) + 1, 1, 0)}),
+        "doubled": ({"x": grid}, {"y": grid * 2}),
         "read": ({"x": texts}, {"y": ops.ReadFile(scope, texts[0])[None]}),
     }
     for dtype in DTYPES.split():

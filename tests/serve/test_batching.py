@@ -59,6 +59,16 @@ def test_signatures_that_cannot_be_batched_run_alone(batching):
     assert "'distinct' runs unbatched: for 3 rows of input" in server.log()
 
 
+def test_no_answer_takes_its_size_from_another_request(batching):
+    server = batching()
+    for _ in range(2):
+        assert together(server, "pairs", [1], [2], [3], [4]) == [[[1]], [[4]], [[9]], [[16]]]
+        assert together(server, "one_hot", [0], [1], [0], [1]) == [[[1]], [[0, 1]]] * 2
+        assert together(server, "doubled", *[[[1, 2, 3]]] * 4) == [[[2, 4, 6]]] * 4
+    assert "'pairs' runs unbatched: an output had the shape [1,1]" in server.log()
+    assert "'doubled' runs unbatched" not in server.log()
+
+
 def test_batches_are_padded_as_the_file_says(batching):
     server = batching("allowed_batch_sizes: [2, 4] pad_variable_length_inputs: true", timeout=0)
     assert [server.predict([0], "batch_size") for _ in range(2)][-1] == [2]

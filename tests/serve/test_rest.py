@@ -102,6 +102,18 @@ def test_what_is_no_number_is_refused(server, number):
     assert status == 400 and "JSON Parse error" in reply["error"]
 
 
+@pytest.mark.parametrize(("dtype", "number"), [("float32", -1e39), ("float16", 70000)])
+def test_a_number_too_large_for_its_dtype_is_refused(server, dtype, number):
+    status, reply = server.post("m:predict", {"signature_name": dtype, "inputs": [0, number]})
+    assert status == 400 and "Number is not of expected type" in reply["error"]
+
+
+def test_an_input_of_the_wrong_shape_is_named(server):
+    status, reply = server.post("m:predict", {"signature_name": "width", "inputs": [1, 2]})
+    assert status == 400
+    assert "Input 'x' has the shape [2], but the signature takes [?,?]" in reply["error"]
+
+
 def test_a_body_may_come_in_any_wrapping(server):
     def post(body, **headers):
         response = server.request("POST", "/v1/models/m:predict", body, headers)

@@ -47,6 +47,17 @@ def test_a_version_follows_its_own_files(deploy, start, exports):
     assert server.states() == {1: AVAILABLE}
 
 
+def test_stray_files_do_not_reset_a_version(deploy, start):
+    folder = deploy("kinds", 1)
+    server = start()
+    assert server.predict([0], "count") == [1]
+    (folder / "README.md").write_text("ours")
+    (folder / "variables/.DS_Store").write_text("")
+    (folder.parent / "2").mkdir()  # its failure shows that the folders have been looked at again
+    server.await_log("version 2 did not load")
+    assert server.predict([0], "count") == [2]
+
+
 def test_a_version_that_no_plugin_can_run_is_refused(deploy, start, tmp_path):
     deploy("times2", 1)
     server = start()

@@ -7,10 +7,13 @@ namespace {
 
 constexpr std::string_view kDefaultSignature = "serving_default";
 
+// Each once, although two keys may name one tensor.
 std::vector<Output> ValuesOf(const std::map<std::string, Output>& tensors) {
   std::vector<Output> values;
   values.reserve(tensors.size());
-  for (const auto& [key, tensor] : tensors) values.push_back(tensor);
+  for (const auto& [key, tensor] : tensors) {
+    if (std::ranges::count(values, tensor) == 0) values.push_back(tensor);
+  }
   return values;
 }
 

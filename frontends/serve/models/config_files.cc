@@ -16,10 +16,11 @@ namespace fs = std::filesystem;
 
 // Parses the file as a Message, and gives what `convert` makes of that.
 template <class Message, class Convert>
-auto ReadText(const fs::path& file, const Convert& convert) {
+auto ReadText(const fs::path& file, std::string_view example, const Convert& convert) {
   struct FirstError : google::protobuf::io::ErrorCollector {
     void AddError(int line, int column, const std::string& problem) override {
       if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, problem);
+      if (text.ends_with('.')) text.pop_back();
     }
     std::string text;
   };
@@ -32,7 +33,9 @@ auto ReadText(const fs::path& file, const Convert& convert) {
     google::protobuf::TextFormat::Parser parser;
     parser.RecordErrorsTo(&error);
     Message message;
-    if (!parser.ParseFromString(text, &message)) Refuse("{}", error.text);
+    if (text.find('\0') != std::string::npos) Refuse("it is no UTF-8 text; save it as that");
+    if (!parser.ParseFromString(text, &message))
+      Refuse("{}. Write it as in: {}", error.text, example);
     return convert(message);
   } catch (const Error& error) {
     io::RethrowFor(file, error);
@@ -158,17 +161,21 @@ std::vector<ModelConfig> ModelsOf(const wire::ServerConfig& config) {
 }
 
 std::vector<ModelConfig> ReadModelConfigFile(const fs::path& file) {
-  return ReadText<wire::ServerConfig>(file, ModelsOf);
+  return ReadText<wire::ServerConfig>(
+      file, R"(model_config_list { config { name: "m" base_path: "/models/m" } })", ModelsOf);
 }
 
 BatchingSettings ReadBatchingFile(const fs::path& file) {
-  return ReadText<wire::BatchingParameters>(file, BatchingOf);
+  return ReadText<wire::BatchingParameters>(file, "max_batch_size { value: 64 }", BatchingOf);
 }
 
-TlsSettings ReadSslFile(const fs::path& file) { return ReadText<wire::SslConfig>(file, TlsOf); }
+TlsSettings ReadSslFile(const fs::path& file) {
+  return ReadText<wire::SslConfig>(file, R"(server_key: "..." server_cert: "...")", TlsOf);
+}
 
 std::string ReadMonitoringFile(const fs::path& file) {
-  return ReadText<wire::MonitoringConfig>(file, MetricsPathOf);
+  return ReadText<wire::MonitoringConfig>(file, "prometheus_config { enable: true }",
+                                          MetricsPathOf);
 }
 
 }  // namespace opdock::serve

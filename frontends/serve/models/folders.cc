@@ -1,10 +1,25 @@
 #include "serve/models/folders.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace opdock::serve {
 
+namespace {
+
 namespace fs = std::filesystem;
+
+// A README or an editor's swap file is no reason to load a version again, and so reset its state.
+bool IsPartOfModel(const fs::path& file, const fs::path& folder) {
+  if (file.filename().native().starts_with('.')) return false;
+  const std::string name = file.lexically_relative(folder);
+  return std::ranges::any_of(
+      std::array{"saved_model.pb", "variables/", "assets/", "assets.extra/", "batching_params."},
+      [&](const char* start) { return name.starts_with(start); });
+}
+
+}  // namespace
 
 ByVersion<fs::path> ListVersions(const fs::path& base_path) {
   ByVersion<fs::path> versions;
@@ -40,7 +55,7 @@ Snapshot Snapshot::Of(const fs::path& folder) {
   for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
        entry.increment(error)) {
     std::error_code ignored;
-    if (!entry->is_regular_file(ignored)) continue;
+    if (!entry->is_regular_file(ignored) || !IsPartOfModel(entry->path(), folder)) continue;
     snapshot.digest += std::hash<std::string>()(
         fmt::format("{} {} {}", entry->path().string(), entry->file_size(ignored),
                     entry->last_write_time(ignored).time_since_epoch().count()));

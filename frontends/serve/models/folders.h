@@ -10,7 +10,8 @@ namespace opdock::serve {
 // Throws if the base path cannot be read, or has none.
 ByVersion<std::filesystem::path> ListVersions(const std::filesystem::path& base_path);
 
-// A folder as it was at one moment. Two differ if a file has come, gone or been written.
+// A folder as it was at one moment. Two differ if a file of the model has come, gone or been
+// written.
 struct Snapshot {
   static Snapshot Of(const std::filesystem::path& folder);
   bool operator==(const Snapshot& other) const = default;

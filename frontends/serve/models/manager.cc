@@ -24,6 +24,15 @@ void ThrowIfFailed(const Status& status) {
   if (!status.ok()) throw Error(status.code, status.message);
 }
 
+// So that a mistyped path withdraws no other model.
+void RequireVersions(const ModelConfig& config) {
+  try {
+    ListVersions(config.base_path);
+  } catch (const Error& error) {
+    Fail(error.code(), "model '{}': {}", config.name, error.what());
+  }
+}
+
 }  // namespace
 
 Manager::Manager(Loader loader, Catalog& catalog)
@@ -64,6 +73,7 @@ void Manager::Start() {
 
 void Manager::Reload(const std::vector<ModelConfig>& configs) {
   const std::lock_guard lock(mutex_);
+  for (const ModelConfig& config : configs) RequireVersions(config);
   Configure(configs);
   const Outcome outcome = UpdateAll(/*is_patient=*/false);
   ThrowIfFailed(outcome.problem);
@@ -97,7 +107,8 @@ Manager::Outcome Manager::UpdateAll(bool is_patient) {
     model.FreeRetired();
   }
   const std::string& problem = all.label_problem.message;
-  if (std::exchange(label_problem_, problem) != problem && !problem.empty()) {
+  // The version that a label waits for may be among those that settle.
+  if (!all.is_settling && std::exchange(label_problem_, problem) != problem && !problem.empty()) {
     Log(LogLevel::kWarning, problem);
   }
   std::chrono::milliseconds interval = settings_.version_poll_interval;

@@ -80,6 +80,10 @@ std::optional<ModelVersions::Loaded> ModelVersions::Obtain(Round& round, int64_t
   const auto may_retry = [&] { return candidate.failures <= loader_.settings.load_retries; };
   if (may_retry() && Clock::now() >= candidate.next_try) {
     const Servable::Identity identity{round.config.name, version, folder};
+    if (current) {
+      Log(LogLevel::kNotice,
+          fmt::format("{} is loaded again, as its files have changed", Describe(identity)));
+    }
     if (std::shared_ptr<Servable> servable = TryLoad(identity, candidate)) {
       candidates_.erase(version);
       return Loaded{std::move(servable), snapshot};

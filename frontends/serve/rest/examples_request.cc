@@ -1,5 +1,7 @@
 // The body of a request to classify or to regress, whose examples become tf.Examples.
 
+#include <cmath>
+
 #include "opdock_serving.pb.h"
 #include "serve/rest/json_reader.h"
 #include "serve/rest/json_replies.h"
@@ -40,7 +42,11 @@ class FeatureReader {
     const std::optional<double> number = json::ReadNumber<double>(value);
     if (!number) RefuseType(json::TypeOf(value));
     RequireKind(Feature::kFloats);
-    feature_.mutable_floats()->add_values(static_cast<float>(*number));
+    const auto element = static_cast<float>(*number);
+    if (std::isfinite(*number) && std::isinf(element)) {
+      Refuse("Feature: {} has the element {}, which is too large for a float", name_, *number);
+    }
+    feature_.mutable_floats()->add_values(element);
   }
 
   void AddBytes(std::string bytes) {

@@ -1,5 +1,6 @@
 #include "serve/rest/tensor_builder.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "serve/core/tensors.h"
@@ -88,7 +89,11 @@ template <class T>
 void TensorBuilder::ReadNumber(json::Value& value) {
   const auto number = json::ReadNumber<std::conditional_t<std::is_integral_v<T>, T, double>>(value);
   if (!number) RefuseType(value);
-  Append(static_cast<T>(*number));
+  const auto element = static_cast<T>(*number);
+  if constexpr (!std::is_integral_v<T>) {
+    if (std::isfinite(*number) && std::isinf(static_cast<od::Wide<T>>(element))) RefuseType(value);
+  }
+  Append(element);
 }
 
 void TensorBuilder::ReadString(json::Value& value) {

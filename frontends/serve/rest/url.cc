@@ -55,7 +55,10 @@ Api ApiOf(std::string_view method, std::string_view suffix) {
 Endpoint ParseEndpoint(std::string_view method, std::string_view path) {
   std::string_view rest = path;
   if (!TakeWord(rest, "/v1/")) {
-    Fail(Code::kNotFound, "there is no page {}; a model's status is at /v1/models/NAME", path);
+    Fail(Code::kNotFound,
+         "there is no page {}. A model's status is at /v1/models/NAME, and the metrics are where "
+         "--monitoring_config_file says",
+         path);
   }
   Endpoint endpoint;
   if (TakeWord(rest, "models")) {

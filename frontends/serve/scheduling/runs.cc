@@ -34,17 +34,62 @@ std::vector<Tensor> RunFor(std::span<const Task> tasks, const std::vector<Feed>&
   return results;
 }
 
-// Returns whether each result has that many rows, and lets the signature learn from it.
-bool CheckRows(const Job& job, std::span<const Tensor> results, int64_t rows) {
-  for (const Tensor& result : results) {
-    if (result.rank() > 0 && result.dims()[0] == rows) continue;
-    job.servable->StopBatching(*job.signature,
-                               fmt::format("for {} rows of input, an output had the shape {}", rows,
-                                           result.shape().ToString()));
+bool IsInnerSizeOfAFeed(int64_t size, std::span<const Feed> feeds) {
+  return std::ranges::any_of(feeds, [&](const Feed& feed) {
+    return std::ranges::count(feed.value.dims().subspan(1), size) > 0;
+  });
+}
+
+// Why a client could get other rows of this result from a batch than alone; empty if there is no
+// reason. A later size that neither the graph nor an input gives may come from the other rows, as
+// the padding of split sentences does, or a score for each pair of rows.
+std::string ObstacleIn(const Tensor& result, const Shape& known, std::span<const Feed> feeds) {
+  const int64_t rows = feeds.front().value.dims()[0];
+  if (result.rank() == 0 || result.dims()[0] != rows) {
+    return fmt::format("for {} rows of input, an output had the shape {}", rows,
+                       result.shape().ToString());
+  }
+  for (int axis = 1; axis < result.rank(); ++axis) {
+    const bool is_fixed = axis < known.rank() && known.dims()[axis] != Shape::kUnknown;
+    if (is_fixed || IsInnerSizeOfAFeed(result.dims()[axis], feeds)) continue;
+    return fmt::format(
+        "an output had the shape {}, whose axis {} may depend on the other rows. If it does not, "
+        "fix its size in the model, as with tf.ensure_shape",
+        result.shape().ToString(), axis);
+  }
+  return "";
+}
+
+// Returns whether the results can be parted by rows, and lets the signature learn from it.
+bool CheckRows(const Job& job, std::span<const Feed> feeds, std::span<const Tensor> results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string obstacle = ObstacleIn(results[i], job.fetches[i].shape(), feeds);
+    if (obstacle.empty()) continue;
+    job.servable->StopBatching(*job.signature, obstacle);
     return false;
   }
-  job.signature->row_evidence.AddMatch(job.fetches, rows);
+  job.signature->row_evidence.AddMatch(job.fetches, feeds.front().value.dims()[0]);
   return true;
+}
+
+bool Fits(const Tensor& value, const Shape& shape) {
+  const auto fits = [](int64_t size, int64_t known) {
+    return known == Shape::kUnknown || size == known;
+  };
+  return !shape.has_rank() || std::ranges::equal(value.dims(), shape.dims(), fits);
+}
+
+// A kernel's complaint about a shape names a node, which means little to a client.
+Status WithWrongShapes(Status status, const Job& job) {
+  if (job.signature == nullptr || status.code != Code::kInvalidArgument) return status;
+  for (const auto& [key, input] : job.signature->definition.inputs) {
+    const auto feed = std::ranges::find(job.feeds, input, &Feed::output);
+    if (feed == job.feeds.end() || Fits(feed->value, input.shape())) continue;
+    status.message += fmt::format(". Input '{}' has the shape {}, but the signature takes {}", key,
+                                  feed->value.shape().ToString(), input.shape().ToString());
+    break;
+  }
+  return status;
 }
 
 // The rows of the tasks, rounded up to an allowed size.
@@ -70,8 +115,9 @@ std::vector<Feed> JoinFeeds(std::span<const Task> tasks, int64_t rows) {
 // Returns nothing if the tasks must run one by one after all.
 std::optional<std::vector<Tensor>> TryJoined(std::span<const Task> tasks, int64_t rows) {
   try {
-    std::vector<Tensor> results = RunFor(tasks, JoinFeeds(tasks, rows));
-    if (CheckRows(tasks.front().job, results, rows)) return results;
+    const std::vector<Feed> feeds = JoinFeeds(tasks, rows);
+    std::vector<Tensor> results = RunFor(tasks, feeds);
+    if (CheckRows(tasks.front().job, feeds, results)) return results;
     return std::nullopt;
   } catch (const std::exception&) {
     return std::nullopt;  // the request that is to blame will fail again, and no other
@@ -99,13 +145,13 @@ Clock::duration RunAlone(const Task& task) {
   try {
     const Clock::time_point start = Clock::now();
     const std::vector<Tensor> results = RunFor({&task, 1}, task.job.feeds);
-    if (task.rows > 0) CheckRows(task.job, results, task.rows);
+    if (task.rows > 0) CheckRows(task.job, task.job.feeds, results);
     std::string reply = task.job.encode(results);
     const Clock::duration duration = Clock::now() - start;
     task.call->Succeed(std::move(reply));
     return duration;
   } catch (...) {
-    task.call->Fail(CurrentStatus());
+    task.call->Fail(WithWrongShapes(CurrentStatus(), task.job));
     return Clock::duration::max();
   }
 }

@@ -48,14 +48,16 @@ struct EightDigits {
     const EightDigits first(++end);
     if (first.count == 0) return false;
     number += first.value * 1e-8;
-    end += first.count;
-    // These find no digit if the number has ended.
-    const EightDigits second(end);
-    number += second.value * 1e-16;
-    end += second.count;
-    const int rest = EightDigits(end).count;
-    dropped = rest * 1e-16;
-    end += rest;
+    if (first.count < 8) {
+      end += first.count;
+    } else {
+      // At fixed places, so that none of the three waits for another's count.
+      const EightDigits second(end + 8);
+      const int rest = EightDigits(end + 16).count * (second.count / 8);
+      number += second.value * 1e-16;
+      dropped = rest * 1e-16;
+      end += 8 + second.count + rest;
+    }
   }
   if (*end != ',' && *end != ']' && *end != ' ' && *end != '\n') return false;
 

@@ -122,6 +122,8 @@ class Graph:
                     lib.TF_SetAttrInt(node, name, c.c_int64(value))
                 case float():
                     lib.TF_SetAttrFloat(node, name, c.c_float(value))
+                case np.ndarray():  # before the lists, whose patterns a newer NumPy's matches
+                    lib.TF_SetAttrTensor(node, name, self.tensor(value), self.status)
                 case [str(), *_]:
                     texts = [str(text).encode() for text in value]
                     sizes = array(c.c_size_t, [len(text) for text in texts])
@@ -132,8 +134,6 @@ class Graph:
                     lib.TF_SetAttrFloatList(node, name, array(c.c_float, value), len(value))
                 case list():
                     lib.TF_SetAttrIntList(node, name, array(c.c_int64, value), len(value))
-                case np.ndarray():
-                    lib.TF_SetAttrTensor(node, name, self.tensor(value), self.status)
         operation = self.new("TF_FinishOperation", node, self.status)
         self.check()
         return Output(operation, 0)

@@ -1,23 +1,21 @@
-// Reductions. A thread joins a few terms in the type that it computes in, and all further in
-// double, in an order that depends on the shape alone.
+// Reductions. Terms are joined in double, so that no part of a float result overflows, and in an
+// order that depends on the shape alone.
 #include "kernels/elements.h"
 
 namespace gpu {
 namespace {
 
-template <class T>
-OD_KERNEL T Start(ReduceOp op) {
+OD_KERNEL double Start(ReduceOp op) {
   switch (op) {
     case ReduceOp::kProduct:
     case ReduceOp::kAll: return 1;
-    case ReduceOp::kMax: return -kInfinity<T>;
-    case ReduceOp::kMin: return kInfinity<T>;
+    case ReduceOp::kMax: return -kInfinity<double>;
+    case ReduceOp::kMin: return kInfinity<double>;
     default: return 0;
   }
 }
 
-template <class T>
-OD_KERNEL T Join(ReduceOp op, T a, T b) {
+OD_KERNEL double Join(ReduceOp op, double a, double b) {
   switch (op) {
     case ReduceOp::kSum: return a + b;
     case ReduceOp::kProduct: return a * b;
@@ -49,7 +47,7 @@ struct Reduce {
     const bool has_factors = kSums && args.fold.factors.data != nullptr;
     const int64_t base = args.kept.At(output)[0];
     const Values centers = CentersOf(args, output);
-    auto totals = Repeat<N>(Start<double>(op));
+    auto totals = Repeat<N>(Start(op));
     for (; term < end; term += kLoadsInFlight * stride) {
       std::array<Values, kLoadsInFlight> xs{};
       std::array<Values, kLoadsInFlight> factors{};
@@ -62,15 +60,14 @@ struct Reduce {
       }
       OD_UNROLL
       for (int lane = 0; lane < N; ++lane) {
-        Wide part = Start<Wide>(op);
         OD_UNROLL
         for (int k = 0; k < kLoadsInFlight; ++k) {
           Wide x = xs[k][lane] - centers[lane];
           if (has_factors) x *= factors[k][lane];
-          if (kSums && args.fold.squares != 0) x *= x;
-          if (term + k * stride < end) part = Join(op, part, x);
+          double value = x;
+          if (kSums && args.fold.squares != 0) value *= value;
+          if (term + k * stride < end) totals[lane] = Join(op, totals[lane], value);
         }
-        totals[lane] = Join<double>(op, totals[lane], part);
       }
     }
     return totals;

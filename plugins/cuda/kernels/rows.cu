@@ -21,10 +21,9 @@ struct Row {
   OD_KERNEL double Fold(double start, const Join& join, const Terms& terms) const {
     double total = start;
     ForEach([&](int64_t at, int64_t column) {
-      auto values = terms(at, column);
+      const auto values = terms(at, column);
       OD_UNROLL
-      for (int lane = 1; lane < N; ++lane) values[0] = join(values[0], values[lane]);
-      total = join(total, static_cast<double>(values[0]));
+      for (int lane = 0; lane < N; ++lane) total = join(total, static_cast<double>(values[lane]));
     });
     return thread.JoinTeam(total, static_cast<int>(rows.width), 1, join);
   }

@@ -94,12 +94,7 @@ void Frame::StageInputs(RunContext& run, const Step& step, const StepState& stat
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     const Tensor* input = &slots_[step.inputs[i]];
     Device* wanted = residence.inputs[i] == Memory::kDevice ? residence.device : nullptr;
-    const Record* variant = RecordIn(*input, DType::kVariant);
-    const bool is_elsewhere =
-        HasPointees(input->dtype())
-            ? variant != nullptr && variant->device != nullptr && variant->device != wanted
-            : DeviceOf(*input) != wanted;
-    if (residence.inputs[i] != Memory::kAny && is_elsewhere) {
+    if (residence.inputs[i] != Memory::kAny && IsElsewhere(*input, wanted)) {
       input = &staged_.emplace_back(CopyTo(*input, wanted, run.turns, &cache_));
     }
     inputs_[state.first_input + i] = TensorAccess::Raw(*input);

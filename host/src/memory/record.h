@@ -57,9 +57,9 @@ struct od_record : std::enable_shared_from_this<od_record> {
   const std::string type;
   const std::string name;
   const bool is_variable = type == OD_VARIABLE_TYPE;
-  // Only the bundled plugins know the layout of these, and so that their tensors may be on a
-  // device.
-  const bool is_container = type == "list" || type == "optional";
+  // The bundled plugins' variants, whose tensors may be on a device. A resource, which has a name,
+  // is never one, since nothing would bring its tensors back for a kernel on the host.
+  const bool is_container = name.empty() && (type == "list" || type == "optional");
   bool is_scratch = false;  // it belongs to a rehearsal, which may change no other
 
   std::atomic<uint64_t> version = 0;  // changed under the lock, and readable without
@@ -68,8 +68,8 @@ struct od_record : std::enable_shared_from_this<od_record> {
   // Call::Change does.
   std::shared_mutex mutex;
   std::deque<opdock::Tensor> tensors;  // growing it moves none that a kernel points to
-  const opdock::internal::Device* device =
-      nullptr;  // of a list: the one that may hold some of them
+  // Of a container: the device that may hold some of its tensors.
+  const opdock::internal::Device* device = nullptr;
   std::vector<std::max_align_t> storage;
   size_t byte_count = 0;
   std::vector<opdock::internal::Waiter> waiters;  // first come first

@@ -1,7 +1,6 @@
 #include "memory/transfer.h"
 
 #include "base/errors.h"
-#include "memory/record.h"
 
 namespace opdock::internal {
 namespace {
@@ -15,10 +14,8 @@ Tensor Like(const Tensor& source, Device* device, BufferCache* cache) {
 }
 
 // A variant is a value that other runs may be reading, so its record is copied and not changed.
-Tensor ContainerFor(const Tensor& variant, const Device* device, DeviceTurns& turns) {
+Tensor ContainerOnHost(const Tensor& variant, DeviceTurns& turns) {
   const Record* container = RecordIn(variant, DType::kVariant);
-  if (container == nullptr || container->device == nullptr || container->device == device)
-    return variant;
   std::vector<Tensor> elements(container->tensors.begin(), container->tensors.end());
   DownloadAll(elements, turns);
   const auto copy = std::make_shared<Record>(container->type, container->name);
@@ -34,9 +31,9 @@ Tensor ContainerFor(const Tensor& variant, const Device* device, DeviceTurns& tu
 }  // namespace
 
 Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCache* cache) {
-  if (HasPointees(source.dtype())) return ContainerFor(source, device, turns);
+  if (!IsElsewhere(source, device)) return source;
+  if (HasPointees(source.dtype())) return ContainerOnHost(source, turns);
   Device* home = DeviceOf(source);
-  if (home == device) return source;
   if (home != nullptr && device != nullptr) {
     return CopyTo(CopyTo(source, nullptr, turns, cache), device, turns, cache);
   }
@@ -58,8 +55,8 @@ Tensor CopyTo(const Tensor& source, Device* device, DeviceTurns& turns, BufferCa
 
 void DownloadAll(std::span<Tensor> tensors, DeviceTurns& turns) {
   for (size_t first = 0; first < tensors.size(); ++first) {
-    if (tensors[first].dtype() == DType::kVariant)
-      tensors[first] = ContainerFor(tensors[first], nullptr, turns);
+    if (tensors[first].dtype() == DType::kVariant && IsElsewhere(tensors[first], nullptr))
+      tensors[first] = ContainerOnHost(tensors[first], turns);
     Device* device = DeviceOf(tensors[first]);
     if (device == nullptr) continue;
     turns.Take(device);

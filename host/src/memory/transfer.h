@@ -2,9 +2,17 @@
 #pragma once
 
 #include "memory/device.h"
+#include "memory/record.h"
 #include "memory/tensor_access.h"
 
 namespace opdock::internal {
+
+// Whether CopyTo has anything to do.
+inline bool IsElsewhere(const Tensor& tensor, const Device* device) {
+  if (!HasPointees(tensor.dtype())) return DeviceOf(tensor) != device;
+  const Record* variant = RecordIn(tensor, DType::kVariant);
+  return variant != nullptr && variant->device != nullptr && variant->device != device;
+}
 
 // A tensor with the same elements in that memory. The copy stays attached to its source until that
 // is written or freed, so constants and weights cross once. What a list or an optional holds

@@ -119,7 +119,8 @@ typedef struct od_string {
 
 /* The host's one kind of state: a named, typed, lockable list of tensors, with some plain bytes.
  * Variables, accumulators, random counters and tables are records, and so is a variant. A record
- * must not hold a pointer into a plugin. */
+ * must not hold a pointer into a plugin. The types "list" and "optional" are those of TensorFlow's
+ * variants, whose tensors a kernel of a device may find in that device's memory. */
 typedef struct od_record od_record;
 
 /* A variable is a record of this type whose tensor 0 is its value, absent until it is assigned. */

@@ -16,6 +16,7 @@ class WatchedRun final : public RunObserver {
     if (!config.profile.empty() && run.trace == nullptr && !profile_.is_full()) run.trace = &spans_;
     if (config.shadow && !plan.needs_others) shadow_ = runtime.swapper.active().shadow;
     if (shadow_ != nullptr) sample_ = sampler_.Take(*shadow_, run.records, arguments);
+    if (sample_ != nullptr) sample_->restores = plan.restores;
   }
 
   void OnSuccess(RunContext& run) override {

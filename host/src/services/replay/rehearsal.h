@@ -19,6 +19,7 @@ struct Sample {
   std::vector<Feed> feeds;
   std::vector<Output> fetches;
   std::vector<Operation> targets;
+  bool restores = false;  // so a later trial could find another checkpoint
 };
 
 // Not thread-safe.

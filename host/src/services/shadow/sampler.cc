@@ -25,7 +25,8 @@ void Sampler::Sides::Compare(const Sample& sample, RecentRuns& recent_runs) {
   }
   Comparison comparison = candidate->Compare(active.RunWarm(sample)).comparison;
   // Before it is reported, since whoever reads the report may start a trial.
-  if (comparison.divergence) recent_runs.KeepDiverged(session, sample.arguments());
+  if (comparison.divergence && !sample.restores)
+    recent_runs.KeepDiverged(session, sample.arguments());
   if (!candidate->is_running()) return shadow->End(comparison.divergence.value());
   shadow->Add(std::move(comparison));
 }

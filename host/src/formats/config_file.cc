@@ -43,14 +43,18 @@ const std::map<std::string_view, Keys>& KeysByHeader() {
 
 // What to do about a key that is not among `known`.
 std::string HintFor(std::string_view key, const Keys& known) {
+  const std::string suggestion = Suggestion(key, known);
+  return suggestion.empty() ? "; the keys here are " + internal::Join(known) : suggestion;
+}
+
+// The same in a config, where the key may be in the wrong table.
+std::string ConfigHintFor(std::string_view key, const Keys& known) {
   std::vector<std::string> homes;
   for (const auto& [header, keys] : KeysByHeader()) {
     if (std::ranges::count(keys, key) == 0) continue;
     homes.push_back(header.empty() ? "above the first table" : fmt::format("under {}", header));
   }
-  if (!homes.empty()) return "; it belongs " + internal::Join(homes, " or ");
-  const std::string suggestion = Suggestion(key, known);
-  return suggestion.empty() ? "; the keys here are " + internal::Join(known) : suggestion;
+  return homes.empty() ? HintFor(key, known) : "; it belongs " + internal::Join(homes, " or ");
 }
 
 class Reader {
@@ -91,7 +95,7 @@ class Reader {
 
   std::vector<OptionChoice> ReadChoices() const {
     const toml::table root = Parse(internal::ReadTuningNote(path_));
-    RequireKeys(root, {"options", "narrow"});
+    RequireKeys(root, {"options", "narrow"}, HintFor);
     std::vector<OptionChoice> choices;
     for (const std::string_view name : {"options", "narrow"}) {
       const toml::table* table = Table(root, name);
@@ -144,15 +148,15 @@ class Reader {
     }
   }
 
-  void RequireKeys(const toml::table& table, const Keys& known) const {
+  void RequireKeys(const toml::table& table, const Keys& known, decltype(&HintFor) hint) const {
     for (const auto& [key, value] : table) {
       if (std::ranges::count(known, key.str()) > 0) continue;
       Refuse(key.source().begin.line,
-             fmt::format("unknown key '{}'{}", key.str(), HintFor(key.str(), known)));
+             fmt::format("unknown key '{}'{}", key.str(), hint(key.str(), known)));
     }
   }
   void RequireKeysOf(std::string_view header, const toml::table& table) const {
-    RequireKeys(table, KeysByHeader().at(header));
+    RequireKeys(table, KeysByHeader().at(header), ConfigHintFor);
   }
 
   std::string Text(const toml::table& table, std::string_view key) const {

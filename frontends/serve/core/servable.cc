@@ -20,7 +20,7 @@ std::vector<Output> ValuesOf(const std::map<std::string, Output>& tensors) {
 bool HasControlFlow(const Graph& graph) {
   const std::map<std::string, int64_t> ops = graph.CountOps();
   return std::ranges::any_of(
-      std::array{"While", "StatelessWhile", "Enter", "RefEnter", "If", "Case"},
+      std::array{"While", "StatelessWhile", "For", "Enter", "RefEnter", "If", "Case"},
       [&](const char* op) { return ops.contains(op); });
 }
 

@@ -92,6 +92,7 @@ void ReplayWarmups(const fs::path& file, const std::shared_ptr<Servable>& servab
 void WarmOnZeros(Servable& servable) {
   const ServedSignature* signature = servable.FindSignature(SignatureNameOr(""));
   if (signature == nullptr || !signature->writer.empty() || servable.has_control_flow()) return;
+  if (!signature->definition.targets.empty()) return;
   try {
     std::vector<Feed> feeds;
     for (const auto& [key, input] : signature->definition.inputs) {
@@ -103,7 +104,7 @@ void WarmOnZeros(Servable& servable) {
     std::vector<Output> fetches;
     fetches.reserve(signature->definition.outputs.size());
     for (const auto& [key, output] : signature->definition.outputs) fetches.push_back(output);
-    if (signature->definition.targets.empty()) servable.session().Run(feeds, fetches);
+    servable.session().Run(feeds, fetches);
   } catch (const Error& error) {
     Log(LogLevel::kDetail,
         fmt::format("{} takes no zeros: {}", Describe(servable.identity()), error.what()));

@@ -245,7 +245,7 @@ def main() -> None:
         if not race.is_right:
             verdict = "  WRONG"
             wrong.append(race.name)
-        figures = f"{ours * 1e6:11.1f}{peer * 1e6:11.1f}{peer / ours:9.2f}{race.target:8.1f}"
+        figures = f"{ours * 1e6:11.1f}{peer * 1e6:11.1f}{peer / ours:9.2f}{race.target:8.2f}"
         print(f"{race.name:44}{figures}{verdict}", flush=True)
     if wrong:
         sys.exit(f"These did not give the CPU's result: {', '.join(wrong)}")

@@ -6,14 +6,12 @@
 
 #include <opdock/plugin/window.hpp>
 
+#include "common/window_kinds.h"
+
 namespace common {
 
 // Which of the three tensors is computed from the other two.
 enum class Goal : uint8_t { kOutput, kInputGradient, kFilterGradient };
-
-inline bool HasPadding(const od::WindowGeometry& g) {
-  return g.rows.pad_before + g.rows.pad_after + g.cols.pad_before + g.cols.pad_after > 0;
-}
 
 // Calls `visit(pixel, tap, cell, count)` for output pixels [begin, end), numbered across the batch.
 // Taps from `tap` on read the `count` neighbouring input pixels from `cell` on.

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "common/window_kinds.h"
 #include "convolvers/patches.h"
 #include "gemm.h"
 #include "onednn.h"
@@ -54,14 +55,8 @@ inline bool HasSmallMultiplier(const od::WindowGeometry& g) {
          g.out_channels <= 8 * g.groups;
 }
 
-// Whether it is one product of the pixels with the filter. Only such a one takes a prologue.
-inline bool IsPointwise(const od::WindowGeometry& g) {
-  const auto is_one_to_one = [](const od::WindowAxis& axis) {
-    return axis.window == 1 && axis.stride == 1 && axis.pad_before == 0 &&
-           axis.input == axis.output;
-  };
-  return g.groups == 1 && is_one_to_one(g.rows) && is_one_to_one(g.cols);
-}
+// Only a pointwise convolution takes a prologue.
+using common::IsPointwise;
 
 // Where the pixels of a geometry's output go: to every step-th row and column of images of this
 // size.

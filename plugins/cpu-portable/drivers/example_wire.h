@@ -1,9 +1,26 @@
-// Reads Example and SequenceExample messages in place, from protobuf's wire format.
+// Protobuf's wire format: writes fields, and reads Example and SequenceExample messages in place.
 #pragma once
 
 #include "drivers/basics.h"
+#include "drivers/text.h"
 
 namespace portable {
+
+inline void AppendVarint(Chars& text, uint64_t value) {
+  for (; value >= 0x80; value >>= 7U) text += static_cast<char>(value | 0x80U);
+  text += static_cast<char>(value);
+}
+
+inline void AppendNumber(Chars& text, uint64_t field, uint64_t value) {
+  AppendVarint(text, field << 3U);
+  AppendVarint(text, value);
+}
+
+// Begins a field whose `size` bytes follow.
+inline void AppendHead(Chars& text, uint64_t field, uint64_t size) {
+  AppendVarint(text, field << 3U | 2U);
+  AppendVarint(text, size);
+}
 
 // The fields of one message, in order. Malformed bytes fail with OD_INVALID_ARGUMENT.
 class Fields {

@@ -44,23 +44,7 @@ void RequirePlain(od_dtype dtype) {
               " have no serialized form");
 }
 
-void AppendVarint(Chars& text, uint64_t value) {
-  for (; value >= 0x80; value >>= 7U) text += static_cast<char>(value | 0x80U);
-  text += static_cast<char>(value);
-}
-
 uint64_t VarintSize(uint64_t value) { return (std::bit_width(value | 1U) + 6) / 7; }
-
-void AppendNumber(Chars& text, uint64_t field, uint64_t value) {
-  AppendVarint(text, field << 3U);
-  AppendVarint(text, value);
-}
-
-// Begins a field whose `size` bytes follow.
-void AppendHead(Chars& text, uint64_t field, uint64_t size) {
-  AppendVarint(text, field << 3U | 2U);
-  AppendVarint(text, size);
-}
 
 void AppendShape(Chars& text, od::Dims dims) {
   const auto axis_bytes = [](int64_t size) { return size > 0 ? 1 + VarintSize(size) : 0; };

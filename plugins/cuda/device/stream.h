@@ -32,7 +32,7 @@ struct Footprint {
 
 // A tensor in the layout that a library wants, which lasts from run to run.
 struct Packed {
-  using Key = std::array<int64_t, 7>;  // the tensor's address, and what else decides the layout
+  using Key = std::array<int64_t, 8>;  // the tensor's address, and what else decides the layout
 
   std::byte* memory;
   uint64_t stamp = 0;  // of the values that it holds

@@ -11,7 +11,7 @@
 namespace gpu {
 
 using common::Axis, common::ShapeArgument;
-using common::BroadcastStrides, common::BroadcastsTo, common::DenseStrides, common::JoinDims;
+using common::BroadcastsTo, common::DenseStrides, common::JoinDims;
 using common::ForwardRef, common::LockVariable, common::ReadVariable;
 using common::RequireDims, common::RequireMinRank;
 

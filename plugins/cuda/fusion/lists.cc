@@ -39,9 +39,9 @@ struct AddLists {
     const std::vector<List> lists = ListsOfFloats(call);
     RequireAddable(lists);
     common::OutputSum(call, lists, [&](const List& sum, int64_t index, od::Tensor addend) {
-      const std::optional<od::Tensor> old = sum.Find(index);
+      const od::Tensor old = sum.Find(index).value();
       const od::Tensor total = call.Temporary(addend.dtype(), addend.dims());
-      if (old) Map(call, MapOp::kAdd, {OnDevice(call, *old), OnDevice(call, addend)}, total);
+      Map(call, MapOp::kAdd, {OnDevice(call, old), OnDevice(call, addend)}, total);
       sum.Store(index, total);
     });
   }

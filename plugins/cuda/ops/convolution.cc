@@ -1,5 +1,6 @@
 // Conv2D, DepthwiseConv2dNative and their gradients.
 #include "common/op_shapes.h"
+#include "common/window_kinds.h"
 #include "drivers/copy.h"
 #include "drivers/cudnn_convolution.h"
 #include "drivers/gemm.h"
@@ -52,7 +53,7 @@ class Staged {
 // it.
 class PackedFilter {
  public:
-  void Update(const od::Call& call, od::Tensor w, const WindowProblem& problem) {
+  void Update(const od::Call& call, od::Tensor w, const WindowProblem& problem, bool has_sum) {
     const od::Dims4 dims = problem.FilterDims();
     const Packed::Key key = {static_cast<int64_t>(BitsOf(Address(w))),
                              problem.dtype,
@@ -60,18 +61,19 @@ class PackedFilter {
                              dims[0],
                              dims[1],
                              dims[2],
-                             dims[3]};
+                             dims[3],
+                             has_sum};
     packed_ = StreamOf(call).FindPacked(key, kSumBytes + w.byte_size());
     if (packed_->stamp == od::Call::Stamp(w)) return;
     // A depthwise filter, [R, S, C, multiplier], has the layout of a grouped one.
     CopyStrided(call, w.dtype(), dims, {Address(w), od::Dims(FilterStrides(dims))},
                 {weights(), od::Dims(ImageStrides(dims, problem.channels_last != 0))});
-    Reduce(call, {}, w, od::DimVector(w.rank(), 1), {packed_->memory, OD_FLOAT64});
+    if (has_sum) Reduce(call, {}, w, od::DimVector(w.rank(), 1), {packed_->memory, OD_FLOAT64});
     packed_->stamp = od::Call::Stamp(w);
   }
 
   std::byte* weights() const { return packed_->memory + kSumBytes; }
-  // Of all weights: if it is finite, each of them is.
+  // Of all weights, after an update with `has_sum`: if it is finite, each of them is.
   const double* sum() const { return reinterpret_cast<const double*>(packed_->memory); }
 
  private:
@@ -79,19 +81,6 @@ class PackedFilter {
 
   std::shared_ptr<Packed> packed_;
 };
-
-bool HasPadding(const od::WindowGeometry& geometry) {
-  const auto pads = [](const od::WindowAxis& axis) { return axis.pad_before + axis.pad_after > 0; };
-  return pads(geometry.rows) || pads(geometry.cols);
-}
-
-bool IsPointwise(const od::WindowGeometry& geometry) {
-  const auto is_point = [](const od::WindowAxis& axis) {
-    return axis.window == 1 && axis.stride == 1;
-  };
-  return !geometry.channels_first && geometry.groups == 1 && is_point(geometry.rows) &&
-         is_point(geometry.cols) && !HasPadding(geometry);
-}
 
 Goal GoalOf(std::string_view op) {
   if (op.ends_with("Input")) return Goal::kInput;
@@ -110,7 +99,8 @@ class Convolution {
     const od::Tensor w = goal_ == Goal::kFilter ? result : filter;
     const od::Tensor y = goal_ == Goal::kOutput ? result : call.input(2);
     if (x.size() == 0 || w.size() == 0 || y.size() == 0) return Zero(call, result);
-    if (IsPointwise(geometry)) return MultiplyPixels(call, geometry, x, w, y);
+    if (!geometry.channels_first && common::IsPointwise(geometry))
+      return MultiplyPixels(call, geometry, x, w, y);
     Convolve(call, geometry, x, w, y);
   }
 
@@ -152,12 +142,12 @@ class Convolution {
       CallCudnn(call, problem, xs.memory(), ws.memory(), ys.memory());
       ws.CopyOut(call);
     } else {
-      filter_.Update(call, w, problem);
+      filter_.Update(call, w, problem, /*has_sum=*/common::HasPadding(geometry));
       CallCudnn(call, problem, xs.memory(), filter_.weights(), ys.memory());
       (goal_ == Goal::kInput ? xs : ys).CopyOut(call);
     }
 
-    if (goal_ != Goal::kInput && !HasPadding(geometry)) return;
+    if (goal_ != Goal::kInput && !common::HasPadding(geometry)) return;
     const od::Dims4 dims = std::array{x_dims, w_dims, y_dims}[static_cast<size_t>(goal_)];
     const ResumArgs resum{.goal = goal_,
                           .x = {ArrayOf(x), ImageStrides(x_dims, is_nhwc)},

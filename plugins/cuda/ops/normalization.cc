@@ -138,7 +138,7 @@ struct BatchNormGrad : BatchNormAttrs {
     Evaluate(call, ForEachChannel(channels.population()), {scale, variance, sums, moments},
              {dscale, gains, shifts, slopes});
     if (!training) return Map(call, MapOp::kMul, {dy, channels.Spread(gains)}, dx);
-    Evaluate(call, ThroughStatistics(),
+    Evaluate(call, through_statistics,
              {dy, x, channels.Spread(mean), channels.Spread(gains), channels.Spread(shifts),
               channels.Spread(slopes)},
              {dx});
@@ -164,6 +164,8 @@ struct BatchNormGrad : BatchNormAttrs {
     f.Output((dy - shift - tilt) * gain);
     return f.CompileSmall();
   }
+
+  Program through_statistics = ThroughStatistics();
 };
 
 }  // namespace

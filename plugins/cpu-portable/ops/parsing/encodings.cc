@@ -2,6 +2,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "drivers/example_wire.h"
 #include "drivers/rows.h"
 #include "drivers/text.h"
 
@@ -255,12 +256,6 @@ class JsonExampleWriter final : public nlohmann::json::json_sax_t {
     return kNoKind;
   }
 
-  static std::string Varint(uint64_t value) {
-    std::string bytes;
-    for (; value >= 0x80; value >>= 7U) bytes += static_cast<char>(value | 0x80U);
-    return bytes + static_cast<char>(value);
-  }
-
   // An integer may be written like 1e3, as long as a double holds it exactly.
   static bool ParseInteger(std::string_view text, int64_t& integer) {
     if (ParseNumber(text, OD_INT64, &integer)) return true;
@@ -278,21 +273,20 @@ class JsonExampleWriter final : public nlohmann::json::json_sax_t {
 
   // Makes all bytes from `start` on into one field of this number.
   void Wrap(uint32_t field, size_t start) {
-    constexpr uint32_t kLengthPrefixed = 2;
-    wire_.insert(start, Varint(field << 3U | kLengthPrefixed) + Varint(wire_.size() - start));
+    Chars head;
+    AppendHead(head, field, wire_.size() - start);
+    wire_.insert(start, head);
   }
 
   bool AppendNumber(std::string_view text) {
     constexpr char kFloatTag = 0x0d;
-    constexpr char kIntegerTag = 0x08;
     float real = 0;
     int64_t integer = 0;
     if (place_ == kValues && kind_ == kFloats && ParseNumber(text, OD_FLOAT32, &real)) {
       wire_ += kFloatTag;
       wire_.append(reinterpret_cast<const char*>(&real), sizeof real);
     } else if (place_ == kValues && kind_ == kIntegers && ParseInteger(text, integer)) {
-      wire_ += kIntegerTag;
-      wire_ += Varint(integer);
+      portable::AppendNumber(wire_, /*field=*/1, integer);
     } else {
       Refuse(od::Text("the value '", text, "'"));
     }
